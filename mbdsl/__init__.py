@@ -5,18 +5,22 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mbdsl.analysis import Fit, Results
-    from mbdsl.ir import Data, Distribution, InputError, Model, Prior, Spec
+    from mbdsl.ir import Baseline, Curve, Data, Distribution, Fix, InputError, Model, Prior, Regression, Spec
     from mbdsl.pipeline import FitWarning, compile, fit, run
     from mbdsl.syntax import expression, load, parse
 
 __all__ = [
+    "Baseline",
+    "Curve",
     "Data",
     "Distribution",
     "Fit",
     "FitWarning",
+    "Fix",
     "InputError",
     "Model",
     "Prior",
+    "Regression",
     "Results",
     "Spec",
     "compile",
@@ -26,11 +30,12 @@ __all__ = [
     "parse",
     "run",
 ]
+# The rest of __all__ are the records of the IR.
 _STAGES = {
-    "ir": ("Data", "Distribution", "InputError", "Model", "Prior", "Spec"),
     "syntax": ("expression", "load", "parse"),
     "analysis": ("Fit", "Results"),
     "pipeline": ("FitWarning", "compile", "fit", "run"),
+    "ir": tuple(__all__),
 }
 
 

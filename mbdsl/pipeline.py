@@ -40,8 +40,9 @@ def run(
         posteriors = sample_all(programs, tell)
 
     def fitted(name: str) -> Fit:
-        checks = {word: fitted(f"{name}.{word}") for word in programs[name].lowered.model.diagnostics()}
-        return Fit(programs[name], posteriors[name], checks)
+        own = {key.partition(".")[2]: key for key in programs if key.startswith(f"{name}.")}
+        further = {word: Fit(programs[key], posteriors[key]) for word, key in own.items()}
+        return Fit(programs[name], posteriors[name], further)
 
     results = Results({name: fitted(name) for name in programs if "." not in name})
     for name, each in results.fits.items():
@@ -101,7 +102,7 @@ def _as_spec(given: str | Path | Spec | Model, data: "pd.DataFrame | None") -> S
 
 
 def _programs(models: Iterable[Model], networks: Networks, problems: Problems) -> Mapping[str, Program]:
-    programs = {}
+    programs: dict[str, Program] = {}
     for model in models:
         with problems.gather():
             try:
@@ -111,7 +112,5 @@ def _programs(models: Iterable[Model], networks: Networks, problems: Problems) -
                 if failure.network:
                     check_shape(model, failure.network)
                 continue
-            programs[model.name] = compile_model(model, network)
-            for word, rewritten in model.diagnostics().items():
-                programs[f"{model.name}.{word}"] = compile_model(rewritten, network)
+            programs |= compile_model(model, network)
     return programs

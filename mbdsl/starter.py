@@ -11,9 +11,9 @@ from mbdsl.data.numbers import BLANKS
 from mbdsl.data.roles import Roles, expected_columns
 from mbdsl.data.table import Table
 from mbdsl.data.wide import lengthen, looks_wide
+from mbdsl.ir.checks import ARM_LINKS
 from mbdsl.ir.data import Data
 from mbdsl.ir.expression import Name
-from mbdsl.ir.model import ARM_LINKS
 from mbdsl.ir.printing import expression_text, label_text, quoted
 from mbdsl.ir.problems import InputError, Origin, Problem, error, listing, printable
 from mbdsl.pipeline import compile

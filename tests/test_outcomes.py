@@ -13,7 +13,7 @@ from scipy import special, stats
 
 import mbdsl
 from mbdsl.compiler.likelihoods import LIKELIHOODS
-from mbdsl.ir.model import ARM_LINKS
+from mbdsl.ir.checks import ARM_LINKS
 from mbdsl.sampling.executable import jax_settings
 from mbdsl.sampling.kernel import load
 

@@ -18,7 +18,7 @@ from mbdsl import Distribution
 from mbdsl.analysis.priors import used_priors
 from mbdsl.compiler.distributions import IMPLEMENTATIONS, prior_draws
 from mbdsl.compiler.pilot import working_values
-from mbdsl.ir.curves import CURVES, Curve
+from mbdsl.ir.curves import Curve, find_curve
 from mbdsl.ir.priors import FAMILIES
 from mbdsl.sampling.executable import jax_settings
 from mbdsl.sampling.kernel import load
@@ -269,6 +269,7 @@ def test_each_family_has_scipys_density_support_and_draws(family):
 
 def test_linearity_is_read_off_the_formula():
     expected = {"linear": ("slope",), "linear_intercept": ("intercept", "slope"), "emax": ("emax",)}
-    assert {name: curve.linear for name, curve in CURVES.items()} == expected
+    assert {name: find_curve(name).linear() for name in expected} == expected
     product = Curve(name="f", parameters=("a", "b", "c"), formula=expression("a * b * x - c / x"))
-    assert product.linear == ("a", "c")
+    assert product.linear() == ("a", "c")
+    assert product.linear(fixed=["a"]) == ("b", "c")

@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mbdsl
-from mbdsl.ir.curves import CURVES
+from mbdsl.ir.checks import CONSISTENCY, LINKS
+from mbdsl.ir.curves import FORMULAS
 from mbdsl.ir.data import LIST_ROLES, ROLES
 from mbdsl.ir.expression import COMPARISONS, Binary, Call, Membership, Name, Number, Text, Unary
-from mbdsl.ir.model import CONSISTENCY, LINKS
 from mbdsl.ir.printing import expression_text
 from mbdsl.ir.priors import FAMILIES
 
@@ -48,7 +48,7 @@ tables = st.builds(
 @st.composite
 def priors(draw, name):
     scalar = name in ("tau", "mu") or "." in name
-    positive = name in ("tau", "ed50", "gap") or name.endswith(".sd")
+    positive = name in ("tau", "ed50", "gap", "hill", "rate", "step", "k") or name.endswith(".sd")
     family = draw(st.sampled_from([f for f in FAMILIES if not positive or f not in ("normal", "student_t")]))
     count = len(FAMILIES[family].arguments)
     arguments = sorted(draw(st.lists(sizes, min_size=count, max_size=count, unique=True)))
@@ -59,10 +59,58 @@ def priors(draw, name):
     return mbdsl.Prior(parameter=name + squared, distribution=(family, *arguments), label=label)
 
 
+FORMS = [
+    "split",
+    "lumped",
+    *FORMULAS,
+    "polynomial(3)",
+    "fractional(-0.5, 0)",
+    "linear_spline(0.25, 0.5)",
+    "own",
+]
+OWN = mbdsl.Curve(
+    name="own",
+    dose="mg",
+    parameters=["k", "λ"],
+    positive=["k"],
+    formula=mbdsl.expression("-λ * mg / (k + top_dose)"),
+)
+values = st.floats(-1e9, 1e9) | texts
+regressions = st.builds(
+    mbdsl.Regression,
+    column=texts.filter(bool),
+    centre=st.none() | values,
+    slopes=st.sampled_from(["shared", "agent", "class", "exchangeable"]),
+)
+baselines = st.sampled_from([None, 0.12, "pooled", "pooled predictive", ("beta", 2, 3)]) | st.builds(
+    mbdsl.Baseline, value=st.floats(-9, 9), on_link_scale=st.just(True)
+)
+
+
+@st.composite
+def extras(draw, model):
+    """How each parameter is shared, and what is predicted."""
+    fields = {"exchangeable": [], "common": [], "fix": []}
+    for name in model.effect_parameters:
+        how = draw(st.sampled_from([None, *fields]))
+        if how == "fix":
+            fields[how].append(mbdsl.Fix(parameter=name, value=draw(sizes), label=draw(st.none() | texts)))
+        elif how:
+            fields[how].append(name + draw(st.sampled_from(["", " within class"])))
+    doses = st.lists(sizes, max_size=2)
+    if model.used_curves:
+        fields |= {
+            "predict_at": draw(doses),
+            "predict_at_for": draw(st.dictionaries(words, doses, max_size=1)),
+        }
+    return fields | {
+        "baseline": draw(baselines) if model.link_name != "smd" else None,
+        "predict_with": {r.column: draw(values) for r in model.regress if draw(st.booleans())},
+    }
+
+
 @st.composite
 def models(draw, name):
-    dose = draw(st.sampled_from(["split", "lumped", *CURVES]))
-    shared = draw(st.sets(st.sampled_from(CURVES[dose].parameters if dose in CURVES else ["d"])))
     common = sizes | st.dictionaries(st.text("ab -", max_size=3), sizes, min_size=1, max_size=2)
     model = mbdsl.Model(
         name=name,
@@ -72,14 +120,19 @@ def models(draw, name):
         link=draw(st.sampled_from([None, *LINKS[likelihood]])),
         effects=draw(st.sampled_from(["fixed", "random", "common"])),
         reference=draw(st.none() | texts),
-        dose=dose,
-        common_dose=draw(common if shared else st.none() | common),
-        exchangeable=shared,
+        better=draw(st.sampled_from([None, "higher", "lower"])),
+        curves=[OWN],
+        dose=draw(st.sampled_from(FORMS)),
+        dose_for=draw(st.dictionaries(words, st.sampled_from(FORMS), max_size=2)),
+        common_dose=draw(st.none() | common),
+        regress=draw(st.lists(regressions, max_size=1)),
         consistency=draw(st.sampled_from(CONSISTENCY)),
         diagnose=draw(st.sampled_from([(), ("ume",)])),
         ess=draw(st.sampled_from([1000, 100, 100_000])),
         seed=draw(st.integers(0, 2**53 - 1)),
     )
+    if model.common_dose:
+        model = model.replace(**draw(extras(model)))
     chosen = draw(st.sets(st.sampled_from(model.free_parameters())))
     return model.replace(priors=[draw(priors(parameter)) for parameter in sorted(chosen)])
 

@@ -23,14 +23,17 @@ def ume_verdict(fit: Fit) -> str:
             "comparisons of two active treatments. State that prior 'for' the treatments that it is about."
         )
     loops, network = loops_tested(fit.ume.lowered), fit.lowered.network
-    suspects = ["inconsistency"] * bool(loops) + ["a curve that fits badly"] * bool(fit.model.curve)
+    suspects = ["inconsistency"] * bool(loops) + ["a curve that fits badly"] * bool(
+        fit.lowered.effects.dosing
+    )
     suspects += ["agents that are not exchangeable"] * bool(fit.model.exchangeable)
+    suspects += ["a wrong common or fixed value"] * bool(fit.model.common or fit.model.fix)
     scope = f"This tests {counted(loops, 'loop')} of evidence."
     if not loops:
         scope = (
             "The unrelated mean effects model has no loop of evidence here, so it cannot test consistency."
         )
-    if len(network.comparisons) > len(fit.ume.lowered.effects.element):
+    if len(network.comparisons) > fit.ume.lowered.effects.nodes - 1:
         scope += (
             " Loops that pass between the other arms of a multi-arm trial, not its baseline, are not tested."
         )

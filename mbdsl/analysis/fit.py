@@ -1,36 +1,36 @@
 """One fitted model, as the user sees it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from mbdsl.analysis import summaries
+from mbdsl.analysis.answers import Answers
 from mbdsl.analysis.deviance import Goodness, goodness, point_deviances
+from mbdsl.analysis.estimates import Estimates
+from mbdsl.analysis.frames import data_frame
 from mbdsl.analysis.identification import Finding, uninformed
-from mbdsl.analysis.priors import used_priors
+from mbdsl.analysis.labelled import dataset
+from mbdsl.analysis.priors import UsedPrior, used_priors
 from mbdsl.analysis.trust import failure
 from mbdsl.compiler import Program
 from mbdsl.compiler.lower import Lowered
+from mbdsl.data.arithmetic import Array
 from mbdsl.ir.model import Model
-from mbdsl.ir.problems import Origin, choose, error
+from mbdsl.ir.problems import error
 from mbdsl.sampling import Posterior
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def data_frame(rows: Iterable[Mapping[str, Any]], *index: str) -> "pd.DataFrame":
-    import pandas as pd  # Slow to import, and the command line does without it.
-
-    frame = pd.DataFrame(list(rows))
-    return frame.set_index(list(index)) if index and len(frame) else frame
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Answers):
     program: Program
     posterior: Posterior
     diagnostics: Mapping[str, "Fit"] = field(default_factory=dict)
@@ -49,18 +49,32 @@ class Fit:
         return self.diagnostics.get("ume")
 
     @property
+    def baseline(self) -> "Fit | None":
+        """The synthesis of the reference arms, if the model has `baseline pooled`."""
+        return self.diagnostics.get("baseline")
+
+    @cached_property
+    def estimates(self) -> Estimates:
+        if not self.lowered.consistent:
+            raise error("this fit has no effects against a reference to work from", hint="see parameters()")
+        pooled = summaries.pooled_draws(arms.lowered, arms.posterior) if (arms := self.baseline) else None
+        return Estimates(self.program, summaries.pooled_draws(self.lowered, self.posterior), pooled)
+
+    @property
     def converged(self) -> bool:
         """If False, no number from this fit can be trusted, and `failure` says why."""
-        return self.posterior.converged
+        return self.posterior.converged and (self.baseline is None or self.baseline.converged)
 
     @cached_property
     def failure(self) -> Finding | None:
-        return failure(self.lowered, self.posterior, self.warnings)
+        return failure(self.lowered, self.posterior, self.warnings) or (
+            self.baseline.failure if self.baseline else None
+        )
 
     @cached_property
     def warnings(self) -> list[Finding]:
         """The parameters that the data do not identify."""
-        return uninformed(self.lowered, self.posterior)
+        return uninformed(self.lowered, self.posterior) + (self.baseline.warnings if self.baseline else [])
 
     @cached_property
     def goodness(self) -> Goodness:
@@ -69,24 +83,30 @@ class Fit:
 
     @cached_property
     def summaries(self) -> dict[str, summaries.Summary]:
-        return summaries.parameter_summaries(self.lowered, self.posterior)
+        found = summaries.parameter_summaries(self.lowered, self.posterior)
+        for key in ("baseline.mean", "baseline.sd") if self.baseline else ():
+            found[key] = self.diagnostics["baseline"].summaries[key]
+        return found
+
+    @property
+    def columns(self) -> dict[str, Array]:
+        """The draws of each parameter, as (chains, draws)."""
+        return dict(
+            zip(
+                [*self.lowered.keys, "residual_deviance"],
+                np.moveaxis(self.posterior.draws, 2, 0),
+                strict=True,
+            )
+        )
+
+    @cached_property
+    def used_priors(self) -> list[UsedPrior]:
+        further = self.baseline.used_priors if self.baseline else []
+        return list(dict.fromkeys(used_priors(self.lowered) + further))
 
     def parameters(self) -> "pd.DataFrame":
         """Mean, SD, median, 95% interval, R-hat and ESS of each parameter."""
         return data_frame(({"parameter": key, **row} for key, row in self.summaries.items()), "parameter")
-
-    def contrasts(self, treatments: Sequence[str] | None = None) -> "pd.DataFrame":
-        """Each treatment against each earlier one, on the link scale. The default is all, in their order."""
-        if self.model.consistency != "assumed":
-            raise error("unrelated mean effects give no indirect contrasts", hint="see parameters()")
-        labels = [treatment.label for treatment in self.lowered.network.treatments]
-        for label in treatments or ():
-            choose(label, labels, "treatment", Origin())
-        among = None if treatments is None else [labels.index(label) for label in treatments]
-        found = summaries.contrast_summaries(self.lowered, self.posterior, among)
-        return data_frame(
-            ({"treatment": b, "versus": a, **row} for b, a, row in found), "treatment", "versus"
-        )
 
     def deviance(self) -> "pd.DataFrame":
         """The posterior mean residual deviance of each data point."""
@@ -94,31 +114,17 @@ class Fit:
 
     def priors(self) -> "pd.DataFrame":
         """Every prior that was used, the defaults too."""
-        return data_frame((row._asdict() for row in used_priors(self.lowered)), "parameter")
+        return data_frame((row._asdict() for row in self.used_priors), "parameter")
 
     @cached_property
     def draws(self) -> Any:
         """The posterior draws, labelled, as ArviZ takes them."""
         import xarray as xr
 
-        lowered, draws = self.lowered, self.posterior.draws
-        coordinates: dict[str, Any] = {"chain": range(draws.shape[0]), "draw": range(draws.shape[1])}
-        variables: dict[str, Any] = {}
-        for name, values in lowered.by_name(draws[..., :-1].copy()).items():
-            if lowered.reported[name] == [name]:
-                variables[name] = ("chain", "draw"), values[..., 0]
-            else:
-                consistent = self.model.consistency == "assumed"
-                dimensions = {
-                    "d": "treatment" if consistent else "comparison",
-                    "gap": "category",
-                    "cutoff": "category",
-                }
-                dimension = dimensions.get(name, "agent")
-                coordinates[dimension] = [key[len(name) + 1 : -1] for key in lowered.reported[name]]
-                variables[name] = ("chain", "draw", dimension), values
-        variables["residual_deviance"] = ("chain", "draw"), draws[..., -1].copy()
-        tree = xr.DataTree.from_dict({"posterior": xr.Dataset(variables, coordinates)})
+        groups = {"posterior": self} | ({"baseline": self.baseline} if self.baseline else {})
+        tree = xr.DataTree.from_dict(
+            {group: dataset(fit.lowered, fit.columns) for group, fit in groups.items()}
+        )
         # ArviZ 1 works on the tree itself. Python 3.11 gets ArviZ 0, which has a class of its own.
         return import_module("arviz").from_datatree(tree) if version("arviz").startswith("0.") else tree
 

@@ -4,14 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mbdsl.analysis.structure import unbounded, underdosed, unreplicated
+from mbdsl.analysis.structure import Structure
 from mbdsl.analysis.summaries import pooled_draws
 from mbdsl.compiler.cautions import narrow_priors
 from mbdsl.compiler.distributions import prior_draws
 from mbdsl.compiler.lower import Lowered
 from mbdsl.compiler.parameters import Parameter
 from mbdsl.data.arithmetic import Array
-from mbdsl.ir.curves import IN_DOSE_UNITS
 from mbdsl.ir.priors import Distribution
 from mbdsl.ir.problems import listing
 from mbdsl.sampling import Posterior
@@ -31,44 +30,65 @@ class Finding(NamedTuple):
 
 
 def uninformed(lowered: Lowered, posterior: Posterior) -> list[Finding]:
-    draws, narrow = pooled_draws(lowered, posterior), narrow_priors(lowered)
+    draws, narrow, structure = pooled_draws(lowered, posterior), narrow_priors(lowered), Structure(lowered)
     findings = [Finding((name,), cause, "") for name, cause in narrow.items()]
-    sparse, few_doses = unbounded(lowered), underdosed(lowered)
-    for parameter in (p for p in lowered.parameters if p.name not in narrow):
-        intervals = np.quantile(draws[parameter.name], [0.025, 0.975], axis=0).T
+    # The cut-offs of a baseline synthesis are not used.
+    for parameter in (
+        p for p in lowered.parameters if p.name not in narrow and (lowered.compares or p.name != "gap")
+    ):
+        intervals = np.quantile(draws[parameter.symbol], [0.025, 0.975], axis=0).T
         by_reason: dict[str, list[str]] = {}
         for i, key in enumerate(parameter.keys):
-            if parameter.kind == "linear" and not parameter.scalar and i in sparse:
-                reason = NO_EVENTS
-            elif parameter.pool:
-                continue
-            elif parameter.name in lowered.model.effect_parameters and i in few_doses:
-                reason = "the agent has fewer trialled doses than its curve has parameters"
-            elif parameter is lowered.tau and unreplicated(lowered):
-                reason = "no comparison is repeated"
-            else:
-                reason = _width(parameter, parameter.priors[i], intervals[i])
-            if reason:
+            reason = _by_design(structure, parameter, i)
+            if reason := reason or (
+                "" if parameter.pool else _width(parameter, parameter.priors[i], intervals[i])
+            ):
                 by_reason.setdefault(reason, []).append(key)
         if by_reason:
-            findings.append(_finding(lowered, parameter, by_reason, sparse))
+            findings.append(_finding(structure, parameter, by_reason))
     return findings
 
 
-def _finding(
-    lowered: Lowered, parameter: Parameter, by_reason: dict[str, list[str]], sparse: set[int]
-) -> Finding:
-    keys = [key for named in by_reason.values() for key in named]
+def _by_design(structure: Structure, parameter: Parameter, i: int) -> str:
+    lowered, key = structure.lowered, parameter.keys[i]
+    if parameter is lowered.tau:
+        return (
+            "no comparison is repeated" if lowered.compares else "there is only one study"
+        ) * structure.unreplicated
+    if parameter.kind == "sd":
+        (member,) = (p for p in lowered.parameters if p.pool and p.pool[1] is parameter)
+        return "no class has two members" * (len(set(member.classes)) == len(member.classes))
+    if parameter.kind == "baseline":
+        return NO_EVENTS * (not all(side.any() for side in np.array(lowered.evidence.bounded)[:, 1:]))
+    if parameter.kind == "linear" and key in structure.unbounded:
+        return NO_EVENTS
+    if parameter in lowered.effect_parameters and key in structure.confounded:
+        if structure.underdosed(parameter.elements[i].label or ""):
+            return "the agent has fewer trialled doses than its curve has parameters"
+        return "in these trials it trades off exactly against another parameter"
+    return ""
+
+
+def _finding(structure: Structure, parameter: Parameter, by_reason: dict[str, list[str]]) -> Finding:
+    lowered, keys = structure.lowered, [key for named in by_reason.values() for key in named]
     causes = (
         f"{listing(named)} ({'for each, ' * (len(named) > 1)}{why})" for why, named in by_reason.items()
     )
     lead = "Its estimate depends" if len(keys) == 1 else "These estimates depend"
     source = "the others in its class" if parameter.pool else "the prior"
     cause = f"The data do not identify {', nor '.join(causes)}. {lead} on {source}."
-    if lowered.effects.curve and NO_EVENTS in by_reason:
-        agents = {parameter.elements[i].label for i in sparse}
-        keys += [f"d[{t.label}]" for t in lowered.network.treatments[1:] if t.dose and t.agent in agents]
-    return Finding(tuple(keys), cause, _remedy(lowered, parameter, NO_EVENTS in by_reason))
+    if lowered.consistent:
+        # So do the effects that rest on it: those of the arms with no events, and those of untrialled doses.
+        treatments = lowered.network.treatments
+        served = {key: [treatments[node] for node in structure.users.get(key, ())] for key in keys}
+        resting = [
+            t for key in by_reason.get(NO_EVENTS, ()) for t in sorted(served[key]) if t != treatments[0]
+        ]
+        agents = {
+            t.agent for key in keys if key in structure.confounded | structure.unbounded for t in served[key]
+        }
+        keys += [f"d[{t.label}]" for t in (*resting, *(t for t in lowered.predicted if t.agent in agents))]
+    return Finding(tuple(dict.fromkeys(keys)), cause, _remedy(lowered, parameter, NO_EVENTS in by_reason))
 
 
 def _width(parameter: Parameter, prior: Distribution, interval: Array) -> str:
@@ -88,8 +108,11 @@ def _width(parameter: Parameter, prior: Distribution, interval: Array) -> str:
 
 
 def _remedy(lowered: Lowered, parameter: Parameter, sparse: bool) -> str:
-    name, curve = parameter.name, lowered.effects.curve
+    name, model = parameter.name, lowered.model
     informative = f"state a prior on {name} from outside evidence"
+    curves = [curve for curve in model.used_curves if name in curve.parameters and lowered.consistent]
+    if not lowered.compares:
+        return f"State the baseline itself, as in 'baseline ~ DISTRIBUTION', or {informative}."
     if name == "tau":
         return (
             f"There are too few studies or events to tell: {informative}, and compare with 'effects fixed'."
@@ -98,12 +121,19 @@ def _remedy(lowered: Lowered, parameter: Parameter, sparse: bool) -> str:
         return f"Too few patients lie between this cut-off and the last: leave it out, or {informative}."
     if parameter.kind == "sd":
         return f"There are too few agents or doses to tell: {informative}, and try others."
-    if parameter.scalar:
-        return f"Use a simpler dose model, or {informative}."
     if parameter.pool:
         return "Do not report it as a finding of its own trials."
-    if sparse or not curve:
+    if name.startswith("beta") and not curves and lowered.modifiers:
+        share = "give it one slope for all treatments, " * (not parameter.scalar)
+        return f"The covariate varies too little within comparisons: {share}drop it, or {informative}."
+    if name.endswith(".mean"):
+        return (
+            f"{'Use a simpler dose model' if parameter.scalar else 'Use broader classes'}, or {informative}."
+        )
+    if sparse or not curves or curves[0].stepped:
         return f"Do not report it as a finding of the trials, unless you {informative}."
-    needs_scale = name in IN_DOSE_UNITS and lowered.model.common_dose is None
+    if parameter.scalar or len(lowered.effects.dosing) == 1:
+        return f"Use a simpler curve, set it with 'fix {name} = ...', or {informative}."
+    needs_scale = name in curves[0].in_dose_units and model.common_dose is None
     share = f"'exchangeable {name}'" + " and 'common_dose'" * needs_scale
     return f"Borrow from the other agents with {share}, use a simpler curve, or {informative}."

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from mbdsl.compiler.effects import EFFECT_SD
 from mbdsl.compiler.lower import Lowered
+from mbdsl.compiler.parameters import EFFECT_SD
 
 
 class UsedPrior(NamedTuple):
@@ -14,12 +14,18 @@ class UsedPrior(NamedTuple):
 
 def used_priors(lowered: Lowered) -> list[UsedPrior]:
     rows = []
+    covariates = {
+        parameter: f"[{modifier.covariate.label}]"
+        for modifier in lowered.modifiers
+        for parameter in (modifier.parameter, *(modifier.parameter.pool or ()))
+        if modifier.covariate
+    }
     for parameter in lowered.unknowns:
-        name = parameter.name + "^2" * parameter.on_variance
+        name = parameter.name + "^2" * parameter.on_variance + covariates.get(parameter, "")
         if parameter.pool:
             mean, sd = (p.name for p in parameter.pool)
             rows.append(UsedPrior(name, f"{'log' * parameter.positive}normal({mean}, {sd})", False))
-        elif parameter.kind == "baseline" and not parameter.stated[0]:
+        elif parameter.name == "mu" and not parameter.stated[0]:
             rows.append(
                 UsedPrior(name, f"normal(the study's crude value, {EFFECT_SD * lowered.scale:.4g})", True)
             )

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from mbdsl.analysis.fit import Fit, data_frame
+from mbdsl.analysis.fit import Fit
+from mbdsl.analysis.frames import data_frame
 from mbdsl.analysis.summaries import class_summaries
 
 if TYPE_CHECKING:
@@ -37,10 +38,10 @@ class Results(Mapping[str, Fit]):
 
     @property
     def fits(self) -> dict[str, Fit]:
-        """Every fit, those that check a model too: `emax.ume` is the UME fit of `emax`."""
+        """Each model's fit and its UME fit: `emax.ume` is that of `emax`."""
         found: dict[str, Fit] = {}
         for name, fit in self.items():
-            found |= {name: fit} | {f"{name}.{word}": check for word, check in fit.diagnostics.items()}
+            found |= {name: fit} | ({f"{name}.ume": fit.ume} if fit.ume else {})
         return found
 
     @property

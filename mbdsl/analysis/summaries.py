@@ -1,6 +1,7 @@
-"""Posterior summaries of parameters, contrasts and classes."""
+"""Posterior summaries of parameters and classes."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -34,26 +35,29 @@ def parameter_summaries(lowered: Lowered, posterior: Posterior) -> dict[str, Sum
     return dict(zip(lowered.keys, summaries[:-1], strict=True))
 
 
-def contrast_summaries(
-    lowered: Lowered, posterior: Posterior, among: Sequence[int] | None = None
-) -> Iterator[tuple[str, str, Summary]]:
-    """Each treatment against each that comes before it. Unrelated mean effects have no such table."""
-    labels = [treatment.label for treatment in lowered.network.treatments]
-    among = range(len(labels)) if among is None else among
-    d = np.pad(pooled_draws(lowered, posterior)["d"], ((0, 0), (1, 0)))
-    for i, versus in enumerate(among[:-1]):
-        others = list(among[i + 1 :])
-        for other, summary in zip(others, summarise(d[:, others] - d[:, [versus]]), strict=True):
-            yield labels[other], labels[versus], summary
-
-
 def class_summaries(lowered: Lowered, posterior: Posterior) -> dict[str, dict[str, Summary]]:
     """Class means and SDs. For a positive parameter both are exponentiated: its median, and a factor."""
     draws, found = pooled_draws(lowered, posterior), {}
     for parameter in lowered.parameters:
         if parameter.pool:
-            values = np.hstack([draws[p.name] for p in parameter.pool])
+            values = np.hstack([draws[p.symbol] for p in parameter.pool])
             with np.errstate(over="ignore"):
-                mean, sd = summarise(np.exp(values) if parameter.positive else values)
-            found[parameter.name] = {"mean": mean, "sd_factor" if parameter.positive else "sd": sd}
+                *means, sd = summarise(np.exp(values) if parameter.positive else values)
+            for key, mean in zip(parameter.pool[0].keys, means, strict=True):
+                name = parameter.name + key.removeprefix(parameter.pool[0].name)
+                found[name] = {"mean": mean, "sd_factor" if parameter.positive else "sd": sd}
     return found
+
+
+def estimate(summary: Mapping[str, float], exponentiate: bool = False) -> str:
+    """The median and its 95% interval, to the decimals that the interval's width supports."""
+    values = [summary[name] for name in ("median", "lower", "upper")]
+    if exponentiate:
+        values = [math.exp(min(value, 700)) for value in values]
+    width, size = values[2] - values[1], max(map(abs, values))
+    if not width:
+        return f"{values[0]:.4g}"
+    if not (0 < width < math.inf and 1e-4 < size < 1e6) or 0 < values[1] < 1e-3 * width > 0.01:
+        return "{:.3g} ({:.3g}, {:.3g})".format(*values)
+    decimals = max(0 if width > 1000 else 2, 1 - math.floor(math.log10(width)))
+    return "{} ({}, {})".format(*(f"{value:z.{decimals}f}" for value in values))

@@ -35,13 +35,24 @@ class Arrays:
         ends = [end for end in FAMILIES[site.priors[0].family].support if end not in (-np.inf, np.inf)]
         return [arguments[end] if isinstance(end, str) else ast.Constant(end) for end in ends]
 
+    def classes(self, member: Parameter) -> ast.expr:
+        return self.add(f"{member.symbol}_class", member.classes, "The class of each exchangeable element")
+
+    def pool(self, member: Parameter) -> list[ast.expr]:
+        """The mean of each element of an exchangeable parameter, and their SD."""
+        assert member.pool
+        mean, sd = (python.variable(parameter.symbol) for parameter in member.pool)
+        if member.pool[0].scalar:
+            return [mean, sd]
+        return [python.expression("MEAN[CLASS]", MEAN=mean, CLASS=self.classes(member)), sd]
+
     def assembled(self, parameter: Parameter) -> ast.expr | None:
         """The parameter in terms of its sites, unless it is simply its one site."""
         sites = [python.variable(site.name) for site in parameter.sites]
         if len(sites) > 1:
-            index = self.add(f"{parameter.name}_order", parameter.order)
+            index = self.add(f"{parameter.symbol}_order", parameter.order)
             return python.expression("jnp.concatenate([SITES])[ORDER]", SITES=sites, ORDER=index)
-        if parameter.sites[0].name == parameter.name:
+        if parameter.sites[0].name == parameter.symbol:
             return None
         return python.expression(
             "jnp.sqrt(SITE)" if parameter.on_variance else "jnp.exp(SITE)", SITE=sites[0]

@@ -1,5 +1,6 @@
 """What each family of priors is called in NumPyro, and how to draw from it without JAX."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 from statistics import NormalDist
@@ -19,29 +20,45 @@ class Implementation(NamedTuple):
 
 
 IMPLEMENTATIONS = {
-    "normal": Implementation("Normal", lambda rng, mean, sd: rng.normal(mean, sd, DRAWS)),
-    "halfnormal": Implementation("HalfNormal", lambda rng, sd: abs(rng.normal(0, sd, DRAWS))),
-    "halfcauchy": Implementation("HalfCauchy", lambda rng, scale: scale * abs(rng.standard_cauchy(DRAWS))),
-    "student_t": Implementation("StudentT", lambda rng, df, mean, sd: mean + sd * rng.standard_t(df, DRAWS)),
-    "uniform": Implementation("Uniform", lambda rng, a, b: rng.uniform(a, b, DRAWS)),
-    "lognormal": Implementation("LogNormal", lambda rng, mean, sd: rng.lognormal(mean, sd, DRAWS)),
-    "exponential": Implementation("Exponential", lambda rng, rate: rng.exponential(1 / rate, DRAWS)),
-    "gamma": Implementation("Gamma", lambda rng, shape, rate: rng.gamma(shape, 1 / rate, DRAWS)),
-    "beta": Implementation("Beta", lambda rng, a, b: rng.beta(a, b, DRAWS)),
+    "normal": Implementation("Normal", lambda rng, n, mean, sd: rng.normal(mean, sd, n)),
+    "halfnormal": Implementation("HalfNormal", lambda rng, n, sd: abs(rng.normal(0, sd, n))),
+    "halfcauchy": Implementation("HalfCauchy", lambda rng, n, scale: scale * abs(rng.standard_cauchy(n))),
+    "student_t": Implementation("StudentT", lambda rng, n, df, mean, sd: mean + sd * rng.standard_t(df, n)),
+    "uniform": Implementation("Uniform", lambda rng, n, a, b: rng.uniform(a, b, n)),
+    "lognormal": Implementation("LogNormal", lambda rng, n, mean, sd: rng.lognormal(mean, sd, n)),
+    "exponential": Implementation("Exponential", lambda rng, n, rate: rng.exponential(1 / rate, n)),
+    "gamma": Implementation("Gamma", lambda rng, n, shape, rate: rng.gamma(shape, 1 / rate, n)),
+    "beta": Implementation("Beta", lambda rng, n, a, b: rng.beta(a, b, n)),
 }
+
+
+def draw(distribution: Distribution, rng: np.random.Generator, size: int) -> Array:
+    return IMPLEMENTATIONS[distribution.family].draw(rng, size, *distribution.arguments)
 
 
 @lru_cache(maxsize=128)
 def prior_draws(distribution: Distribution) -> Array:
     """A fixed, sorted sample. It serves for starting values and warnings, never for results."""
-    draws = IMPLEMENTATIONS[distribution.family].draw(np.random.default_rng(0), *distribution.arguments)
-    return np.sort(np.clip(draws, -1e150, 1e150))
+    return np.sort(np.clip(draw(distribution, np.random.default_rng(0), DRAWS), -1e150, 1e150))
 
 
 def quantile(distribution: Distribution, probability: float) -> float:
     if distribution.family == "normal":
         return NormalDist(*distribution.arguments).inv_cdf(probability)
+    if distribution.family == "lognormal":
+        return math.exp(min(max(NormalDist(*distribution.arguments).inv_cdf(probability), -345), 345))
     return float(prior_draws(distribution)[int(probability * DRAWS)])
+
+
+def middle(distribution: Distribution) -> float:
+    return quantile(distribution, 0.5)
+
+
+def within(prior: Distribution, value: float) -> float:
+    """The value, unless the prior all but rules it out."""
+    if quantile(prior, 0.001) < value < quantile(prior, 0.999):
+        return value
+    return min(max(value, quantile(prior, 0.05)), quantile(prior, 0.95))
 
 
 def as_normal(distribution: Distribution) -> tuple[float, float]:

@@ -1,114 +1,182 @@
 """How each arm gets its mean effect: by treatment, by comparison, or from a dose curve."""
 
-import math
-import statistics
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from mbdsl.compiler.parameters import Element, Parameter, declare, exchangeable, normal
-from mbdsl.data.arithmetic import Array, evaluate
-from mbdsl.data.network import Network
-from mbdsl.ir.curves import IN_DOSE_UNITS, Curve
-from mbdsl.ir.expression import Name
+from mbdsl.compiler.curve_parameters import curve_quantities, curve_value
+from mbdsl.compiler.parameters import EFFECT_SD, Element, Parameter, normal
+from mbdsl.compiler.sharing import Draws, Members, Quantity, share
+from mbdsl.data.arithmetic import Array
+from mbdsl.data.network import Network, Treatment
+from mbdsl.ir.curves import Curve
 from mbdsl.ir.model import Model
-from mbdsl.ir.problems import Problems, listing, suggest
+from mbdsl.ir.problems import Problems, error, listing, suggest
 
-# Default priors; docs/methods.md gives the reasons.
-EFFECT_SD = 10.0
-SDLOG = 1.5
+
+@dataclass(frozen=True)
+class Term:
+    """Rows that each add to one node's mean effect: a curve's value or, without a curve, a `d`."""
+
+    curve: Curve | None
+    node: Array
+    index: Mapping[str, Array]  # for each name in the formula, which of its values each row takes
+    dose: Array = field(default_factory=lambda: np.zeros(0))  # as the curve sees it
+    top: Array = field(default_factory=lambda: np.zeros(0))
+
+    def value(self, values: Mapping[str, Array]) -> Array:
+        own = {name: values[name][..., index] for name, index in self.index.items()}
+        return curve_value(self.curve, self.dose, self.top, own) if self.curve else own["d"]
+
+
+@dataclass(frozen=True)
+class Dosing:
+    """One agent's curve."""
+
+    curve: Curve
+    unit: float  # the dose that the curve sees as 1
+    steps: tuple[Treatment, ...]  # its trialled doses, ascending
+
+    @cached_property
+    def trialled(self) -> Array:
+        return np.array([treatment.dose for treatment in self.steps])
+
+    def rows(self, dose: Array) -> Iterator[tuple[str, Array]]:
+        """The curve is a sum over these: whose parameters to take, and the x to give the formula."""
+        if not self.curve.stepped:
+            yield self.steps[0].agent, dose / self.unit
+            return
+        for step, low, high in zip(self.steps, [0, *self.trialled], self.trialled, strict=False):
+            yield step.label, np.clip((dose - low) / (high - low), 0, 1)
 
 
 @dataclass(frozen=True)
 class Effects:
-    """Each arm has a node, and each node a mean effect. Node 0 has none: it is the reference, or placebo."""
+    """Each arm has a node, and each node a mean effect. With consistency, the nodes are the treatments."""
 
-    parameters: tuple[Parameter, ...]
     node: Array  # of each arm
-    element: Array  # which element of each parameter serves node 1, 2, ...
-    curve: Curve | None = None
-    dose: Array = field(default_factory=lambda: np.zeros(0))  # of node 1, 2, ..., as the curve sees it
-    treatment_node: Array = field(default_factory=lambda: np.zeros(0, int))  # under a curve
+    nodes: int
+    quantities: Mapping[str, Quantity] = field(default_factory=dict)
+    terms: tuple[Term, ...] = ()
+    dosing: Mapping[str, Dosing] = field(default_factory=dict)  # of each agent that has a curve
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        return [quantity.parameter for quantity in self.quantities.values() if quantity.parameter]
+
+    @property
+    def typical(self) -> Draws:
+        return {parameter.symbol: parameter.typical[None] for parameter in self.parameters}
+
+    def curve_at(self, agent: str, dose: Array, draws: Draws) -> Array:
+        """An agent's effect against placebo. `dose`, in the data's units, broadcasts against (draws, 1)."""
+        dosing, total = self.dosing[agent], np.zeros(1)
+        quantities = {name: self.quantities[name] for name in dosing.curve.parameters}
+        for owner, x in dosing.rows(dose):
+            own = {name: q.values(draws)[:, [q.index[owner]]] for name, q in quantities.items()}
+            total = total + curve_value(dosing.curve, x, dosing.trialled[-1] / dosing.unit, own)
+        return np.where(dose > 0, total, 0.0)
 
 
 def lower_effects(model: Model, network: Network, scale: float) -> Effects:
-    if model.consistency != "assumed":
-        return _by_comparison(model, network, scale)
-    if model.curve:
-        return _by_curve(model, model.curve, network, scale)
+    _check_agents(model, network)
     default = normal(0, EFFECT_SD * scale)
-    elements = [Element(t.label, default, 0, (t.agent,)) for t in network.treatments[1:]]
-    d = _shared(model, declare(model, "d", "linear", elements))
-    return Effects((d,), network.treatment, np.arange(len(elements)))
+    if model.consistency != "assumed":
+        node, elements = _comparisons(network, Element(None, default))
+        d = share(model, network, Members("d", "d", "linear", elements, str))
+        index = np.arange(len(elements))
+        return Effects(node, len(index) + 1, {"d": d}, (Term(None, index + 1, {"d": index}),))
+
+    curves = {agent: curve for agent in network.doses if (curve := model.curve_of(agent))}
+    unit = _common_doses(model, network, curves)
+    quantities = curve_quantities(model, network, curves, unit, scale)
+    dosing = {
+        agent: Dosing(curve, unit[agent], tuple(Treatment(agent, dose) for dose in network.doses[agent]))
+        for agent, curve in curves.items()
+    }
+    terms = [_curve_term(curve, dosing, quantities, network) for curve in dict.fromkeys(curves.values())]
+    # Beside a curve, effects are counted from placebo. Without one, they are counted from the reference.
+    free = {
+        i: t
+        for i, t in enumerate(network.treatments)
+        if (t.dose != 0 and t.agent not in curves if curves else i)
+    }
+    if free:
+        by_label = {t.label: t for t in free.values()}
+        symbol = "d_basic" if curves or model.fix or model.common else "d"
+        elements = [Element(t.label, default, (t.agent,)) for t in free.values()]
+        members = Members("d", symbol, "linear", elements, lambda e: network.classes[by_label[e.label or ""]])
+        quantities["d"] = d = share(model, network, members)
+        terms.append(
+            Term(None, np.array(list(free)), {"d": np.array([d.index[label] for label in by_label])})
+        )
+    effects = Effects(network.treatment, len(network.treatments), quantities, tuple(terms), dosing)
+    for agent, own in dosing.items():
+        check_finite(model, effects, agent, own.trialled)
+    return effects
 
 
-def _shared(model: Model, parameter: Parameter) -> Parameter:
-    return exchangeable(model, parameter) if parameter.name in model.exchangeable else parameter
-
-
-def _by_comparison(model: Model, network: Network, scale: float) -> Effects:
+def _comparisons(network: Network, blank: Element) -> tuple[Array, list[Element]]:
+    """A node for each pair (baseline arm, other arm). Node 0 serves the baseline arms."""
     baseline = network.treatment[network.baseline][network.study]
     arms = list(zip(baseline.tolist(), network.treatment.tolist(), strict=True))
-    pairs = sorted({(a, b) for a, b in arms if a != b})
-    default, elements = normal(0, EFFECT_SD * scale), []
+    pairs, elements = sorted({(a, b) for a, b in arms if a != b}), []
     for a, b in pairs:
         other = network.treatments[b]
         # A prior `for` a treatment is about its effect against the reference.
         aliases = (other.label, other.agent) if a == 0 else ()
-        elements.append(Element(f"{other.label} vs {network.treatments[a].label}", default, 0, aliases))
+        elements.append(
+            blank._replace(label=f"{other.label} vs {network.treatments[a].label}", aliases=aliases)
+        )
     nodes = {pair: i for i, pair in enumerate(pairs, 1)}
-    d = declare(model, "d", "linear", elements)
-    return Effects((d,), np.array([nodes.get(arm, 0) for arm in arms]), np.arange(len(pairs)))
+    return np.array([nodes.get(arm, 0) for arm in arms]), elements
 
 
-def _by_curve(model: Model, curve: Curve, network: Network, scale: float) -> Effects:
-    unit = common_doses(model, network)
-    doses = {agent: [dose / unit[agent] for dose in trialled] for agent, trialled in network.doses.items()}
-    parameters = []
-    for name in curve.parameters:
-        elements = [_curve_element(curve, name, agent, own, scale) for agent, own in doses.items()]
-        kind = "linear" if name in curve.linear else "nonlinear"
-        parameter = declare(model, name, kind, elements, name in curve.positive)  # type: ignore[arg-type]
-        parameters.append(_shared(model, parameter))
-    is_active = np.array([bool(treatment.dose) for treatment in network.treatments])
-    treatment_node = np.cumsum(is_active) * is_active
-    active = [(agent, dose) for agent, dose in network.treatments if dose]
-    agents = {agent: i for i, agent in enumerate(doses)}
-    return Effects(
-        tuple(parameters),
-        treatment_node[network.treatment],
-        np.array([agents[agent] for agent, _ in active]),
-        curve,
-        np.array([dose / unit[agent] for agent, dose in active]),
-        treatment_node,
-    )
+def _curve_term(
+    curve: Curve, dosing: Mapping[str, Dosing], quantities: Mapping[str, Quantity], network: Network
+) -> Term:
+    rows = [
+        (node, owner, x, own.trialled[-1] / own.unit)
+        for node, (agent, dose) in enumerate(network.treatments)
+        if dose and (own := dosing.get(agent)) and own.curve == curve
+        for owner, x in own.rows(np.array(dose))
+        if x
+    ]
+    nodes, owners, doses, tops = zip(*rows, strict=True)
+    index = {name: np.array([quantities[name].index[owner] for owner in owners]) for name in curve.parameters}
+    return Term(curve, np.array(nodes), index, np.array(doses), np.array(tops))
 
 
-def _curve_element(curve: Curve, name: str, agent: str, doses: list[float], scale: float) -> Element:
-    if name in curve.positive:
-        median = statistics.median(doses)
-        return Element(agent, normal(math.log(median), SDLOG, "lognormal"), median)
-    term = 1.0
-    if name in IN_DOSE_UNITS:
-        coefficients = {other: np.asarray(float(other == name)) for other in curve.parameters}
-        term = abs(float(curve_value(curve, np.asarray(doses[-1]), coefficients)))
-    return Element(agent, normal(0, EFFECT_SD * scale / term), 0)
+def check_finite(model: Model, effects: Effects, agent: str, doses: Array) -> None:
+    if not (finite := np.isfinite(effects.curve_at(agent, doses, effects.typical)[0])).all():
+        curve = effects.dosing[agent].curve
+        cause = (
+            f"the curve {curve.name} is not a finite number at {Treatment(agent, doses[~finite][0]).label}"
+        )
+        hint = "check its formula, and that its priors suit the unit of dose"
+        cause += ", with its parameters in the middle of their priors"
+        raise error(cause, curve.origin if curve.origin.file else model.origin, hint)
 
 
-def curve_value(curve: Curve, dose: Array, parameters: Mapping[str, Array]) -> Array:
-    values = {**parameters, curve.dose: dose}
-    return evaluate(curve.formula, lambda node: values[node.name] if isinstance(node, Name) else None)
+def _check_agents(model: Model, network: Network) -> None:
+    problems = Problems()
+    for name in ("dose_for", "predict_at_for"):
+        for agent in dict(getattr(model, name)).keys() - network.names:
+            origin = model.origin.of((name, agent)).of("label")
+            problems.add(f"the data have no agent '{agent}'", origin, suggest(agent, sorted(network.names)))
+    problems.check()
 
 
-def common_doses(model: Model, network: Network) -> dict[str, float]:
+def _common_doses(model: Model, network: Network, curves: Mapping[str, Curve]) -> dict[str, float]:
     """The dose of each agent that a curve sees as 1."""
     if not isinstance(model.common_dose, tuple):
-        return dict.fromkeys(network.doses, model.common_dose or 1.0)
+        return dict.fromkeys(curves, model.common_dose or 1.0)
     stated, origin, problems = dict(model.common_dose), model.origin.of("common_dose"), Problems()
-    for agent in stated.keys() - network.names:
+    for agent in stated.keys() - network.names if curves else ():
         problems.add(f"the data have no agent '{agent}'", origin, suggest(agent, network.doses))
-    if not problems and (missing := [agent for agent in network.doses if agent not in stated]):
+    if not problems and (missing := [agent for agent in curves if agent not in stated]):
         problems.add(f"common_dose leaves out {listing(missing)}", origin, "give every agent's usual dose")
     problems.check()
     return stated

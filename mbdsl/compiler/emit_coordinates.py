@@ -6,12 +6,12 @@ import numpy as np
 
 from mbdsl.compiler import python
 from mbdsl.compiler.arrays import Arrays
-from mbdsl.compiler.distributions import as_normal, quantile
-from mbdsl.compiler.emit_model import effects_call
+from mbdsl.compiler.distributions import as_normal
+from mbdsl.compiler.emit_effects import effects_call, modified, slope_of_arms
 from mbdsl.compiler.lower import Lowered
 from mbdsl.compiler.parameters import Parameter, Site
 from mbdsl.compiler.pilot import cliffs, working_values
-from mbdsl.ir.priors import Distribution
+from mbdsl.data.arithmetic import Array
 
 # A Cholesky factor at every step costs the cube of this.
 MOST_REFACTORISED = 80
@@ -23,30 +23,36 @@ ARM_SD = {
 
 
 def emit_coordinates(lowered: Lowered, arrays: Arrays) -> list[ast.stmt]:
-    network = lowered.network
     working = working_values(lowered, lowered.evidence.crude, lowered.evidence.typical_gap)
     for name, values in (working | cliffs(lowered)).items():
         arrays.add(name, values, "The rest only choose coordinates: other values give the same posterior")
-    arrays.add("pairs", network.pairs)
 
     body = python.statements("chart = Chart(z, data)")
     for parameter in lowered.parameters:
-        if parameter.kind != "linear":
+        if parameter.kind in ("sd", "nonlinear"):
             for site in parameter.sites:
                 body += python.assign(site.name, _nonlinear(parameter, site, arrays))
             body += _assemble(parameter, arrays)
     if lowered.gap:
         body += python.statements("chart.y += data.y_slope @ gap")
+    if lowered.tau and lowered.infers_risk:
+        body += python.statements("chart.set('u_reference', z['u_reference'])")
     body += python.assign("weights", _weights(lowered, python.variable("tau")))
-    body += _linear(lowered, arrays)
-    limits = arrays.limits(lowered.mu.sites[0]) if lowered.mu else []
+
+    effect = effects_call(lowered)
+    effect = modified(lowered, effect) if lowered.modifiers else effect
+    for modifier in (modifier for modifier in lowered.modifiers if modifier.latent):
+        slope, guess = slope_of_arms(modifier, arrays), arrays.add("risk_guess", modifier.x)
+        effect = python.expression("EFFECT + SLOPE * X[data.study]", EFFECT=effect, SLOPE=slope, X=guess)
+    if members := [parameter for parameter in lowered.effect_parameters if parameter.kind == "linear"]:
+        body += _linear(lowered, members, effect, arrays)
     body += python.statements(
         """
-        chart.studies(EFFECTS[data.node], weights, LIMITS)
+        chart.studies(EFFECT, weights, LIMITS)
         return chart.values, chart.log_jacobian
         """,
-        EFFECTS=effects_call(lowered.effects),
-        LIMITS=limits,
+        EFFECT=effect if lowered.modifiers else modified(lowered, effect),
+        LIMITS=arrays.limits(lowered.mu.sites[0]) if lowered.mu else [],
     )
     docstring = "The parameters of `model` at the sampler's coordinates z, and the log Jacobian."
     return python.definition("def coordinates(z, data)", docstring, body)
@@ -58,7 +64,7 @@ def _weights(lowered: Lowered, tau: ast.expr) -> ast.expr:
 
 def _assemble(parameter: Parameter, arrays: Arrays) -> list[ast.stmt]:
     value = arrays.assembled(parameter)
-    return python.assign(parameter.name, value) if value else []
+    return python.assign(parameter.symbol, value) if value else []
 
 
 def _nonlinear(parameter: Parameter, site: Site, arrays: Arrays) -> ast.expr:
@@ -67,60 +73,85 @@ def _nonlinear(parameter: Parameter, site: Site, arrays: Arrays) -> ast.expr:
         evidence = [
             arrays.add(f"{site.name}_{k}", np.zeros(len(site.members))) for k in ("evidence", "precision")
         ]
-        pool = [python.variable(p.name) for p in parameter.pool]
-        return python.expression("chart.member(NAME, REST)", NAME=site.name, REST=[*pool, *evidence])
-    typical = [parameter.elements[i].typical ** (1 + parameter.on_variance) for i in site.members]
-    start = [_within(prior, value) for prior, value in zip(site.priors, typical, strict=True)]
-    rest = [arrays.add(f"{site.name}_start", start[0] if parameter.scalar else start), *arrays.limits(site)]
-    return python.expression("chart.free(NAME, REST)", NAME=site.name, REST=rest)
+        rest = [*arrays.pool(parameter), *evidence]
+        return python.expression("chart.member(NAME, REST)", NAME=site.name, REST=rest)
+
+    def own(name: str, values: Array) -> ast.expr:
+        return arrays.add(f"{site.name}_{name}", values[0 if parameter.scalar else site.members])
+
+    start = own("start", parameter.typical ** (1 + parameter.on_variance))
+    if limits := arrays.limits(site):
+        return python.expression(
+            "chart.bounded(NAME, START, LIMITS)", NAME=site.name, START=start, LIMITS=limits
+        )
+    # A vague prior says little of the size of a step, so the size of the value itself caps it.
+    stride = own("stride", np.minimum(parameter.spread, np.maximum(np.abs(parameter.typical) / 4, 1)))
+    return python.expression("chart.free(NAME, START, STRIDE)", NAME=site.name, START=start, STRIDE=stride)
 
 
-def _within(prior: Distribution, value: float) -> float:
-    """The value, unless the prior all but rules it out."""
-    if quantile(prior, 0.001) < value < quantile(prior, 0.999):
-        return value
-    return min(max(value, quantile(prior, 0.05)), quantile(prior, 0.95))
+def _probes(lowered: Lowered, members: list[Parameter], arrays: Arrays) -> list[ast.expr]:
+    """Values of the linear parameters at which the mean effects reveal the design matrix.
+
+    The first probe is all zeros. Each other sets to 1 some elements of which no row has more than one.
+    """
+    design, offset, probes = lowered.design, 0, []
+    columns = np.full((0, design.rows), -1)
+    for parameter in members:
+        entries = [entries for entries in design.entries if entries.parameter is parameter]
+        row, element = (
+            np.concatenate(part) for part in zip(*((e.row, e.element) for e in entries), strict=True)
+        )
+        probes.append(np.zeros(len(parameter.elements), int))
+        for i, place in enumerate(parameter.order):
+            rows = row[element == i]
+            probes[-1][i] = probe = np.append((columns[:, rows] < 0).all(axis=1), True).argmax()
+            columns = np.pad(columns, ((0, int(probe == len(columns))), (0, 0)), constant_values=-1)
+            columns[probe, rows] = offset + place
+        offset += len(parameter.elements)
+    arrays.add("column", np.maximum(columns, 0).T)
+    return [
+        arrays.add(
+            f"{p.symbol}_probe",
+            1.0 * np.equal.outer(np.arange(-1, len(columns)), own[0] if p.scalar else own),
+        )
+        for p, own in zip(members, probes, strict=True)
+    ]
 
 
-def _linear(lowered: Lowered, arrays: Arrays) -> list[ast.stmt]:
-    effects = lowered.effects
-    members = [parameter for parameter in effects.parameters if parameter.kind == "linear"]
+def _linear(lowered: Lowered, members: list[Parameter], effect: ast.expr, arrays: Arrays) -> list[ast.stmt]:
     means = [parameter.pool[0] for parameter in members if parameter.pool]
     sites = [site for parameter in (*members, *means) for site in parameter.sites]
-
     normals = [
         as_normal(s.priors[i]) if s.priors else (0, np.inf) for s in sites for i in range(len(s.members))
     ]
     mean, sd = np.array(normals, float).T
     arrays.add("linear_mean", mean)
     arrays.add("linear_precision", 1 / sd**2)
-    columns, offset = [], 0
-    for parameter in members:
-        columns.append([0, *(offset + parameter.order[effects.element])])
-        offset += len(parameter.elements)
-    arrays.add("column", np.transpose(columns))
+    arrays.add("pairs", lowered.network.pairs)
+    arrays.add("pair_rows", lowered.design.row[lowered.network.pairs])
 
     pilot = []
-    if offset > MOST_REFACTORISED and lowered.tau and len(members) == len(effects.parameters) and not means:
-        pilot = [_weights(lowered, arrays.add("pilot_tau", lowered.tau.elements[0].typical))]
-
-    def unit(chosen: Parameter) -> ast.expr:
-        size = len(chosen.elements)
-        fill = {p.name: "jnp.ones(SIZE)" if p is chosen else "jnp.zeros(SIZE)" for p in members}
-        return effects_call(effects, **{k: python.expression(v, SIZE=size) for k, v in fill.items()})
+    if len(mean) > MOST_REFACTORISED and lowered.tau and members == lowered.effect_parameters and not means:
+        pilot = [_weights(lowered, arrays.add("pilot_tau", lowered.tau.typical[0]))]
 
     def table(items: dict[str, list[ast.expr]]) -> ast.expr:
         return ast.Dict([ast.Constant(key) for key in items], [ast.Tuple(value) for value in items.values()])
 
-    classes = {
-        p.name: [ast.Constant(p.pool[0].name), python.variable(p.pool[1].name)] for p in members if p.pool
-    }
+    classes: dict[str, list[ast.expr]] = {}
+    for p in (p for p in members if p.pool):
+        assert p.pool
+        # A mean whose priors are of several families is in several sites, which stand end to end.
+        first, order = p.pool[0].sites[0].name, p.pool[0].order[list(p.classes)]
+        own = arrays.add(f"{p.symbol}_mean_place", order)
+        classes[p.symbol] = [ast.Constant(first), own, python.variable(p.pool[1].symbol)]
+    arguments = ", ".join(python.identifier(parameter.symbol) for parameter in members)
     body = python.statements(
-        """
-        slopes = [SLOPES]
-        TARGETS = chart.linear([NAMES], slopes, CLASSES, LIMITS, weights, PILOT)
+        f"""
+        design = jax.vmap(lambda {arguments}: EFFECT)(PROBES)
+        TARGETS = chart.linear([NAMES], design, CLASSES, LIMITS, weights, PILOT)
         """,
-        SLOPES=[unit(parameter) for parameter in members],
+        EFFECT=effect,
+        PROBES=_probes(lowered, members, arrays),
         TARGETS=ast.List([python.variable(site.name) for site in sites]),
         NAMES=[ast.Constant(site.name) for site in sites],
         CLASSES=table(classes),

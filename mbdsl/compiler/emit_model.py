@@ -1,4 +1,4 @@
-"""The textbook half of a program: mean effects, priors and likelihood."""
+"""The textbook half of a program: priors and likelihood."""
 
 import ast
 
@@ -7,10 +7,14 @@ import numpy as np
 from mbdsl.compiler import python
 from mbdsl.compiler.arrays import Arrays
 from mbdsl.compiler.distributions import IMPLEMENTATIONS
-from mbdsl.compiler.effects import Effects
+from mbdsl.compiler.emit_effects import effects_call, modified, slope_of_arms
 from mbdsl.compiler.lower import Lowered
 from mbdsl.compiler.parameters import Parameter, Site
+from mbdsl.compiler.regression import Modifier
 
+POOLED = (
+    "The reference arms, as one study whose baseline arm has no data: mu is their mean, and tau their SD."
+)
 RANDOM_EFFECTS = {
     "none": ("Fixed effects: every study has the same contrasts.", "delta = mean"),
     "correlated": (
@@ -25,58 +29,73 @@ RANDOM_EFFECTS = {
 }
 
 
-def effects_call(effects: Effects, **instead: ast.expr) -> ast.expr:
-    values = [instead.get(p.name, python.variable(p.name)) for p in effects.parameters]
-    return python.expression("effects(data, VALUES)", VALUES=values)
-
-
-def emit_effects(lowered: Lowered, arrays: Arrays) -> list[ast.stmt]:
-    effects = lowered.effects
-    if curve := effects.curve:
-        dose = arrays.add("dose", effects.dose, "The dose (over any common dose) and agent of node 1, 2, ...")
-        agent = arrays.add("agent", effects.element)
-        names = {name: python.variable(name) for name in (curve.dose, *curve.parameters)}
-        body = python.assign(curve.dose, dose)
-        for name in curve.parameters:
-            body += python.assign(name, python.expression("NAME[AGENT]", NAME=names[name], AGENT=agent))
-        body += python.assign("f", python.formula(curve.formula, names))
-        body += python.statements("return jnp.concatenate([jnp.zeros(1), f])")
-        docstring = "The mean effect of each node: 0 for placebo, then the curve at each agent and dose."
-    else:
-        body = python.statements("return jnp.concatenate([jnp.zeros(1), d])")
-        docstring = "The mean effect of each node: 0 for the reference, then d for each other treatment."
-        if lowered.model.consistency != "assumed":
-            docstring = (
-                "The mean effect of each node: 0 for a baseline arm, then a free d for each comparison."
-            )
-    blank, function = python.definition("def effects(data)", docstring, body)
-    assert isinstance(function, ast.FunctionDef)
-    function.args.args += [ast.arg(python.identifier(p.name)) for p in effects.parameters]
-    return [blank, function]
-
-
 def emit_model(lowered: Lowered, arrays: Arrays) -> list[ast.stmt]:
     body = [line for parameter in lowered.unknowns for line in _prior(parameter, arrays)]
+    if lowered.network.contrasts:
+        body += _shared_error(lowered, arrays)
+    if lowered.tau:
+        body += python.statements("u = numpyro.sample('u', dist.Normal(0, 1).expand(data.study.shape))")
     body += [python.BLANK, *python.comment("Each arm's mean effect against the baseline arm of its study.")]
-    body += python.assign("effect", effects_call(lowered.effects))
+    body += python.assign("effect", effects_call(lowered))
+    body += python.assign("by_arm", modified(lowered, python.variable("effect")))
+    for modifier in (modifier for modifier in lowered.modifiers if modifier.latent):
+        body += _baseline_risk(lowered, modifier, arrays)
     body += python.statements("""
         first = data.baseline[data.study]
-        mean = effect[data.node] - effect[data.node[first]]
+        mean = by_arm - by_arm[first]
     """)
     explanation, contrasts = RANDOM_EFFECTS[lowered.heterogeneity]
-    body += python.comment(explanation)
-    if lowered.tau:
-        body += python.statements("u = numpyro.sample('u', dist.Normal(0, 1).expand(first.shape))")
-    body += [*python.statements(contrasts), python.BLANK]
+    body += [*python.comment(explanation), *python.statements(contrasts), python.BLANK]
     body += _likelihood(lowered, arrays)
-    if lowered.effects.curve:
-        meaning = "The node of each treatment, the reference first"
+    if lowered.consistent and all(parameter.symbol != "d" for parameter in lowered.parameters):
         body += python.comment("Each other treatment against the reference.")
-        body += python.statements(
-            "numpyro.deterministic('d', effect[NODE[1:]] - effect[NODE[0]])",
-            NODE=arrays.add("treatment_node", lowered.effects.treatment_node, meaning),
+        body += python.statements("numpyro.deterministic('d', effect[1:] - effect[0])")
+    docstring = "The statistical model." if lowered.compares else POOLED
+    return python.definition("def model(data)", docstring, body)
+
+
+def _shared_error(lowered: Lowered, arrays: Arrays) -> list[ast.stmt]:
+    body = python.comment(
+        "A study of contrasts has no baseline. In its place is the sampling error of its baseline arm, "
+        "which its contrasts share. Integrated out, that gives them their published covariance."
+    )
+    body += python.statements(
+        "shared_error = numpyro.sample('shared_error', dist.Normal(0, SD).expand([SIZE]))",
+        SD=arrays.add("shared_sd", np.sqrt(lowered.evidence.shared), "The SD of each shared error"),
+        SIZE=len(lowered.network.contrasts),
+    )
+    return body + python.statements(
+        "mu = jnp.concatenate([mu, shared_error])" if lowered.mu else "mu = shared_error"
+    )
+
+
+def _baseline_risk(lowered: Lowered, modifier: Modifier, arrays: Arrays) -> list[ast.stmt]:
+    assert modifier.covariate
+    body = python.comment("Baseline risk is the study's latent value under the reference, less the centre.")
+    body += python.assign("risk_slope", slope_of_arms(modifier, arrays))
+    body += python.statements(
+        "risk = mu - CENTRE", CENTRE=arrays.add("risk_centre", modifier.covariate.centre)
+    )
+    if lowered.infers_risk:
+        body += python.comment(
+            "Where the baseline arm has another treatment, solve its equation for that value."
         )
-    return python.definition("def model(data)", "The statistical model.", body)
+        if lowered.tau:
+            body += python.statements(
+                """
+                u_reference = numpyro.sample('u_reference', dist.Normal(0, 1).expand(mu.shape))
+                risk -= LACKS * tau * (u[data.baseline] - u_reference) / np.sqrt(2)
+                """,
+                LACKS=arrays.add("lacks_reference", 1.0 - lowered.network.has_reference),
+            )
+        body += python.statements(
+            "risk = (risk - by_arm[data.baseline] + effect[0]) / (1 + risk_slope[data.baseline])"
+        )
+    elif not lowered.consistent:
+        body += python.statements(
+            "risk *= HAS", HAS=arrays.add("has_reference", 1.0 * lowered.network.has_reference)
+        )
+    return body + python.statements("by_arm += risk_slope * risk[data.study]")
 
 
 def _likelihood(lowered: Lowered, arrays: Arrays) -> list[ast.stmt]:
@@ -85,18 +104,6 @@ def _likelihood(lowered: Lowered, arrays: Arrays) -> list[ast.stmt]:
         meaning = "Published contrasts, whitened: row r is the sum of weight * eta[arm], with variance 1"
         for name, values in evidence.given_shared._asdict().items():
             arrays.add(f"contrast_{name}", values, meaning)
-        body += python.comment(
-            "A study of contrasts has no baseline. In its place is the sampling error of its baseline arm, "
-            "which its contrasts share. Integrated out, that gives them their published covariance."
-        )
-        body += python.statements(
-            "shared_error = numpyro.sample('shared_error', dist.Normal(0, SD).expand([SIZE]))",
-            SD=arrays.add("shared_sd", np.sqrt(evidence.shared)),
-            SIZE=len(contrasts),
-        )
-        body += python.statements(
-            "mu = jnp.concatenate([mu, shared_error])" if lowered.mu else "mu = shared_error"
-        )
     body += python.statements("eta = numpyro.deterministic('eta', mu[data.study] + delta)")
     if lowered.gap:
         body += python.comment(
@@ -120,10 +127,7 @@ def _prior(parameter: Parameter, arrays: Arrays) -> list[ast.stmt]:
     body = []
     for site in parameter.sites:
         if parameter.pool:
-            family, arguments = (
-                "normal",
-                [python.expression("P", P=python.variable(p.name)) for p in parameter.pool],
-            )
+            family, arguments = "normal", arrays.pool(parameter)
         else:
             family, arguments = site.priors[0].family, list(arrays.prior_arguments(site).values())
             body += python.comment(_described(site))
@@ -134,8 +138,8 @@ def _prior(parameter: Parameter, arrays: Arrays) -> list[ast.stmt]:
         sample = python.expression("numpyro.sample(NAME, PRIOR)", NAME=site.name, PRIOR=prior)
         body += python.assign(site.name, sample)
     if value := arrays.assembled(parameter):
-        value = python.expression("numpyro.deterministic(NAME, VALUE)", NAME=parameter.name, VALUE=value)
-        body += python.assign(parameter.name, value)
+        value = python.expression("numpyro.deterministic(NAME, VALUE)", NAME=parameter.symbol, VALUE=value)
+        body += python.assign(parameter.symbol, value)
     return body
 
 

@@ -19,10 +19,10 @@ class Likelihood:
     deviance: Callable[[Observed, Array], Array]  # of each point, against the saturated model
 
 
-def _log_ndtr(x: Array) -> Array:
-    from scipy.special import log_ndtr  # Slow to import, and only the probit needs it.
+def log_ndtr(x: Array) -> Array:
+    from scipy import special  # Slow to import, and only the probit needs it.
 
-    return np.asarray(log_ndtr(x))
+    return np.asarray(special.log_ndtr(x))
 
 
 def _exp(x: Array) -> Array:
@@ -43,7 +43,7 @@ def _rate(data: Observed, of: str = "n") -> Array:
     return np.asarray((data["events"] + 0.5) / (data[of] + 1))
 
 
-def _probit(p: Array) -> Array:
+def probit(p: Array) -> Array:
     return np.array(list(map(NormalDist().inv_cdf, p.tolist())))
 
 
@@ -95,8 +95,8 @@ LIKELIHOODS = {
     ),
     ("binomial", "probit"): _binomial(
         "log_odds(jax.scipy.special.log_ndtr(predictor))",
-        lambda d: _probit(_rate(d)),
-        lambda d, eta: _exp(_log_ndtr(eta)),
+        lambda d: probit(_rate(d)),
+        lambda d, eta: _exp(log_ndtr(eta)),
     ),
     ("binomial", "cloglog"): _binomial(
         "-log_odds(-expected_events(predictor, data.followup, most=700))",
@@ -114,6 +114,6 @@ LIKELIHOODS = {
         lambda d, eta, _: _exp(eta) * d["exposure"],
         lambda d, expected: 2 * (_log_ratio(d["events"], expected) + expected - d["events"]),
     ),
-    ("ordinal", "probit"): _ordinal("jax.scipy.special.log_ndtr", _probit, _log_ndtr),
+    ("ordinal", "probit"): _ordinal("jax.scipy.special.log_ndtr", probit, log_ndtr),
     ("ordinal", "logit"): _ordinal("jax.nn.log_sigmoid", logit, lambda x: -np.logaddexp(0, -x)),
 }

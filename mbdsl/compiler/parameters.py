@@ -1,16 +1,20 @@
 """A model's unknowns, each with its resolved priors."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
+from mbdsl.compiler.distributions import as_normal, middle, within
 from mbdsl.data.arithmetic import Array
 from mbdsl.ir.model import Model
 from mbdsl.ir.priors import Distribution, Prior
+from mbdsl.ir.problems import error
 
+EFFECT_SD = 10.0  # of an effect's default prior; docs/methods.md gives the reasons
+T = TypeVar("T")
 # How a parameter is sampled. The arms' means are linear in the `linear` ones, given the others.
 Kind = Literal["baseline", "sd", "linear", "nonlinear"]
 
@@ -18,10 +22,21 @@ Kind = Literal["baseline", "sd", "linear", "nonlinear"]
 class Element(NamedTuple):
     """One value of a parameter."""
 
-    label: str | None  # None for a scalar
-    default: Distribution
-    typical: float  # where to look first
+    label: str | None  # None if it is the only one
+    default: Distribution | None  # None if a prior must be stated
     aliases: tuple[str, ...] = ()  # broader labels that a `for` can reach it by, the narrowest first
+    typical: float | None = None  # where to look first, if not in the middle of its default prior
+
+    def first_of(self, stated: Mapping[str | None, T]) -> T | None:
+        """`for` beats the unqualified form."""
+        return next((stated[label] for label in (self.label, *self.aliases, None) if label in stated), None)
+
+    def under(self, *columns: str) -> "Element":
+        """The same as a slope on a covariate, which goes by the names in `columns`."""
+        if not columns:
+            return self
+        own = [self.label] if self.label else []
+        return self._replace(label=", ".join([columns[0], *own]), aliases=(*own, *columns))
 
 
 class Site(NamedTuple):
@@ -39,20 +54,19 @@ class Site(NamedTuple):
         return dict(zip(self.priors[0].named, values, strict=True))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Parameter:
-    name: str
+    name: str  # in priors and results
+    symbol: str  # in the program, where it is unique
     kind: Kind
     elements: tuple[Element, ...]
     stated: tuple[Prior | None, ...]  # for each element
+    scalar: bool
     positive: bool = False
     pool: tuple["Parameter", "Parameter"] | None = None  # the mean and SD, if it is exchangeable
+    classes: tuple[int, ...] = ()  # which element of that mean each has
 
-    @property
-    def scalar(self) -> bool:
-        return self.elements[0].label is None
-
-    @property
+    @cached_property
     def keys(self) -> list[str]:
         """What results call each element."""
         return [self.name if e.label is None else f"{self.name}[{e.label}]" for e in self.elements]
@@ -60,7 +74,26 @@ class Parameter:
     @cached_property
     def priors(self) -> list[Distribution]:
         pairs = zip(self.elements, self.stated, strict=True)
-        return [prior.distribution if prior else element.default for element, prior in pairs]
+        return [found for e, prior in pairs if (found := prior.distribution if prior else e.default)]
+
+    @cached_property
+    def typical(self) -> Array:
+        """Plausible values, which the priors allow."""
+        if self.pool:
+            centres = self.pool[0].typical[list(self.classes)]
+            return np.exp(centres) if self.positive else centres
+        power, found = 1 + self.on_variance, []
+        for element, prior in zip(self.elements, self.priors, strict=True):
+            value = middle(element.default or prior) if element.typical is None else element.typical**power
+            found.append(within(prior, value) ** (1 / power))
+        return np.array(found)
+
+    @property
+    def spread(self) -> Array:
+        """About the SD of each element's prior."""
+        if self.pool:
+            return self.pool[0].spread[list(self.classes)]
+        return np.array([as_normal(prior)[1] for prior in self.priors])
 
     @property
     def on_variance(self) -> bool:
@@ -74,11 +107,11 @@ class Parameter:
     @cached_property
     def sites(self) -> list[Site]:
         if self.pool:
-            return [Site(self.pool[0].name.removesuffix(".mean"), list(range(len(self.elements))), [])]
+            return [Site(self.pool[0].symbol.removesuffix(".mean"), list(range(len(self.elements))), [])]
         members: dict[str, list[int]] = {}
         for i, prior in enumerate(self.priors):
             members.setdefault(prior.family, []).append(i)
-        name = f"{self.name}^2" if self.on_variance else self.name
+        name = f"{self.symbol}^2" if self.on_variance else self.symbol
         return [
             Site(name if len(members) == 1 else f"{name}:{family}", own, [self.priors[i] for i in own])
             for family, own in sorted(members.items())
@@ -86,32 +119,40 @@ class Parameter:
 
 
 def declare(
-    model: Model, name: str, kind: Kind, elements: Sequence[Element], positive: bool = False
+    model: Model,
+    name: str,
+    kind: Kind,
+    elements: Sequence[Element],
+    positive: bool = False,
+    symbol: str = "",
+    scalar: bool = False,
 ) -> Parameter:
-    """A parameter under the model's stated priors. `for` beats the unqualified form."""
+    """A parameter under the model's stated priors."""
     priors = {prior.label: prior for prior in model.priors if prior.name == name}
-    stated = (
-        next((priors[label] for label in (e.label, *e.aliases, None) if label in priors), None)
-        for e in elements
-    )
-    return Parameter(name, kind, tuple(elements), tuple(stated), positive)
+    stated = tuple(element.first_of(priors) for element in elements)
+    for element in (e for e, prior in zip(elements, stated, strict=True) if not (prior or e.default)):
+        plain = name.removesuffix(".mean").removesuffix(".sd")
+        curve = next(c for c in model.used_curves if {plain, plain.removeprefix("log_")} & set(c.parameters))
+        whose = f" for {element.label}" * bool(priors)
+        family = (
+            "halfnormal(...)" if kind == "sd" else "lognormal(..., ...)" if positive else "normal(..., ...)"
+        )
+        cause = (
+            f"{curve.name} is not linear in {plain}, so {name} has no default "
+            f"prior{whose} in model '{model.name}'"
+        )
+        raise error(cause, curve.origin, f"state one, as in: prior {name} ~ {family}")
+    return Parameter(name, symbol or name, kind, tuple(elements), stated, scalar, positive)
 
 
 def normal(mean: float, sd: float, family: str = "normal") -> Distribution:
     return Distribution(family=family, arguments=(mean if abs(mean) > 1e-30 else 0, sd))
 
 
-def standard_deviation(model: Model, name: str, scale: float) -> Parameter:
-    default = Distribution(family="halfnormal", arguments=(scale,))
-    return declare(model, name, "sd", [Element(None, default, 0.3 * scale)], positive=True)
-
-
-def exchangeable(model: Model, member: Parameter) -> Parameter:
-    """Put a parameter under a class mean, whose default prior is that of a typical member, and a class SD."""
-    mean_name, sd_name = model.class_parameters(member.name)
-    # The members' defaults are normal, or lognormal for a positive parameter.
-    centre, spread = np.median([element.default.arguments for element in member.elements], axis=0)
-    mean = declare(model, mean_name, member.kind, [Element(None, normal(centre, spread), centre)])
-    sd = standard_deviation(model, sd_name, 1.0 if member.positive else spread / 10)
-    unstated = (None,) * len(member.elements)
-    return Parameter(member.name, member.kind, member.elements, unstated, member.positive, (mean, sd))
+def standard_deviation(
+    model: Model, name: str, scale: float | None, symbol: str = "", *columns: str
+) -> Parameter:
+    element = Element(None, None)
+    if scale:
+        element = Element(None, Distribution(family="halfnormal", arguments=(scale,)), typical=0.3 * scale)
+    return declare(model, name, "sd", [element.under(*columns)], True, symbol, scalar=True)

@@ -16,7 +16,13 @@ def approximations(lowered: Lowered, eta: Array, draws: Mapping[str, Array]) -> 
     """New values for a program's arrays, from a pilot run's draws and its mean linear predictor."""
     tau = {"pilot_tau": np.array(np.median(draws["tau"]))} if lowered.tau else {}
     gap = np.median(draws["gap"], axis=0) if lowered.gap else np.zeros(0)
-    return working_values(lowered, eta, gap) | _class_evidence(lowered, draws) | tau
+    found = working_values(lowered, eta, gap) | _class_evidence(lowered, draws) | tau
+    for covariate in (modifier.covariate for modifier in lowered.modifiers if modifier.latent):
+        assert covariate
+        found["risk_guess"] = np.isfinite(covariate.values) * (
+            eta[lowered.network.baseline] - covariate.centre
+        )
+    return found
 
 
 def cliffs(lowered: Lowered) -> dict[str, Array]:
@@ -79,8 +85,9 @@ def _class_evidence(lowered: Lowered, draws: Mapping[str, Array]) -> dict[str, A
     found: dict[str, Array] = {}
     for parameter in lowered.parameters:
         if parameter.pool and parameter.kind == "nonlinear":
-            x = np.log(draws[parameter.name]) if parameter.positive else draws[parameter.name]
-            mean, sd = (draws[p.name] for p in parameter.pool)  # (draws, 1)
+            x = np.log(draws[parameter.symbol]) if parameter.positive else draws[parameter.symbol]
+            mean, sd = (draws[p.symbol] for p in parameter.pool)
+            mean = mean[:, parameter.classes]
             # A short pilot can favour very weak evidence for an absurd value, so both are kept in range.
             low, centre, high = np.quantile(x, [0.16, 0.5, 0.84], axis=0)
             spread = np.maximum(high - low, 1e-6) / 2

@@ -10,13 +10,14 @@ from pathlib import Path
 from mbdsl.compiler import python
 from mbdsl.compiler.arrays import Arrays
 from mbdsl.compiler.emit_coordinates import emit_coordinates
-from mbdsl.compiler.emit_model import emit_effects, emit_model
+from mbdsl.compiler.emit_effects import emit_effects
+from mbdsl.compiler.emit_model import emit_model
 from mbdsl.compiler.lower import Lowered
 from mbdsl.data.arithmetic import Array
 
 HEADING = '''"""A network meta-analysis, compiled by mbdsl. It needs only NumPyro, JAX and NumPy.
 
-To review it, read `effects` and `model`. What follows them is a change of variables, which
+To review it, read it to the end of `model`. What follows is a change of variables, which
 makes sampling fast and leaves the posterior as it is.
 
 `mbdsl compile SPEC --out DIR` saves this file beside its arrays; then run it with python.
@@ -56,7 +57,7 @@ class Program:
         saved = {
             "studies": network.studies,
             "treatments": [treatment.label for treatment in network.treatments],
-            "labels": self.lowered.reported,
+            "labels": self.lowered.recorded,
             "shapes": self.shapes,
             "arrays": {name: array.tolist() for name, array in self.arrays.items()},
         }
@@ -81,7 +82,7 @@ def emit(lowered: Lowered) -> Program:
     arrays.add("baseline", network.baseline, "The baseline arm of each study")
 
     body = emit_effects(lowered, arrays) + emit_model(lowered, arrays) + emit_coordinates(lowered, arrays)
-    recorded = [ast.Constant(name) for name in (*lowered.reported, "eta")]
+    recorded = [ast.Constant(name) for name in (*lowered.recorded, "eta")]
     docstring = "Minus the exact log posterior at z, up to a constant, and the values to record."
     body += python.definition(
         "def potential(z, data)", docstring, python.statements(POTENTIAL, NAMES=recorded)
@@ -97,5 +98,7 @@ def emit(lowered: Lowered) -> Program:
         shapes["shared_error"] = (len(network.contrasts),)
     if lowered.tau:
         shapes["u"] = network.study.shape
+    if lowered.tau and lowered.infers_risk:
+        shapes["u_reference"] = network.baseline.shape
     nonlinear = sum(len(p.elements) for p in ordered if p.kind in ("sd", "nonlinear"))
     return Program(lowered, source, arrays.values, shapes, nonlinear)

@@ -3,11 +3,17 @@
 import ast
 import re
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 
-from mbdsl.ir.expression import Binary, Call, Expression, Name, Number, Unary
+from mbdsl.data.arithmetic import evaluate
+from mbdsl.ir.expression import Binary, Call, Expression, Membership, Name, Unary
 
-OPERATORS = {"+": ast.Add, "-": ast.Sub, "*": ast.Mult, "/": ast.Div, "^": ast.Pow}
+OPERATORS = {sign: f"A {sign} B" for sign in "+-*/"} | {
+    "^": "A ** B",
+    "and": "1.0 * ((A != 0) & (B != 0))",
+    "or": "1.0 * ((A != 0) | (B != 0))",
+}
 WIDTH = 100
 
 # What fills a hole in a template: a tree, a constant, or the arguments of a call.
@@ -17,6 +23,11 @@ Filling = ast.expr | str | float | Sequence[ast.expr] | None
 def identifier(name: str) -> str:
     """The variable for a parameter: `emax.sd` is `emax_sd`."""
     return re.sub(r"\W", "_", name.replace("^2", "_squared"))
+
+
+def users_symbol(name: str) -> str:
+    """For a name in a user's curve. No keyword, and no name of the program's own, ends in an underscore."""
+    return re.sub(r"[^A-Za-z0-9_]", lambda found: f"u{ord(found[0]):04x}", name) + "_"
 
 
 def variable(name: str) -> ast.Name:
@@ -72,20 +83,35 @@ def definition(header: str, docstring: str, body: Sequence[ast.stmt], **holes: F
     return [BLANK, node]
 
 
+def function(name: str, arguments: Iterable[str], docstring: str, body: Sequence[ast.stmt]) -> list[ast.stmt]:
+    return definition(f"def {name}({', '.join(map(identifier, arguments))})", docstring, body)
+
+
 def formula(node: Expression, names: Mapping[str, ast.expr]) -> ast.expr:
     """A curve's formula, over JAX arrays."""
+    if not node.names():
+        # Python's own arithmetic would raise at 1 / 0.
+        value = float(evaluate(node, lambda _: None))
+        return expression("-SIZE" if value < 0 else "SIZE", SIZE=abs(value))
     operands = [formula(operand, names) for operand in node.operands]
     match node:
-        case Number():
-            return ast.Constant(node.value)
         case Name():
             return names[node.name]
-        case Unary(operator="-"):
-            return ast.UnaryOp(ast.USub(), operands[0])
+        case Unary():
+            return expression("-A" if node.operator == "-" else "1.0 * (A == 0)", A=operands[0])
         case Binary():
-            return ast.BinOp(operands[0], OPERATORS[node.operator](), operands[1])
+            template = OPERATORS.get(node.operator, f"1.0 * (A {node.operator} B)")
+            return expression(template, A=operands[0], B=operands[1])
+        case Membership():
+            template = "1.0 - FOUND" if node.negated else "1.0 * FOUND"
+            tests = [expression("A == B", A=operands[0], B=choice) for choice in operands[1:]]
+            return expression(template, FOUND=expression("sum([TESTS]) > 0", TESTS=tests))
+        case Call(function="min" | "max"):
+            pair = f"jnp.{node.function}imum(A, B)"
+            return reduce(lambda left, right: expression(pair, A=left, B=right), operands)
         case Call():
-            return ast.Call(ast.Attribute(ast.Name("jnp"), node.function), operands, [])
+            module = "jax.scipy.special" if node.function in ("logit", "expit") else "jnp"
+            return expression(f"{module}.{node.function}(A)", A=operands[0])
     raise TypeError(node)
 
 

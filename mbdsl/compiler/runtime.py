@@ -45,11 +45,13 @@ class Chart:
         self.log_jacobian += jnp.sum(log_slope)
         return value
 
-    def free(self, name: str, start: jax.Array, low: Any = None, high: Any = None) -> jax.Array:
-        """An SD or a non-linear parameter, as a log or logit if it has limits. z = 0 gives `start`."""
+    def free(self, name: str, start: jax.Array, stride: jax.Array) -> jax.Array:
+        """A non-linear parameter without limits."""
+        return self.set(name, start + stride * self.z[name], jnp.log(stride))
+
+    def bounded(self, name: str, start: jax.Array, low: Any, high: Any = None) -> jax.Array:
+        """An SD or a non-linear parameter, as a log or a logit. z = 0 gives `start`."""
         z = self.z[name]
-        if low is None:
-            return self.set(name, start + z)
         above = (start - low) * jnp.exp(z)
         if high is None:
             return self.set(name, low + above, jnp.log(start - low) + z)
@@ -80,35 +82,34 @@ class Chart:
     def linear(
         self,
         names: Sequence[str],
-        slopes: Sequence[jax.Array],
-        classes: Mapping[str, tuple[str, jax.Array]],
+        design: jax.Array,
+        classes: Mapping[str, tuple[str, jax.Array, jax.Array]],
         limits: Mapping[str, tuple[Any, ...]],
         weights: Weights,
         pilot: Weights | None = None,
     ) -> list[jax.Array]:
         """The parameters that the mean effects are linear in, by weighted least squares, all at once.
 
-        The effect of node t is the sum over k of slopes[k][t] times unknown number column[t, k].
+        The effect in row t is design[0, t], and unknown number column[t, k] adds design[k + 1, t] less that.
         A large system is solved once, at the `pilot` weights; then only each unknown's spread follows tau.
         """
         data = self.data
         ends = np.cumsum([0, *(self.z[name].size for name in names)])
         place = {name: slice(start, end) for name, start, end in zip(names, ends, ends[1:], strict=False)}
         size = ends[-1]
-        nodes = data.node[data.pairs]
-        x = (jnp.stack(slopes, 1)[nodes] * np.array([[-1.0], [1.0]])).reshape(len(nodes), -1)
-        column = data.column[nodes].reshape(x.shape)
+        rows = data.pair_rows
+        x = ((design[1:] - design[0]).T[rows] * np.array([[-1.0], [1.0]])).reshape(len(rows), -1)
+        column = data.column[rows].reshape(x.shape)
         weighted = self.pair_weights(pilot or weights) * x
 
         precision = jnp.diag(data.linear_precision)
-        for members, (mean, sd) in classes.items():
-            deviations = np.eye(size)[place[members]] - np.eye(size)[place[mean]]
+        for members, (mean, own, sd) in classes.items():
+            deviations = np.eye(size)[place[members]] - jax.nn.one_hot(place[mean].start + own, size)
             precision += deviations.T @ deviations / sd**2
         cells = column[:, :, None] * size + column[:, None, :]
         precision = add_at(precision.ravel(), cells, weighted[:, :, None] * x[:, None, :]).reshape(size, size)
-        score = add_at(
-            data.linear_precision * data.linear_mean, column, weighted * jnp.diff(self.y[data.pairs])
-        )
+        differences = jnp.diff(self.y[data.pairs] - design[0][rows])
+        score = add_at(data.linear_precision * data.linear_mean, column, weighted * differences)
 
         root = jax.lax.linalg.cholesky(precision, symmetrize_input=False)
         z = jnp.concatenate([self.z[name].ravel() for name in names])
@@ -123,12 +124,14 @@ class Chart:
         self.log_jacobian += jnp.log(scale).sum()
 
         # Class means come last in `names`. Their members move with them.
-        moved: dict[str, Any] = {}
+        moved = jnp.zeros(size)
         for name in reversed(names):
-            raw = value[place[name]] + (moved[classes[name][0]] if name in classes else 0)
+            raw = value[place[name]]
+            if name in classes and limits:
+                raw += moved[place[classes[name][0]].start + classes[name][1]]
             kept, log_slope = confine(raw, scale[place[name]], *limits.get(name, ()))
             self.set(name, kept.reshape(self.z[name].shape), log_slope)
-            moved[name] = kept - raw if name in limits else 0
+            moved = moved.at[place[name]].set(kept - raw)
         return [self.values[name] for name in names]
 
     def studies(self, effect: jax.Array, weights: Weights, *limits: Any) -> None:

@@ -11,6 +11,7 @@ from mbdsl.data.roles import Roles, expected_columns
 from mbdsl.data.studies import group_studies
 from mbdsl.data.table import Table, frame_table
 from mbdsl.data.wide import lengthen
+from mbdsl.ir.curves import NO_CURVE
 from mbdsl.ir.data import Data
 from mbdsl.ir.model import Model
 from mbdsl.ir.problems import InputError, Problems, error
@@ -35,8 +36,13 @@ class Networks:
         self.read: dict[object, Network | DataError] = {}
 
     def of(self, model: Model) -> Network:
-        files, doses = tuple(data.origin.file for data in model.data), bool(model.curve) or model.dose
-        key = model.data, files, model.where, model.likelihood, model.link_name, model.reference, doses
+        forms = [
+            (agent, form if form in NO_CURVE else "") for agent, form in ((None, model.dose), *model.dose_for)
+        ]
+        files = tuple(data.origin.file for data in model.data)
+        columns = tuple(regression.column for regression in model.regress), model.needs_classes
+        outcome = model.likelihood, model.link_name
+        key = model.data, files, model.where, outcome, model.reference, tuple(forms), columns
         if key not in self.read:
             try:
                 self.read[key] = read_network(model, self.frame)

@@ -1,12 +1,14 @@
 """The rows of a table to trial arms, with the checks on single cells."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mbdsl.data.columns import Columns, Numbers
+from mbdsl.data.columns import Columns, Faults, Numbers
 from mbdsl.data.layout import Layout, find_layout
+from mbdsl.data.numbers import BLANKS, rounded
 from mbdsl.data.outcomes import CONTRAST, Fault
 from mbdsl.data.remarks import remarks
 from mbdsl.data.selection import check_tested_labels, select
@@ -30,6 +32,8 @@ class Arm:
     sound: bool
     contrast: bool = False
     versus: "Arm | None" = None  # in a table with one comparison a row
+    group: str | None = None  # its class; None if the table cannot say
+    covariates: dict[str, float | str] = field(default_factory=dict)
 
     @property
     def treatment(self) -> tuple[str, float]:
@@ -90,7 +94,7 @@ def _rows(layout: Layout, problems: Problems) -> Iterator[Arm]:
     selected = select(layout.where, columns, labels["study"], problems)
     if layout.roles.paired:
         # A comparison stays only if both of its arms would.
-        others = {name_role: "versus", "dose": "versus_dose", "n": "versus_n"}
+        others = {name_role: "versus", "dose": "versus_dose", "n": "versus_n", "class": "versus_class"}
         mirror = Columns(
             columns.table, {**roles, **{own: roles[r] for own, r in others.items() if r in roles}}
         )
@@ -98,6 +102,8 @@ def _rows(layout: Layout, problems: Problems) -> Iterator[Arm]:
         columns.tested += mirror.tested
 
     table, contrast = columns.table, layout.outcome is CONTRAST
+    groups = {role: columns.labels(Name(name=role)) for role in ("class", "versus_class") if role in roles}
+    covariates = {node.name: _covariate(columns, node) for node in layout.covariates}
     first_row: dict[str, int] = {}
     for row, study in enumerate(labels["study"]):
         faults = [fault for role, column in labels.items() for fault in _label_faults(role, column[row])]
@@ -105,13 +111,18 @@ def _rows(layout: Layout, problems: Problems) -> Iterator[Arm]:
         name, tag = labels[name_role][row], labels["arm"][row] if "arm" in labels else ""
         dose, n = _dose(numbers.get("dose"), row, name, found), _size(numbers.get("n"), row)
         arm = Arm(study, name, dose, tag, values, n, table.at(row), bool(selected[row]), True, contrast)
+        if groups or covariates:
+            own = {column: cells[row] for column, (cells, _) in covariates.items()}
+            arm = replace(arm, group=groups["class"][row] if "class" in groups else None, covariates=own)
+            found += [unreadable[row] for _, unreadable in covariates.values() if row in unreadable]
         if layout.roles.paired:
+            group = groups["versus_class"][row] if "versus_class" in groups else None
             other = labels["versus"][row]
             dose, n = (
                 _dose(numbers.get("versus_dose"), row, other, found),
                 _size(numbers.get("versus_n"), row),
             )
-            arm = replace(arm, versus=replace(arm, name=other, dose=dose, values={}, n=n))
+            arm = replace(arm, versus=replace(arm, name=other, dose=dose, values={}, n=n, group=group))
         faults += found if study or name else []
         if table.arms and table.arms[row] == 1 and first_row.setdefault(study, row) != row:
             cause = f"it is also in row {table.rows[first_row[study]]}"
@@ -122,6 +133,21 @@ def _rows(layout: Layout, problems: Problems) -> Iterator[Arm]:
         for cause, hint in faults if arm.selected else ():
             problems.add(f"{subject}: {cause}" if subject else cause, arm.origin, hint)
         yield replace(arm, sound=False) if faults else arm
+
+
+def _covariate(columns: Columns, node: Name) -> tuple[list[float] | list[str], Faults]:
+    """A column is text only if it has no number in it: one stray word must not turn ages into categories."""
+    if not columns.holds_labels(node):
+        values, faults = columns.numbers(node)
+        large = (f"{node.name} is too large", "check the cell")
+        return values.tolist(), faults | dict.fromkeys(np.flatnonzero(np.abs(values) > 1e15).tolist(), large)
+    labels = columns.labels(node)
+    blank = (f"{node.name} is blank", "fill it in, or leave the row out with 'where'")
+    faults = {row: blank for row, label in enumerate(labels) if label in BLANKS}
+    for row, label in enumerate(labels):
+        if re.fullmatch(r"[-+\d.,\s]+%?|#.*[!?A]", label):
+            faults[row] = f"{node.name} is '{label[:40]}', which is not a number", "enter the number alone"
+    return labels, faults
 
 
 def _label_faults(role: str, label: str) -> Iterator[Fault]:
@@ -140,7 +166,7 @@ def _dose(column: Numbers | None, row: int, name: str, faults: list[Fault]) -> f
     elif not (column.values[row] == 0 or 1e-12 <= column.values[row] <= 1e12):
         faults.append((f"the dose is {column.values[row]:g}", "give a dose above 0, or 0 for placebo"))
         return np.nan
-    return float(f"{column.values[row]:.12g}")  # Rounding keeps 0.1 * 3 and 0.3 one dose.
+    return rounded(column.values[row])
 
 
 def _size(column: Numbers | None, row: int) -> float | None:

@@ -108,7 +108,7 @@ class Columns:
     ) -> Array | None:
         """Compare as labels, if that is what they are."""
         parts = (item, *choices)
-        if not any(isinstance(part, Text) or self._holds_labels(part) for part in parts):
+        if not any(isinstance(part, Text) or self.holds_labels(part) for part in parts):
             return None
         labels = self.labels(item)
         constants = [choice for choice in choices if isinstance(choice, Text | Number)]
@@ -125,7 +125,7 @@ class Columns:
             faults.setdefault(int(row), (f"{expression_text(item)} is blank", ""))
         return np.where(unknown, np.nan, found != negated)
 
-    def _holds_labels(self, node: Expression) -> bool:
+    def holds_labels(self, node: Expression) -> bool:
         if not isinstance(node, Name):
             return False
         if node.name in self.roles or self._is_label_role(node):

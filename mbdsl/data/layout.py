@@ -6,9 +6,10 @@ from mbdsl.data.columns import Columns
 from mbdsl.data.outcomes import CONTRAST, OUTCOMES, Outcome
 from mbdsl.data.roles import Roles
 from mbdsl.data.table import Table
+from mbdsl.ir.checks import ARM_LINKS
 from mbdsl.ir.data import Data
-from mbdsl.ir.expression import Expression
-from mbdsl.ir.model import ARM_LINKS, Model
+from mbdsl.ir.expression import Expression, Name
+from mbdsl.ir.model import Model
 from mbdsl.ir.problems import Problems, error, listing
 
 RATIO_LINKS = ("log", "logit", "cloglog")
@@ -22,6 +23,7 @@ class Layout:
     identity: tuple[str, ...]  # the roles that say which arm a row is
     columns: Columns
     where: tuple[Expression, ...]
+    covariates: tuple[Name, ...]
 
 
 def find_layout(model: Model, data: Data, table: Table, problems: Problems) -> Layout:
@@ -31,7 +33,7 @@ def find_layout(model: Model, data: Data, table: Table, problems: Problems) -> L
     outcome = CONTRAST if _holds_contrasts(roles, arms) else arms
     roles.paired = outcome is CONTRAST and roles.available("versus")
     roles.require(["study"])
-    roles.require_treatments(model.dose)
+    roles.require_treatments(next((form for form in model.forms if form != "split"), "split"))
     if roles.paired:
         roles.require(["versus", *["versus_dose"] * ("dose" in roles.found)])
     # A column that happens to be called `arm` often numbers the rows, which would hide a repeated arm.
@@ -44,6 +46,9 @@ def find_layout(model: Model, data: Data, table: Table, problems: Problems) -> L
         roles.problems.add(cause, roles.place, "name the contrasts' own in the data block: { se = COLUMN }")
     roles.welcome("n", *["versus_n"] * roles.paired)
     _check_link(model, roles, outcome)
+    if model.needs_classes:
+        roles.require(["class"])
+        roles.welcome(*["versus_class"] * roles.paired)
 
     columns = Columns(table, roles.found)
     values = [*roles.found.values(), *(part for role in data.roles for part in role.parts)]
@@ -58,9 +63,15 @@ def find_layout(model: Model, data: Data, table: Table, problems: Problems) -> L
                 if name.name not in roles.found and name.name not in roles.missing:
                     columns.find(name)
             where.append(condition)
+    covariates = tuple(Name(name=r.column, origin=r.origin) for r in model.regress if not r.latent)
+    for name in covariates:
+        with roles.problems.gather():
+            roles.require({name.name} & roles.stated.keys())
+            if name.name not in roles.found:
+                columns.find(name)
     roles.problems.check()
     roles.check_hidden_treatments(columns)
-    return Layout(roles, outcome, forms, identity, columns, tuple(where))
+    return Layout(roles, outcome, forms, identity, columns, tuple(where), covariates)
 
 
 def _holds_contrasts(roles: Roles, arms: Outcome) -> bool:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mbdsl.data.arithmetic import Array
+from mbdsl.data.numbers import rounded
 from mbdsl.data.observations import Contrasts, Observations
 from mbdsl.data.studies import natural
 from mbdsl.ir.expression import number_text
@@ -57,6 +58,8 @@ class Network:
     contrasts: tuple[Contrasts, ...]  # of the last studies
     patients: int | None
     names: frozenset[str]  # every treatment or agent in the tables, selected or not
+    classes: dict[Treatment, str]  # if the model needs them
+    covariates: dict[str, dict[str | None, Array]]  # column: level, or None for numbers: each study's value
     roles: dict[str, dict[str, str]]
     notes: tuple[str, ...]
 
@@ -64,6 +67,31 @@ class Network:
     def baseline(self) -> Array:
         """The baseline arm of each study."""
         return np.searchsorted(self.study, np.arange(len(self.studies)))
+
+    @property
+    def arm_studies(self) -> int:
+        """How many studies give arms. They come before those that give contrasts."""
+        return len(self.studies) - len(self.contrasts)
+
+    @property
+    def has_reference(self) -> Array:
+        return np.asarray(self.treatment[self.baseline] == 0)
+
+    @cached_property
+    def place(self) -> dict[Treatment, int]:
+        return {treatment: i for i, treatment in enumerate(self.treatments)}
+
+    @cached_property
+    def left_out(self) -> frozenset[str]:
+        """The treatments or agents that `where` removes."""
+        return self.names - {treatment.agent for treatment in self.treatments}
+
+    @cached_property
+    def placebo(self) -> Treatment:
+        return next((t for t in self.treatments if t.dose == 0), Treatment("placebo", 0.0))
+
+    def dose_of(self, agent: str, dose: float) -> Treatment:
+        return Treatment(agent, rounded(dose)) if dose else self.placebo
 
     @cached_property
     def pairs(self) -> Array:

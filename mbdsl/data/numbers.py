@@ -17,6 +17,11 @@ class Unreadable(Exception):
     """Why a cell is not a number, and the remedy."""
 
 
+def rounded(dose: float) -> float:
+    """Keeps 0.1 * 3 and 0.3 one dose."""
+    return float(f"{dose:.12g}")
+
+
 def _marks(cells: Iterable[str]) -> set[str]:
     """The decimal marks that the cells are sure to use."""
     decimals = (cell for cell in set(cells) if NUMBER.fullmatch(cell) and not TWO_READINGS.fullmatch(cell))

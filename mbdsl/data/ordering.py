@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 
 from mbdsl.data.arms import Arm, Reading
+from mbdsl.data.attributes import read_classes, read_covariates
 from mbdsl.data.network import Network, Treatment, treatment_order
 from mbdsl.data.observations import Contrasts, observe
 from mbdsl.data.studies import Study
@@ -24,18 +25,19 @@ def build_network(model: Model, reading: Reading, studies: dict[str, Study], sou
             origin,
             "loosen 'where'; a comparison stays only if both of its arms pass",
         )
-    if len({arm.dose is None for arms, _ in studies.values() for arm in arms}) > 1:
+    if len({arm.dose is None for study in studies.values() for arm in study.arms}) > 1:
         hint = "give every table a treatment, or every table an agent and a dose"
         raise error("some tables give doses and some do not", place, hint)
     placebo = _placebo(reading.arms)
+    lumped = {name for name in {arm.name for arm in reading.arms} if model.form_of(name) == "lumped"}
 
     def trialled(arm: Arm) -> Treatment:
         return placebo if arm.dose == 0 else Treatment(arm.name, arm.dose)
 
     def node(arm: Arm) -> Treatment:
-        return Treatment(arm.name) if model.dose == "lumped" and arm.dose else trialled(arm)
+        return Treatment(arm.name) if arm.name in lumped and arm.dose else trialled(arm)
 
-    counts = Counter(treatment for arms, _ in studies.values() for treatment in set(map(node, arms)))
+    counts = Counter(treatment for study in studies.values() for treatment in set(map(node, study.arms)))
     if not 1 < len(counts) <= MAX_TREATMENTS:
         cause = f"a network needs 2 to {MAX_TREATMENTS:,} treatments, and this one has {len(counts):,}"
         raise error(cause, place, "check the column that is taken for the treatment, and any 'where'")
@@ -57,6 +59,10 @@ def build_network(model: Model, reading: Reading, studies: dict[str, Study], sou
             contrasts.append(Contrasts(start + np.arange(len(study)), estimates, compared.covariance(order)))
         start += len(study)
     sizes = [arm.n or 0 for arm in arms]
+    rows = [studies[name].rows for name in names]
+    members = [(node(arm), arm) for kept in rows for row in kept for arm in (row, row.versus) if arm]
+    # A curve needs a class for the reference's agent too.
+    classless = {placebo} | (set() if reference.dose and model.curve_of(reference.agent) else {reference})
     return Network(
         tuple(names),
         tuple(treatments),
@@ -67,6 +73,8 @@ def build_network(model: Model, reading: Reading, studies: dict[str, Study], sou
         tuple(contrasts),
         round(sum(sizes)) if all(sizes) else None,
         frozenset(arm.name for arm in reading.arms),
+        read_classes(members, classless, placebo) if model.needs_classes else {},
+        read_covariates(model, rows) if sound else {},
         reading.roles,
         tuple(reading.notes),
     )
@@ -92,9 +100,8 @@ def _reference(model: Model, counts: Counter[Treatment], placebo: Treatment, tri
         return placebo if placebo in counts else min(counts, key=lambda t: (-counts[t], treatment_order(t)))
     labels = {treatment.label: treatment for treatment in sorted(counts, key=treatment_order)}
     # One `reference` may serve the split and the lumped models of a file.
-    lumped = (
-        model.reference.rpartition("@")[0] if model.dose == "lumped" and model.reference in trialled else None
-    )
+    agent = model.reference.rpartition("@")[0]
+    lumped = agent if model.form_of(agent) == "lumped" and model.reference in trialled else None
     doses = [treatment for treatment in labels.values() if treatment.agent == model.reference]
     found = labels.get(model.reference) or labels.get(lumped or "") or (doses[0] if len(doses) == 1 else None)
     if found is None:

@@ -6,6 +6,7 @@ from mbdsl.data.layout import Layout
 from mbdsl.data.outcomes import CONTRAST
 from mbdsl.ir.expression import Name
 from mbdsl.ir.model import Model
+from mbdsl.ir.statements import BASELINE_RISK
 
 
 def remarks(model: Model, layout: Layout) -> Iterator[str]:
@@ -19,6 +20,11 @@ def remarks(model: Model, layout: Layout) -> Iterator[str]:
         yield f"{file} gives no followup, so the arms of each study are taken to have the same."
     if model.link_name == "smd" and layout.outcome is not CONTRAST and model.where:
         yield "Each study's SD is pooled over the arms that 'where' keeps."
+    if any(r.latent for r in model.regress) and BASELINE_RISK in map(str.casefold, roles.table.header):
+        yield (
+            f"The column {BASELINE_RISK} of {file} is not used: that word means each study's latent value "
+            "under the reference. To regress on the column, rename it."
+        )
     ratio = found.get("ratio")
     if model.link_name == "logit" and isinstance(ratio, Name) and ratio.name.casefold() in ("hr", "rr"):
         yield f"The column {ratio.name} of {file} is taken as odds ratios, as the link is logit."

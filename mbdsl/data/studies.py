@@ -27,6 +27,7 @@ def natural(label: str) -> tuple[list[str | tuple[int, str]], str]:
 
 class Study(NamedTuple):
     arms: list[Arm]
+    rows: list[Arm]  # those that are selected; a row may compare two arms
     compared: Compared | None = None  # if it gives contrasts
 
 
@@ -35,6 +36,10 @@ def group_studies(reading: Reading, problems: Problems) -> dict[str, Study]:
     arms = [arm for arm in reading.arms if arm.study]
     _check_spelling(((arm.study, arm) for arm in arms), "studies", problems)
     _check_spelling(((arm.name, arm) for arm in arms), "treatments", problems)
+    _check_spelling(((arm.group, arm) for arm in arms if arm.group and arm.dose != 0), "classes", problems)
+    for column in arms[0].covariates if arms else ():
+        levels = ((level, arm) for arm in arms if isinstance(level := arm.covariates[column], str))
+        _check_spelling(levels, f"values of {column}", problems)
     marked = [arm for arm in arms if arm.study.startswith("#") and arm.selected]
     if 0 < len(marked) < len(arms) / 2:
         hint = "a table has no comments: delete such rows, or leave their studies out with 'where'"
@@ -78,8 +83,8 @@ def _study(rows: list[Arm], kept: list[Arm], problems: Problems) -> Study:
             compared = compare(
                 sorted(own, key=lambda row: (row.identity, row.versus.treatment if row.versus else ()))
             )
-            return Study([arm for arm in compared.arms if arm.selected], compared)
-    return Study([arm for row in kept for arm in (row, row.versus) if arm])
+            return Study([arm for arm in compared.arms if arm.selected], kept, compared)
+    return Study([arm for row in kept for arm in (row, row.versus) if arm], kept)
 
 
 def _described(row: Arm) -> str:

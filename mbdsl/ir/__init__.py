@@ -1,21 +1,27 @@
 """The intermediate representation: frozen, validated records that remember where they were written."""
 
+from mbdsl.ir.curves import Curve
 from mbdsl.ir.data import Data, Role
 from mbdsl.ir.expression import Expression
 from mbdsl.ir.model import Model
 from mbdsl.ir.priors import Distribution, Prior
 from mbdsl.ir.problems import InputError, Origin, Problem
 from mbdsl.ir.spec import Spec
+from mbdsl.ir.statements import Baseline, Fix, Regression
 
 __all__ = [
+    "Baseline",
+    "Curve",
     "Data",
     "Distribution",
     "Expression",
+    "Fix",
     "InputError",
     "Model",
     "Origin",
     "Prior",
     "Problem",
+    "Regression",
     "Role",
     "Spec",
 ]

@@ -33,10 +33,11 @@ ROLES = {
     "versus": ("treat2", "agent2"),
     "versus_dose": ("dose2",),
     "versus_n": ("n2",),
+    "versus_class": ("class2",),
 }
 # Further names, in a table that has one comparison a row.
-FIRST_OF_PAIR = {"treatment": "treat1", "agent": "agent1", "dose": "dose1", "n": "n1"}
-LABEL_ROLES = ("study", "treatment", "agent", "class", "arm", "versus")
+FIRST_OF_PAIR = {"treatment": "treat1", "agent": "agent1", "dose": "dose1", "n": "n1", "class": "class1"}
+LABEL_ROLES = ("study", "treatment", "agent", "class", "arm", "versus", "versus_class")
 LIST_ROLES = ("counts", "at_least")
 FILE_SETTINGS = ("sheet", "encoding")
 MAX_CUTOFFS = 50

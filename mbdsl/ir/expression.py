@@ -1,5 +1,6 @@
-"""The one expression language of column roles, `where` and curves."""
+"""The one expression language of column roles, `where`, curves and decisions."""
 
+import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
@@ -9,6 +10,7 @@ from mbdsl.ir.problems import choose, counted, error
 from mbdsl.ir.record import Label, Record
 
 MAX_DEPTH = 100
+WORD = re.compile(r"[^\W\d]\w*")
 
 # Name: how many arguments it takes. None is two or more.
 FUNCTIONS = {
@@ -58,8 +60,13 @@ class Expression(Record):
         raise error(f"this expression is nested more than {MAX_DEPTH} deep", self.origin, hint)
 
     def _with(self, operator: str, right: "Expression | float") -> "Binary":
-        right = right if isinstance(right, Expression) else Number(value=right)
-        return Binary.model_validate({"operator": operator, "left": self, "right": right})
+        return Binary.model_validate({"operator": operator, "left": self, "right": operand(right)})
+
+    def __neg__(self) -> "Unary":
+        return Unary(operator="-", operand=self)
+
+    def __pow__(self, right: "Expression | float") -> "Binary":
+        return self._with("^", right)
 
     def __add__(self, right: "Expression | float") -> "Binary":
         return self._with("+", right)
@@ -149,10 +156,20 @@ class Call(Expression):
         return self
 
 
+def operand(value: Expression | float) -> Expression:
+    if isinstance(value, Expression):
+        return value
+    return Number(value=value) if value >= 0 else -Number(value=-value)
+
+
+def call(function: str, *arguments: Expression | float) -> Call:
+    return Call(function=function, arguments=tuple(map(operand, arguments)))
+
+
 def check_logic(root: Expression) -> None:
     """`year == 2005 or 2010` would be true of every row."""
     for node in root.walk():
         if isinstance(node, Binary | Unary) and node.operator in ("and", "or", "not"):
-            for operand in (operand for operand in node.operands if not operand.names()):
+            for part in (part for part in node.operands if not part.names()):
                 hint = "write each comparison in full, or test a list with in [a, b]"
-                raise error(f"'{node.operator}' needs a condition here, not a constant", operand.origin, hint)
+                raise error(f"'{node.operator}' needs a condition here, not a constant", part.origin, hint)

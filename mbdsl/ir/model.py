@@ -1,40 +1,29 @@
 """One complete model: everything that it says or inherits."""
 
-import re
 from collections.abc import Mapping
-from itertools import pairwise
 from numbers import Real
 from os import PathLike
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from mbdsl.ir.curves import CURVES, IN_DOSE_UNITS, Curve
+from mbdsl.ir.checks import LINKS, WITHIN_CLASS, check_model
+from mbdsl.ir.curves import NO_CURVE, Curve, canonical, find_curve
 from mbdsl.ir.data import Data
-from mbdsl.ir.expression import Name, Operand, check_logic, number_text
-from mbdsl.ir.priors import Prior
-from mbdsl.ir.problems import Problems, choose, error, listing, suggest
+from mbdsl.ir.expression import Operand, number_text
+from mbdsl.ir.priors import Distribution, Prior
 from mbdsl.ir.record import Label, Record
+from mbdsl.ir.statements import Baseline, Fix, Regression, Value
 
-# Likelihood: its links, the default first.
-ARM_LINKS = {
-    "binomial": ("logit", "probit", "cloglog"),
-    "normal": ("identity", "log", "smd"),
-    "poisson": ("log",),
-    "ordinal": ("probit", "logit"),
-}
-# With published contrasts alone the likelihood is normal, and the link only names their scale.
-LINKS = ARM_LINKS | {"normal": (*ARM_LINKS["normal"], *ARM_LINKS["binomial"])}
-EFFECTS = ("fixed", "random")
-CONSISTENCY = ("assumed", "unrelated", "unrelated uncorrelated")
-DIAGNOSTICS = ("ume",)
-# Words of the language that this version cannot run.
-PLANNED = {
-    "dose": ("loglinear", "exponential", "sigmoid_emax"),
-    "diagnose": ("nodesplit", "influence", "loo", "predictive", "priors", "all", "common_comparator"),
-}
-WORD = re.compile(r"[^\W\d]\w*")
+MAX_REGRESSIONS = 30
+MAX_PREDICTED = 200  # doses of one agent
 Dose = Annotated[float, Field(ge=1e-12, le=1e12)]
+Doses = Annotated[tuple[Annotated[float, Field(ge=0, le=1e12)], ...], Field(max_length=MAX_PREDICTED)]
+
+
+class Sharing(NamedTuple):
+    kind: str  # independent, exchangeable or common
+    by_class: bool = False
 
 
 class Model(Record):
@@ -47,19 +36,40 @@ class Model(Record):
     link: str | None = None
     effects: str = ""
     reference: Label | None = None
+    better: str | None = None
+    curves: tuple[Curve, ...] = ()
     dose: str = "split"
+    dose_for: tuple[tuple[Label, str], ...] = ()
     common_dose: Dose | tuple[tuple[Label, Dose], ...] | None = None
     exchangeable: tuple[str, ...] = ()
+    common: tuple[str, ...] = ()
+    fix: tuple[Fix, ...] = ()
+    regress: Annotated[tuple[Regression, ...], Field(max_length=MAX_REGRESSIONS)] = ()
     consistency: str = "assumed"
     priors: tuple[Prior, ...] = ()
+    baseline: Baseline | None = None
+    predict_at: Doses = ()
+    predict_at_for: tuple[tuple[Label, Doses], ...] = ()
+    predict_with: tuple[tuple[Label, Value], ...] = ()
     diagnose: tuple[str, ...] = ()
     ess: Annotated[int, Field(ge=100, le=100_000)] = 1000
     seed: Annotated[int, Field(ge=0, lt=2**53)] = 1
 
-    @field_validator("data", "where", "exchangeable", "diagnose", mode="before")
+    @field_validator(
+        "data",
+        "where",
+        "curves",
+        "exchangeable",
+        "common",
+        "fix",
+        "regress",
+        "predict_at",
+        "diagnose",
+        mode="before",
+    )
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str | PathLike | Record) else value
+        return [value] if isinstance(value, str | PathLike | Record | Real) else value
 
     @field_validator("data", mode="before")
     @classmethod
@@ -69,20 +79,56 @@ class Model(Record):
             return paths
         return [Data(path=str(path)) if isinstance(path, str | PathLike) else path for path in paths]
 
+    @field_validator("regress", mode="before")
+    @classmethod
+    def _from_columns(cls, value: Any) -> Any:
+        columns = [value] if isinstance(value, str) else value
+        if not isinstance(columns, list | tuple):
+            return columns
+        return [Regression(column=column) if isinstance(column, str) else column for column in columns]
+
     @field_validator("reference", mode="before")
     @classmethod
     def _from_number(cls, value: Any) -> Any:
         return number_text(float(value)) if isinstance(value, Real) else value
+
+    @field_validator("baseline", mode="before")
+    @classmethod
+    def _from_source(cls, value: Any) -> Any:
+        if isinstance(value, str) and value in ("pooled", "pooled predictive"):
+            return Baseline(pooled=True, predictive=value != "pooled")
+        if isinstance(value, Distribution | tuple):
+            return Baseline.model_validate({"distribution": value})
+        return Baseline(value=float(value)) if isinstance(value, Real) else value
 
     @field_validator("effects")
     @classmethod
     def _synonym(cls, value: str) -> str:
         return "fixed" if value == "common" else value
 
-    @field_validator("exchangeable", "diagnose")
+    @field_validator("exchangeable", "common", "diagnose", "predict_at")
     @classmethod
-    def _as_set(cls, words: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(sorted(set(words)))
+    def _as_set(cls, items: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(sorted(set(items)))
+
+    @field_validator("curves", "regress")
+    @classmethod
+    def _by_name(cls, items: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(sorted(items, key=lambda item: item.name if isinstance(item, Curve) else item.column))
+
+    @field_validator("dose")
+    @classmethod
+    def _canonical(cls, form: str) -> str:
+        return canonical(form)
+
+    @field_validator("dose_for", "predict_at_for", "predict_with", mode="wrap")
+    @classmethod
+    def _table(cls, value: Any, validate: Any, info: Any) -> Any:
+        pairs = validate(list(value.items()) if isinstance(value, Mapping) else value)
+        if len(dict(pairs)) < len(pairs):
+            raise ValueError("give each name only once")
+        tidy: Any = {"dose_for": canonical, "predict_at_for": cls._as_set}.get(info.field_name, lambda v: v)
+        return tuple(sorted((name, tidy(item)) for name, item in pairs if item != ()))
 
     @field_validator("common_dose", mode="wrap")
     @classmethod
@@ -95,115 +141,63 @@ class Model(Record):
             raise ValueError("give each agent exactly once")
         return tuple(sorted(value)) if isinstance(value, tuple) else value
 
-    @field_validator("priors", mode="wrap")
+    @field_validator("priors", "fix", mode="wrap")
     @classmethod
-    def _priors(cls, value: Any, validate: Any) -> Any:
+    def _by_subject(cls, value: Any, validate: Any, info: Any) -> Any:
         if isinstance(value, Mapping):
-            value = [Prior(parameter=name, distribution=stated) for name, stated in value.items()]
-        value = [value] if isinstance(value, Prior) else value
-        return tuple(sorted(validate(value), key=lambda prior: prior.subject))
+            field = "value" if info.field_name == "fix" else "distribution"
+            record: Any = Fix if info.field_name == "fix" else Prior
+            value = [record(parameter=name, **{field: stated}) for name, stated in value.items()]
+        value = [value] if isinstance(value, Record) else value
+        return tuple(sorted(validate(value), key=lambda item: item.subject))
 
     @model_validator(mode="after")
     def _valid(self) -> Self:
-        problems = Problems()
-        for check in (self._check_words, self._check_where, self._check_sharing, self._check_priors):
-            with problems.gather():
-                check(problems)
-        problems.check()
+        check_model(self)
         return self
-
-    def _check_words(self, problems: Problems) -> None:
-        if not WORD.fullmatch(self.name):
-            problems.add(f"the model name '{self.name}' is not one word", self.origin, "use letters and _")
-        settings = {
-            "likelihood": list(LINKS),
-            "link": LINKS.get(self.likelihood) if self.link is not None else None,
-            "effects": EFFECTS,
-            "dose": ("split", "lumped", *CURVES),
-            "consistency": CONSISTENCY,
-        }
-        for setting, choices in settings.items():
-            value = getattr(self, setting)
-            if choices and not value:
-                hint = f"add '{setting}', then {listing(choices, 'or')}"
-                problems.add(f"model '{self.name}' does not state its {setting}", self.origin, hint)
-            elif choices:
-                with problems.gather():
-                    what = f"{self.likelihood} link" if setting == "link" else setting
-                    choose(value, choices, what, self.origin.of(setting), PLANNED.get(setting, ()))
-        for word in self.diagnose:
-            with problems.gather():
-                choose(
-                    word, DIAGNOSTICS, "diagnostic", self.origin.of(("diagnose", word)), PLANNED["diagnose"]
-                )
-
-    def _check_where(self, problems: Problems) -> None:
-        for condition in self.where:
-            if not condition.names():
-                hint = "quotes mean a constant; a column with an awkward name goes in `backticks`"
-                problems.add("this condition is a constant: it tests no column", condition.origin, hint)
-            elif isinstance(condition, Name):
-                hint = f"compare it with something, as in 'where {condition.name} == 1'"
-                problems.add("a column alone is not a condition", condition.origin, hint)
-            else:
-                check_logic(condition)
-
-    def _check_sharing(self, problems: Problems) -> None:
-        if self.dose not in ("split", "lumped", *CURVES):
-            return
-        for name in self.exchangeable:
-            origin = self.origin.of(("exchangeable", name))
-            if name not in self.effect_parameters:
-                hint = suggest(name, self.effect_parameters)
-                if any(name in curve.parameters for curve in CURVES.values()):
-                    hint = f"give it a curve that has one, or undo this with 'independent {name}'"
-                cause = f"model '{self.name}' (dose {self.dose}) has no parameter '{name}'"
-                problems.add(cause, origin, hint)
-            elif name in IN_DOSE_UNITS and self.common_dose is None:
-                problems.add(
-                    f"{name} depends on the unit of dose, so agents cannot share it without a common scale",
-                    origin,
-                    "add 'common_dose { agent: usual dose, ... }', "
-                    "or 'common_dose 1' if the doses are comparable as they are",
-                )
-
-    def _check_priors(self, problems: Problems) -> None:
-        for earlier, prior in pairwise(self.priors):
-            if earlier.subject == prior.subject:
-                raise error(f"{prior.name} has two priors", prior.origin, "remove one of them")
-        positive = ("gap", *(self.curve.positive if self.curve else ()))
-        for prior in self.priors:
-            is_sd = prior.name == "tau" or prior.name.endswith(".sd")
-            if prior.on_variance and not is_sd:
-                cause = f"{prior.name} is not a standard deviation, so it has no variance form"
-                problems.add(cause, prior.origin, "remove the ^2")
-            if (is_sd or prior.name in positive) and prior.distribution.support[0] < 0:
-                problems.add(
-                    f"{prior.parameter} cannot be negative, but this prior allows that",
-                    prior.distribution.origin,
-                    "use halfnormal, lognormal, or uniform from 0",
-                )
-            if prior.label is not None and (is_sd or prior.name == "mu" or prior.name.endswith(".mean")):
-                cause = (
-                    f"{prior.name} does not belong to a treatment or an agent, so its prior takes no 'for'"
-                )
-                problems.add(cause, prior.origin.of("label"), "remove the 'for' part")
 
     @property
     def link_name(self) -> str:
         return self.link or LINKS[self.likelihood][0]
 
     @property
-    def curve(self) -> Curve | None:
-        return CURVES.get(self.dose)
+    def forms(self) -> list[str]:
+        """What the `dose` statements say, the unqualified one first."""
+        return list(dict.fromkeys([self.dose, *(form for _, form in self.dose_for)]))
+
+    def form_of(self, agent: str) -> str:
+        return dict(self.dose_for).get(agent, self.dose)
+
+    def curve_of(self, agent: str) -> Curve | None:
+        return find_curve(self.form_of(agent), self.curves)
+
+    @property
+    def used_curves(self) -> list[Curve]:
+        return [curve for form in self.forms if (curve := find_curve(form, self.curves))]
 
     @property
     def effect_parameters(self) -> tuple[str, ...]:
-        return self.curve.parameters if self.curve else ("d",)
+        names = [name for curve in self.used_curves for name in curve.parameters]
+        return tuple(dict.fromkeys(names + ["d"] * any(form in NO_CURVE for form in self.forms)))
+
+    @property
+    def positive(self) -> set[str]:
+        return {name for curve in self.used_curves for name in curve.positive}
+
+    def sharing(self, name: str) -> Sharing:
+        for kind in ("exchangeable", "common"):
+            if {name, name + WITHIN_CLASS} & set(getattr(self, kind)):
+                return Sharing(kind, name not in getattr(self, kind))
+        return Sharing("independent")
+
+    @property
+    def needs_classes(self) -> bool:
+        by_class = any(text.endswith(WITHIN_CLASS) for text in (*self.exchangeable, *self.common))
+        return (by_class and self.consistency == "assumed") or any(r.slopes == "class" for r in self.regress)
 
     def class_parameters(self, name: str) -> tuple[str, str]:
         """The names of the mean and SD of an exchangeable parameter."""
-        scale = f"log_{name}" if self.curve and name in self.curve.positive else name
+        scale = f"log_{name}" if name in self.positive else name
         return f"{scale}.mean", f"{scale}.sd"
 
     def free_parameters(self) -> list[str]:
@@ -212,8 +206,14 @@ class Model(Record):
         names = ["mu", "tau"] if model.effects == "random" else ["mu"]
         names += ["gap"] * (model.likelihood == "ordinal")
         for name in model.effect_parameters:
-            names += model.class_parameters(name) if name in model.exchangeable else [name]
-        return names
+            if model.sharing(name).kind == "exchangeable":
+                names += model.class_parameters(name)
+            elif (name, False, "") not in (fix.subject for fix in model.fix):
+                names.append(name)
+        for regression in model.regress:
+            names += ["beta.mean", "beta.sd"] if regression.slopes == "exchangeable" else ["beta"]
+        names += ["baseline.mean", "baseline.sd"] * bool(model.baseline and model.baseline.pooled)
+        return list(dict.fromkeys(names))
 
     def used_priors(self) -> list[Prior]:
         """The stated priors that apply to this model or to a fit that checks it."""
@@ -221,10 +221,18 @@ class Model(Record):
         return [prior for prior in self.priors if prior.name in free]
 
     def as_fitted(self) -> Self:
-        """Unrelated mean effects split a curve into its doses, and drop classes."""
+        """Unrelated mean effects split a curve into its doses, drop classes, and predict nothing."""
         if self.consistency == "assumed":
             return self
-        return self.replace(dose="lumped" if self.dose == "lumped" else "split", exchangeable=())
+        plain = {form: form if form in NO_CURVE else "split" for form in self.forms}
+        dropped = ("exchangeable", "common", "fix", "predict_at", "predict_at_for", "predict_with")
+        return self.replace(
+            dose=plain[self.dose],
+            dose_for=[(agent, plain[form]) for agent, form in self.dose_for],
+            baseline=None,
+            better=None,
+            **dict.fromkeys(dropped, ()),
+        )
 
     def diagnostics(self) -> dict[str, Self]:
         """The further models that `diagnose` asks for, each a rewrite of this one."""

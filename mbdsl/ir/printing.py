@@ -3,9 +3,11 @@
 import re
 from collections.abc import Sequence
 
+from mbdsl.ir.curves import Curve
 from mbdsl.ir.data import FILE_SETTINGS, Data, Role
 from mbdsl.ir.expression import (
     COMPARISONS,
+    WORD,
     Binary,
     Call,
     Expression,
@@ -16,8 +18,9 @@ from mbdsl.ir.expression import (
     Unary,
     number_text,
 )
-from mbdsl.ir.model import WORD, Model
-from mbdsl.ir.priors import Prior
+from mbdsl.ir.model import Model
+from mbdsl.ir.priors import Distribution, Prior
+from mbdsl.ir.statements import Baseline, Regression
 
 NAME = re.compile(r"[^\W\d][\w.]*")
 OR, AND, NOT, COMPARISON, SUM, PRODUCT, SIGN, POWER, ATOM = range(9)
@@ -33,6 +36,14 @@ def label_text(label: str) -> str:
     return label if WORD.fullmatch(label) else quoted(label)
 
 
+def column_text(name: str) -> str:
+    return name if NAME.fullmatch(name) and name not in ("not", "none") else quoted(name, "`")
+
+
+def value_text(value: float | str) -> str:
+    return quoted(value) if isinstance(value, str) else number_text(value)
+
+
 def expression_text(node: Expression, at_least: int = OR) -> str:
     """Print an expression, in brackets if it binds less tightly than its place needs."""
     binding = ATOM
@@ -42,8 +53,7 @@ def expression_text(node: Expression, at_least: int = OR) -> str:
         case Text():
             text = quoted(node.value)
         case Name():
-            plain = NAME.fullmatch(node.name) and node.name != "not"
-            text = node.name if plain else quoted(node.name, "`")
+            text = column_text(node.name)
         case Call():
             text = f"{node.function}({', '.join(map(expression_text, node.arguments))})"
         case Unary():
@@ -75,10 +85,37 @@ def _data_text(data: Data) -> str:
     return f"data {'wide ' * data.wide}{quoted(data.path)}" + (f" {{ {', '.join(lines)} }}" if lines else "")
 
 
+def _for(label: str | None) -> str:
+    return "" if label is None else f" for {label_text(label)}"
+
+
+def distribution_text(distribution: Distribution) -> str:
+    return f"{distribution.family}({', '.join(map(number_text, distribution.arguments))})"
+
+
 def _prior_text(prior: Prior) -> str:
-    arguments = ", ".join(map(number_text, prior.distribution.arguments))
-    label = "" if prior.label is None else f" for {label_text(prior.label)}"
-    return f"prior {prior.parameter} ~ {prior.distribution.family}({arguments}){label}"
+    return f"prior {prior.parameter} ~ {distribution_text(prior.distribution)}{_for(prior.label)}"
+
+
+def curve_text(curve: Curve) -> str:
+    arguments = [curve.dose, *(name + " > 0" * (name in curve.positive) for name in curve.parameters)]
+    return f"curve {curve.name}({', '.join(arguments)}) = {expression_text(curve.formula)}"
+
+
+def regression_text(regression: Regression) -> str:
+    centre = "" if regression.centre is None else f" centred at {value_text(regression.centre)}"
+    slopes = {"shared": "", "exchangeable": " exchangeable"}.get(
+        regression.slopes, f" by {regression.slopes}"
+    )
+    return f"regress {column_text(regression.column)}{centre}{slopes}"
+
+
+def baseline_text(baseline: Baseline) -> str:
+    if baseline.pooled:
+        return "baseline pooled" + " predictive" * baseline.predictive
+    stated = baseline.distribution
+    source = f"~ {distribution_text(stated)}" if stated else number_text(baseline.value or 0)
+    return f"baseline {source}" + " on link scale" * baseline.on_link_scale
 
 
 def _statements(model: Model) -> list[tuple[str, ...]]:
@@ -91,8 +128,10 @@ def _statements(model: Model) -> list[tuple[str, ...]]:
         tuple(map(_data_text, model.data)),
         tuple(f"where {expression_text(condition)}" for condition in model.where),
     ]
-    words = stated("likelihood", "link", "effects", "dose", "consistency")
+    words = stated("likelihood", "link", "effects", "better", "dose", "consistency")
     lines = [f"{name} {getattr(model, name)}" for name in words]
+    lines += [f"dose {form}{_for(agent)}" for agent, form in model.dose_for]
+    lines += map(curve_text, model.curves)
     if model.reference is not None:
         lines.append(f"reference {label_text(model.reference)}")
     if isinstance(model.common_dose, tuple):
@@ -100,7 +139,14 @@ def _statements(model: Model) -> list[tuple[str, ...]]:
         lines.append(f"common_dose {{ {doses} }}")
     elif model.common_dose is not None:
         lines.append(f"common_dose {number_text(model.common_dose)}")
-    lines += [f"{name} {', '.join(getattr(model, name))}" for name in stated("exchangeable", "diagnose")]
+    lines += [f"{kind} {text}" for kind in ("exchangeable", "common") for text in getattr(model, kind)]
+    lines += [f"fix {fix.parameter} = {number_text(fix.value)}{_for(fix.label)}" for fix in model.fix]
+    lines += map(regression_text, model.regress)
+    lines += [baseline_text(model.baseline)] if model.baseline else []
+    for agent, at in ((None, model.predict_at), *model.predict_at_for):
+        lines += [f"predict at {', '.join(map(number_text, at))}{_for(agent)}"] * bool(at)
+    lines += [f"predict with {column_text(name)} = {value_text(value)}" for name, value in model.predict_with]
+    lines += [f"diagnose {', '.join(model.diagnose)}"] * bool(model.diagnose)
     lines += map(_prior_text, model.priors)
     lines += [f"sampler {name} = {getattr(model, name)}" for name in stated("ess", "seed")]
     return [*groups, *((line,) for line in lines)]

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import BeforeValidator, model_validator
 
 from mbdsl.ir.problems import Origin, choose, error, listing
 from mbdsl.ir.record import Label, Record
@@ -143,19 +143,20 @@ def _positive(family: str, given: Mapping[str, float], names: Sequence[str], ori
             raise error(f"the {name} of {family} must be above 0, not {given[name]:g}", origin)
 
 
+def _from_tuple(value: Any) -> Any:
+    return Distribution(family=value[0], arguments=value[1:]) if isinstance(value, tuple) and value else value
+
+
+# From Python, ("uniform", 0, 4) will do for a distribution.
+Stated = Annotated[Distribution, BeforeValidator(_from_tuple)]
+
+
 class Prior(Record):
     """`prior parameter ~ distribution [for label]`. A parameter that ends in `^2` is an SD's variance."""
 
     parameter: str
-    distribution: Distribution
+    distribution: Stated
     label: Label | None = None
-
-    @field_validator("distribution", mode="before")
-    @classmethod
-    def _from_tuple(cls, value: Any) -> Any:
-        if isinstance(value, tuple) and value:
-            return Distribution(family=value[0], arguments=value[1:])
-        return value
 
     @property
     def name(self) -> str:

@@ -1,7 +1,7 @@
 """A whole spec: its models, with defaults and `extends` already applied."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -12,6 +12,13 @@ from mbdsl.ir.priors import Prior
 from mbdsl.ir.problems import Origin, Problem, Problems, choose, listing, suggest
 from mbdsl.ir.record import Record
 
+OWNERS = {
+    "tau": "effects random",
+    "beta": "regress",
+    "baseline.mean": "baseline pooled",
+    "baseline.sd": "baseline pooled",
+}
+
 
 class Spec(Record):
     models: Annotated[tuple[Model, ...], Field(min_length=1)]
@@ -19,6 +26,7 @@ class Spec(Record):
     @model_validator(mode="after")
     def _valid(self) -> Self:
         problems = Problems(unused_priors(self.models, (p for m in self.models for p in m.priors)))
+        problems += unused_predictions(self.models)
         for name, count in Counter(model.name for model in self.models).items():
             if count > 1:
                 problems.add(f"two models are called '{name}'", self[name].origin, "rename one")
@@ -42,20 +50,47 @@ def unused_priors(models: Iterable[Model], priors: Iterable[Prior]) -> list[Prob
     free: dict[str, None] = {}
     used: set[Prior] = set()
     pooled: dict[str, tuple[str, str]] = {}
+    fixed: set[str] = set()
     for model in models:
         free.update(dict.fromkeys(model.free_parameters()))
         used.update(model.used_priors())
-        pooled.update({name: model.class_parameters(name) for name in model.exchangeable})
+        shared = (name for name in model.effect_parameters if model.sharing(name).kind == "exchangeable")
+        pooled.update({name: model.class_parameters(name) for name in shared})
+        pooled.update({"beta": ("beta.mean", "beta.sd")} if "beta.sd" in free else {})
+        fixed.update(fix.parameter for fix in model.fix)
 
     def hint(name: str) -> str:
         if name in free:
             return f"the models that have a free {name} do not inherit it, or replace it; move or remove it"
         if name in pooled:
             return f"{name} is exchangeable, so the priors go on {listing(pooled[name])}"
-        return "only 'effects random' has a tau" if name == "tau" else suggest(name, free)
+        if name in fixed:
+            return f"{name} is fixed; remove the prior or the 'fix'"
+        return f"only '{OWNERS[name]}' has a {name}" if name in OWNERS else suggest(name, free)
 
     return [
         Problem(f"no model uses this prior on '{prior.name}'", prior.origin, hint(prior.name))
         for prior in priors
         if prior not in used
     ]
+
+
+def unused_predictions(models: Sequence[Model]) -> list[Problem]:
+    """A `predict` may be inherited by a model that has no use for it, but some model must have."""
+    problems = Problems()
+    curved = any(model.used_curves for model in models)
+    known = [regression.column for model in models for regression in model.regress]
+    known += ["followup"] * any(model.link_name == "cloglog" for model in models)
+    for model in models:
+        places = (
+            ["predict_at"] * bool(model.predict_at),
+            (("predict_at_for", a) for a, _ in model.predict_at_for),
+        )
+        for place in (place for group in places for place in group if not curved):
+            hint = "give a model a curve, such as 'dose emax'"
+            problems.add("no model has a curve to predict from", model.origin.of(place), hint)
+        for name in (name for name, _ in model.predict_with if name not in known):
+            hint = "followup matters under 'link cloglog'" if name == "followup" else suggest(name, known)
+            origin = model.origin.of(("predict_with", name))
+            problems.add(f"no model depends on '{name}'", origin, hint or f"add 'regress {name}'")
+    return problems

@@ -6,9 +6,13 @@ from typing import Any
 
 from mbdsl.analysis import Fit, Results
 from mbdsl.analysis.consistency import ume_verdict
+from mbdsl.analysis.contrasts import Row, contrasts
 from mbdsl.analysis.deviance import point_deviances
-from mbdsl.analysis.priors import used_priors
-from mbdsl.analysis.summaries import class_summaries, contrast_summaries
+from mbdsl.analysis.doses import effective_doses
+from mbdsl.analysis.predictions import absolute_effects, predictions
+from mbdsl.analysis.ranks import rank_probabilities, ranks
+from mbdsl.analysis.scales import scale_of
+from mbdsl.analysis.summaries import SUMMARY, class_summaries, summarise
 
 MOST_TREATMENTS_PAIRED = 100
 
@@ -28,7 +32,7 @@ def _model(fit: Fit) -> dict[str, Any]:
         "fit": fit.goodness._asdict(),
         "deviance": [point._asdict() for point in point_deviances(lowered, posterior)],
         "classes": class_summaries(lowered, posterior),
-        "priors": [row._asdict() for row in used_priors(lowered)],
+        "priors": [row._asdict() for row in fit.used_priors],
         "sampler": {
             "converged": fit.converged,
             "draws": posterior.size,
@@ -42,9 +46,65 @@ def _model(fit: Fit) -> dict[str, Any]:
         "notes": [*lowered.notes, *filter(None, [ume_verdict(fit)])],
         "data": {"reference": network.treatments[0].label, "roles": network.roles},
     }
-    if fit.model.consistency == "assumed" and len(network.treatments) <= MOST_TREATMENTS_PAIRED:
-        found["contrasts"] = {f"{b} vs {a}": row for b, a, row in contrast_summaries(lowered, posterior)}
+    found |= _answers(fit) if lowered.consistent else {}
     return found | {word: _model(check) for word, check in fit.diagnostics.items()}
+
+
+def _without(row: Row, *keys: str) -> Row:
+    return {key: value for key, value in row.items() if key not in keys}
+
+
+def _answers(fit: Fit) -> dict[str, Any]:
+    estimates, model, trialled = fit.estimates, fit.model, fit.lowered.network.treatments
+    (reference, *others), at, scale = estimates.tabulated, estimates.population(), scale_of(fit.lowered)
+
+    def effects(*where: Any) -> dict[str, Any]:
+        return dict(zip((t.label for t in others), summarise(estimates.effects(others, *where)), strict=True))
+
+    found: dict[str, Any] = {
+        "scale": {"effect": scale.on_link, "outcome": scale.outcome},
+        "extrapolated": [treatment.label for treatment in others if estimates.extrapolated(treatment)],
+        "centres": {c.label: c.centre for modifier in fit.lowered.modifiers if (c := modifier.covariate)},
+    }
+    if len(trialled) <= MOST_TREATMENTS_PAIRED:
+        # Nor may a long list of `predict at` doses make the table explode.
+        rows = contrasts(estimates, estimates.tabulated if len(others) < MOST_TREATMENTS_PAIRED else trialled)
+        found["contrasts"] = {
+            "{treatment} vs {versus}".format_map(r): {k: r[k] for k in SUMMARY} for r in rows
+        }
+    if fit.lowered.tau:
+        found["new_study"] = effects({}, True)
+    if any(regression.column in at for regression in model.regress):
+        found["predicted_effects"] = effects(at)
+    if model.baseline:
+        found["predictions"] = _by_treatment(predictions(estimates, estimates.tabulated, at))
+        derived = list(absolute_effects(estimates, others, reference, at))
+        found["absolute_effects"] = {
+            name: _by_treatment(
+                [_without(row, "versus", "measure") for row in derived if row["measure"] == name]
+            )
+            for name in dict.fromkeys(row["measure"] for row in derived)
+        }
+    if model.better:
+        pairs = zip(
+            ranks(estimates, trialled, {}), rank_probabilities(estimates, trialled, {}).tolist(), strict=True
+        )
+        found["ranks"] = _by_treatment([row | {"probabilities": p} for row, p in pairs])
+    for row in effective_doses(estimates, list(fit.lowered.effects.dosing)):
+        found.setdefault("doses", {}).setdefault(row["agent"], {})[row["dose"]] = _without(
+            row, "agent", "dose"
+        )
+    return found
+
+
+def _by_treatment(rows: list[Row]) -> dict[str, Row]:
+    """For an ordinal outcome each entry is that of the first cut-off, and holds them all under `cutoffs`."""
+    found: dict[str, Row] = {}
+    for row in rows:
+        entry = found.setdefault(row["treatment"], _without(row, "treatment", "cutoff"))
+        if "cutoff" in row:
+            entry.setdefault("cutoffs", {})[row["cutoff"]] = _without(row, "treatment", "cutoff")
+    return found
 
 
 def _finite(value: Any) -> Any:

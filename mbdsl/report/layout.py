@@ -1,7 +1,6 @@
 """The pieces that terminal output is made of. Users' text goes through them as text, never as markup."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from rich import box
 from rich.table import Table
@@ -34,15 +33,3 @@ def facts(rows: Iterable[tuple[str, str]]) -> Table:
     for heading, words in rows:
         grid.add_row(text(heading), text(words))
     return grid
-
-
-def estimate(summary: Mapping[str, float], exponentiate: bool = False) -> str:
-    """The median and its 95% interval, to the decimals that the interval's width supports."""
-    values = [summary[name] for name in ("median", "lower", "upper")]
-    if exponentiate:
-        values = [math.exp(min(value, 700)) for value in values]
-    width, size = values[2] - values[1], max(map(abs, values))
-    if not (0 < width < math.inf and 1e-4 < size < 1e6) or 0 < values[1] < 1e-3 * width > 0.01:
-        return "{:.3g} ({:.3g}, {:.3g})".format(*values)
-    decimals = max(0 if width > 1000 else 2, 1 - math.floor(math.log10(width)))
-    return "{} ({}, {})".format(*(f"{value:z.{decimals}f}" for value in values))

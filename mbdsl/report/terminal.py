@@ -8,22 +8,16 @@ from rich.console import RenderableType
 from mbdsl.analysis import Fit, Results
 from mbdsl.analysis.consistency import ume_verdict
 from mbdsl.analysis.deviance import point_deviances
-from mbdsl.analysis.priors import used_priors
 from mbdsl.analysis.results import Compared
-from mbdsl.analysis.summaries import class_summaries
+from mbdsl.analysis.summaries import class_summaries, estimate
+from mbdsl.ir.expression import number_text
+from mbdsl.ir.printing import regression_text
 from mbdsl.ir.problems import counted, listing
-from mbdsl.report.layout import estimate, facts, table, text
+from mbdsl.report.answers import describe_answers
+from mbdsl.report.layout import facts, table, text
 from mbdsl.report.network import describe_data
 
 MOST_MODELS_IN_FULL = 3
-# What an effect is, or what its exponential is: by likelihood and link, or else by link.
-DIFFERENCES = {"identity": "difference", "smd": "standardised difference", "probit": "probit difference"}
-RATIOS = {
-    "logit": "odds ratio",
-    "cloglog": "hazard ratio",
-    "poisson log": "rate ratio",
-    "normal log": "ratio of means",
-}
 
 
 def describe_results(results: Results, detail: bool = False) -> Iterator[RenderableType]:
@@ -37,7 +31,7 @@ def describe_results(results: Results, detail: bool = False) -> Iterator[Rendera
         yield facts(_facts(fit, in_full))
         yield ""
         if detail or (in_full and name in results):
-            yield from _estimates(fit)
+            yield from describe_answers(fit)
         if detail:
             points = point_deviances(fit.lowered, fit.posterior)
             yield table(
@@ -69,8 +63,14 @@ def _title(fit: Fit) -> str:
     parts = [f"{model.likelihood} {model.link_name}", f"{model.effects} effects"]
     if model.dose != "split" or fit.lowered.network.doses:
         parts.append(f"dose {model.dose}")
-    if model.exchangeable:
-        parts.append(f"exchangeable {listing(model.exchangeable)}")
+    parts += [f"{form} for {agent}" for agent, form in model.dose_for if form != model.dose]
+    parts += [
+        f"{kind} {listing(names)}" for kind in ("exchangeable", "common") if (names := getattr(model, kind))
+    ]
+    parts += [
+        f"{f.parameter} = {number_text(f.value)}" + f" for {f.label}" * bool(f.label) for f in model.fix
+    ]
+    parts += map(regression_text, model.regress)
     if model.consistency != "assumed":
         parts.append(
             model.consistency.replace("unrelated", "unrelated mean effects").replace(" unc", ", unc")
@@ -79,9 +79,7 @@ def _title(fit: Fit) -> str:
 
 
 def _facts(fit: Fit, in_full: bool) -> Iterator[tuple[str, str]]:
-    priors = (
-        f"{name} ~ {prior}{' [default]' * default}" for name, prior, default in used_priors(fit.lowered)
-    )
+    priors = (f"{name} ~ {prior}{' [default]' * default}" for name, prior, default in fit.used_priors)
     yield "Priors", "; ".join(priors)
     if in_full:
         points, deviance, pd, dic, error = fit.goodness
@@ -89,38 +87,20 @@ def _facts(fit: Fit, in_full: bool) -> Iterator[tuple[str, str]]:
             "Fit",
             f"residual deviance {deviance:.1f} on {points} points; pD {pd:.1f}; DIC {dic:.1f} ± {error:.1f}",
         )
+    yield "Sampler", _sampler(fit)
+    if fit.baseline:
+        arms = counted(len(fit.baseline.lowered.network.study) - 1, "study", "studies")
+        yield (
+            "Baseline",
+            " ".join([f"pooled from {arms}; {_sampler(fit.baseline)}", *fit.baseline.lowered.notes]),
+        )
+
+
+def _sampler(fit: Fit) -> str:
     rhat, bulk, tail = fit.posterior.convergence
     drawn = f"{fit.posterior.size:,} draws{' on the retry' * fit.posterior.retried}"
     diverged = counted(fit.posterior.divergences, "divergence")
-    yield "Sampler", f"{drawn}; least ESS {min(*bulk, *tail):.0f}; worst R-hat {rhat.max():.3f}; {diverged}"
-
-
-def _estimates(fit: Fit) -> Iterator[RenderableType]:
-    lowered = fit.lowered
-    flagged = {key for finding in fit.warnings for key in finding.parameters}
-    link = fit.model.link_name
-    ratio = RATIOS.get(f"{fit.model.likelihood} {link}" if lowered.mu else "", RATIOS.get(link, "ratio"))
-    scales = [DIFFERENCES[link]] if link in DIFFERENCES else [f"log {ratio}", ratio]
-    rows = [
-        (
-            key[2:-1] + " *" * (key in flagged),
-            *(estimate(fit.summaries[key], bool(i)) for i in range(len(scales))),
-        )
-        for key in lowered.reported["d"]
-    ]
-    consistent = fit.model.consistency == "assumed"
-    subject = f"against {lowered.network.treatments[0].label}" if consistent else "comparison"
-    yield from (table((subject, *(f"{scale} (95% CrI)" for scale in scales)), rows), "")
-    others = [key for name, keys in lowered.reported.items() if name != "d" for key in keys]
-    if others:
-        rest = ((key + " *" * (key in flagged), estimate(fit.summaries[key])) for key in others)
-        yield table(("parameter", "median (95% CrI)"), rest)
-    if lowered.effects.curve and fit.model.common_dose not in (None, 1):
-        yield text("Curve parameters count doses in multiples of each agent's common dose.", "dim")
-    if flagged:
-        yield text("* not identified by the data: see the warning below", "dim")
-    if others or flagged:
-        yield ""
+    return f"{drawn}; least ESS {min(*bulk, *tail):.0f}; worst R-hat {rhat.max():.3f}; {diverged}"
 
 
 def _comparison(results: Results) -> Iterator[RenderableType]:

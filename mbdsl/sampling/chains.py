@@ -49,7 +49,7 @@ class Chains:
     ) -> None:
         self.program, self.care, self.pool, self.watch = program, care, pool, watch
         self.size = sum(math.prod(shape) for shape in program.shapes.values())
-        self.width = len(program.lowered.keys)
+        self.width = program.lowered.width
         self.rngs = rng.spawn(CHAINS)
         self.x = rng.uniform(-1.5, 1.5, (CHAINS, self.size))
         # A posterior can have a mode at each extreme of an SD or an ED50, so some chain starts near each.

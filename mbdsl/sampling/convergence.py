@@ -45,18 +45,25 @@ def _scores_of_half_ranks(size: int) -> Array:
     return np.array(list(map(NormalDist().inv_cdf, ((ranks - 3 / 8) / (size + 1 / 4)).tolist())))
 
 
+def tied_ranks(x: Array) -> tuple[Array, Array]:
+    """In each row, the first and the last rank, from 0, of the values that are equal to each one."""
+    size = x.shape[1]
+    order = np.argsort(x, axis=1)
+    ordered = np.take_along_axis(x, order, axis=1)
+    rises = np.pad(ordered[:, 1:] != ordered[:, :-1], ((0, 0), (1, 1)), constant_values=True)
+    first, last = np.empty((2, *x.shape), int)
+    np.put_along_axis(
+        first, order, np.maximum.accumulate(np.where(rises[:, :-1], np.arange(size), 0), axis=1), 1
+    )
+    ends = np.minimum.accumulate(np.where(rises[:, 1:], np.arange(size), size)[:, ::-1], axis=1)
+    np.put_along_axis(last, order, ends[:, ::-1], 1)
+    return first, last
+
+
 def _normal_scores(x: Array) -> Array:
     """A rejected path repeats a draw, so ties are common. They share their mean rank."""
-    flat = x.reshape(len(x), -1)
-    size = flat.shape[1]
-    order = np.argsort(flat, axis=1)
-    ordered = np.take_along_axis(flat, order, axis=1)
-    rises = np.pad(ordered[:, 1:] != ordered[:, :-1], ((0, 0), (1, 1)), constant_values=True)
-    first = np.maximum.accumulate(np.where(rises[:, :-1], np.arange(size), 0), axis=1)
-    last = np.minimum.accumulate(np.where(rises[:, 1:], np.arange(size), size)[:, ::-1], axis=1)[:, ::-1]
-    scores = np.empty(flat.shape)
-    np.put_along_axis(scores, order, _scores_of_half_ranks(size)[first + last], axis=1)
-    return scores.reshape(x.shape)
+    first, last = tied_ranks(x.reshape(len(x), -1))
+    return np.asarray(_scores_of_half_ranks(first.shape[1])[first + last].reshape(x.shape))
 
 
 def _variances(x: Array) -> tuple[Array, Array]:

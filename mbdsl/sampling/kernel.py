@@ -39,7 +39,7 @@ def warp(x: Any, centre: Any, scale: Any, skew: Any) -> tuple[jax.Array, jax.Arr
 
 def make_kernel(program: Program) -> Callable[..., Any]:
     names = load(program)
-    order = [*program.lowered.reported, "eta"]
+    order = [*program.lowered.recorded, "eta"]
 
     def energy(x: jax.Array, shape: jax.Array, arrays: dict[str, jax.Array]) -> tuple[jax.Array, jax.Array]:
         flat, log_slope = warp(x, *shape)
@@ -93,7 +93,7 @@ def make_kernel(program: Program) -> Callable[..., Any]:
             log_step = jnp.clip(log_step + gain * (acceptance - target), *LOG_STEP_RANGE)
             return (kept, log_step), (kept.x, kept.record, jnp.stack([error > DIVERGENCE, steps]))
 
-        width = len(program.lowered.keys) + len(arrays["study"])
+        width = program.lowered.width + len(arrays["study"])
         unknown = Point(x, jnp.array(jnp.inf), jnp.zeros_like(x), jnp.full(width, jnp.nan))
         (_, log_step), outputs = jax.lax.scan(path, (unknown, log_step), (momenta, plan))
         return log_step, *outputs

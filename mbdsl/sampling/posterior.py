@@ -45,9 +45,10 @@ def record(lowered: Lowered, count: int, blocks: "Iterator[Block]") -> Stretch:
         totals.append(deviance.sum(axis=1))
         divergences += block.divergences
         gradients += block.gradients
-    return Stretch(
-        np.concatenate(reported), np.concatenate(totals), point_deviance, batches, divergences, gradients
-    )
+    draws = np.concatenate(reported)
+    if lowered.predicted:
+        draws = np.hstack([draws, lowered.d_of(lowered.predicted, lowered.by_name(draws))])
+    return Stretch(draws, np.concatenate(totals), point_deviance, batches, divergences, gradients)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +95,12 @@ class Posterior:
 
     @cached_property
     def convergence(self) -> Convergence:
-        return convergence(self.draws)
+        # A fixed effect has nothing to converge to. Chains that are stuck show in the deviance.
+        fixed = np.append(np.ptp(self.draws[..., :-1], axis=(0, 1)) == 0, False)
+        found = convergence(self.draws)
+        return Convergence(
+            *(np.where(fixed, *pair) for pair in zip((1, self.size, self.size), found, strict=True))
+        )
 
     @property
     def shortfall(self) -> Array:

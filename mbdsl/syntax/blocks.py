@@ -9,9 +9,10 @@ from lark import Token, Tree
 
 from mbdsl.ir.model import Model
 from mbdsl.ir.problems import InputError, Origin, Problems, choose, error, suggest
-from mbdsl.ir.spec import Spec, unused_priors
+from mbdsl.ir.spec import Spec, unused_predictions, unused_priors
+from mbdsl.ir.statements import Fix
 from mbdsl.syntax.parser import Node, Source
-from mbdsl.syntax.statements import CLEAR, Said, read_statement
+from mbdsl.syntax.statements import CLEAR, SHARING, Said, read_statement
 
 MAX_MODELS = 200
 Sayings = dict[tuple[str, object], Said]
@@ -50,9 +51,10 @@ def build_spec(tree: Node, source: Source, problems: Problems) -> Spec:
         every = [defaults, *(block.said for block in blocks.values())]
         stated = [said for sayings in every for said in sayings.values()]
         problems.extend(unused_priors(models, (said.value for said in stated if said.field == "priors")))
+        problems.extend(unused_predictions(models))
         known = dict.fromkeys(name for model in models for name in model.effect_parameters)
         for said in stated:
-            if said.field == "exchangeable" and said.item not in known:
+            if said.field == SHARING and isinstance(said.item, str) and said.item not in known:
                 hint = suggest(str(said.item), known)
                 problems.add(f"no model has a parameter '{said.item}'", said.origin, hint)
     if problems:
@@ -67,7 +69,7 @@ def build_spec(tree: Node, source: Source, problems: Problems) -> Spec:
 def _readable(name: str, sayings: Sayings, origin: Origin) -> Iterator[Model]:
     """The statements that bear on the data and the network, or failing that on the data alone."""
     data = ("data", "where", "likelihood")
-    whole = (*data, "link", "dose", "reference", "consistency")
+    whole = (*data, "link", "curves", "dose", "dose_for", "regress", "reference", "consistency")
     for fields, consistency in ((whole, "assumed"), ((*data, "link"), "unrelated"), (data, "unrelated")):
         stand_ins = {"effects": "fixed", "consistency": consistency}
         kept: Sayings = {(field, None): Said(field, None, word, origin) for field, word in stand_ins.items()}
@@ -106,9 +108,12 @@ def _read_block(statements: list[Any], source: Source, problems: Problems) -> Sa
 def _subject(said: Said) -> str:
     if said.field == "priors":
         return f"the prior on {said.value.name}" + (f" for {said.value.label}" if said.value.label else "")
-    if said.field == "exchangeable":
-        return f"how agents share {said.item}"
-    return f"'{said.field}'" if said.item is None else "this"
+    if said.field == SHARING:
+        return f"how agents share {said.item}" if isinstance(said.item, str) else "this value"
+    words = said.field.replace("_at", " at").replace("_with", " with").replace("_for", " ... for")
+    if said.field in ("dose_for", "predict_at_for", "predict_with", "regress") and said.item != CLEAR:
+        return f"'{words} {said.item}'"
+    return f"'{words}'" if said.item is None else "this"
 
 
 def _lineage(name: str, blocks: dict[str, Block], source: Source) -> list[Block]:
@@ -132,7 +137,16 @@ def _lineage(name: str, blocks: dict[str, Block], source: Source) -> list[Block]
 
 def _override(inherited: Sayings, own: Sayings) -> Sayings:
     cleared = {name for name, item in own if item == CLEAR or name == "data"}
-    return {key: said for key, said in inherited.items() if said.field not in cleared} | own
+    freed = {said.item for said in own.values() if said.field == SHARING and said.value is None}
+    return {
+        key: said
+        for key, said in inherited.items()
+        if said.field not in cleared and not (isinstance(said.value, tuple) and _fixes(said.value[1], freed))
+    } | own
+
+
+def _fixes(value: object, names: set[object]) -> bool:
+    return isinstance(value, Fix) and value.parameter in names
 
 
 def _model(name: str, sayings: Sayings, origin: Origin) -> Model:
@@ -142,6 +156,10 @@ def _model(name: str, sayings: Sayings, origin: Origin) -> Model:
         parts[said.field if said.item is None else key] = said.origin
         if said.item is None:
             fields[said.field] = said.value
-        elif said.item != CLEAR and said.value is not False:
-            fields.setdefault(said.field, []).append(said.item if said.value is True else said.value)
+        elif said.field == SHARING and said.value:
+            fields.setdefault(said.value[0], []).append(said.value[1])
+            parts[said.value] = said.origin
+        elif said.item != CLEAR and said.field != SHARING:
+            fields.setdefault(said.field, []).append(said.value)
+            parts.setdefault(said.field, said.origin)
     return Model(name=name, origin=replace(origin, parts=parts), **fields)

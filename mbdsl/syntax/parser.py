@@ -16,7 +16,7 @@ MAX_SYNTAX_ERRORS = 10
 Node = Tree[Token]
 
 # Statements of the language that this version cannot run.
-PLANNED = ("better", "common", "fix", "regress", "baseline", "predict", "curve", "decision")
+PLANNED = ("decision",)
 TERMINALS = {
     "NAME": "a name",
     "NUMBER": "a number",
@@ -107,7 +107,7 @@ def _unclosed(lines: list[str], kinds: str) -> tuple[int, int] | None:
 
 
 def _spelling(terminal: str) -> str:
-    return _parser().get_terminal(terminal).pattern.value.removesuffix(r"\b")
+    return _parser().get_terminal(terminal).pattern.value.removesuffix(r"\b").replace("(red|ered)", "red")
 
 
 def _explain(unexpected: UnexpectedCharacters | UnexpectedToken, source: Source, lines: list[str]) -> Problem:
@@ -132,8 +132,6 @@ def _explain(unexpected: UnexpectedCharacters | UnexpectedToken, source: Source,
         if word == "model":
             return Problem("a model cannot stand inside another", origin, "close the one above with }")
         return Problem(f"unknown statement '{word}'", origin, suggest(word, keywords))
-    if word in ("for", "within") and re.search(r"\b(dose|exchangeable)\s", before):
-        return Problem(f"'{word}' is not available here in this version of mbdsl", origin, "remove it")
 
     mentioned = expected - UNMENTIONED - ({"LPAR"} if "COMPARE" in expected else set())
     wanted = sorted({TERMINALS.get(name) or f"'{_spelling(name)}'" for name in mentioned})

@@ -1,11 +1,16 @@
 """One statement to the things that it says. Each has a key, by which a later block can replace it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+from mbdsl.ir.checks import WITHIN_CLASS
+from mbdsl.ir.curves import Curve
 from mbdsl.ir.data import FILE_SETTINGS, Data, Role
-from mbdsl.ir.priors import Prior
-from mbdsl.ir.problems import Origin, Problems, choose, error
+from mbdsl.ir.expression import number_text
+from mbdsl.ir.priors import FAMILIES, Prior
+from mbdsl.ir.problems import Origin, Problems, choose, error, suggest
+from mbdsl.ir.statements import Baseline, Fix, Regression
 from mbdsl.syntax.parser import Source
 from mbdsl.syntax.values import build_distribution, build_expression, build_label, build_number, unquote
 
@@ -17,8 +22,10 @@ class Said(NamedTuple):
     origin: Origin
 
 
-# The item of `where all` and `diagnose none`, which drop what was inherited.
+# The item of `where all`, `regress none` and `diagnose none`, which drop what was inherited.
 CLEAR = "(clear)"
+# The one key of `exchangeable`, `common`, `fix` and `independent`, as each replaces the others.
+SHARING = "sharing"
 
 
 def read_statement(tree: Any, source: Source) -> Iterator[Said]:
@@ -39,9 +46,38 @@ def read_statement(tree: Any, source: Source) -> Iterator[Said]:
             yield Said("reference", None, build_label(parts[0]), source.origin(parts[0]))
         case "common_dose":
             yield Said("common_dose", None, _common_dose(parts[0], source), source.origin(parts[0]))
+        case "curve":
+            curve = _curve(parts, source)
+            yield Said("curves", curve.name, curve, curve.origin)
+        case "dose":
+            name, arguments, *agents = parts
+            given = ", ".join(_argument(part, source) for part in arguments.children) if arguments else ""
+            yield from _for_agents("dose", f"{name}({given})" if given else str(name), name, agents, source)
         case "sharing":
-            for name in parts[1:]:
-                yield Said("exchangeable", str(name), parts[0] == "exchangeable", source.origin(name))
+            kind, *names, by_class = parts
+            for name in names:
+                text = name + WITHIN_CLASS * bool(by_class)
+                yield Said(SHARING, str(name), (str(kind), text), source.origin(name))
+        case "independent":
+            yield from (Said(SHARING, str(name), None, source.origin(name)) for name in parts[1:])
+        case "fix":
+            name, value, *labels = parts
+            for label in labels or [None]:
+                origin = source.origin(name, label=source.origin(label or name))
+                number, label = build_number(value, source), label and build_label(label)
+                fix = Fix(parameter=str(name), value=number, label=label, origin=origin)
+                yield Said(SHARING, str(name) if label is None else (str(name), label), ("fix", fix), origin)
+        case "regress":
+            yield _regression(parts, source)
+        case "baseline":
+            yield Said("baseline", None, _baseline(parts, source), origin)
+        case "predict_at":
+            doses = [build_number(dose, source) for dose in parts[0].children]
+            yield from _for_agents("predict_at", doses, parts[0], parts[1:], source)
+        case "predict_with":
+            for name, value in (covariate.children for covariate in parts):
+                pair = unquote(name), _value(value, source)
+                yield Said("predict_with", pair[0], pair, source.origin(name))
         case "prior":
             yield from _priors(parts, source)
         case "diagnose":
@@ -75,6 +111,81 @@ def _data(tree: Any, source: Source) -> Data:
     problems.check()
     origin = source.origin(path, **places)
     return Data(path=unquote(path), wide=bool(wide), roles=tuple(roles), origin=origin, **settings)
+
+
+def _for_agents(field: str, value: object, place: Any, agents: list[Any], source: Source) -> Iterator[Said]:
+    if not agents:
+        yield Said(field, None, value, source.origin(place))
+    for agent in agents:
+        origin = source.origin(place, label=source.origin(agent))
+        yield Said(f"{field}_for", build_label(agent), (build_label(agent), value), origin)
+
+
+def _value(tree: Any, source: Source) -> float | str:
+    """A number, or a word or quoted text."""
+    return unquote(tree.children[0]) if tree.data in ("name", "text") else build_number(tree, source)
+
+
+def _argument(tree: Any, source: Source) -> str:
+    value = _value(tree, source)
+    return value if isinstance(value, str) else number_text(value)
+
+
+def _curve(parts: list[Any], source: Source) -> Curve:
+    name, *arguments, formula = parts
+    names, positive = [], set()
+    for argument, sign, limit in (argument.children for argument in arguments):
+        names.append(str(argument))
+        if sign and (sign != ">" or build_number(limit, source)):
+            hint = "state any other limits in its prior"
+            raise error("a parameter can only be declared '> 0'", source.origin(sign), hint)
+        positive |= {str(argument)} if sign else set()
+    if len(names) == 1:
+        hint = "list its parameters after the dose, as in f(x, a)"
+        raise error("this curve has nothing to estimate", source.origin(name), hint)
+    places: dict[object, Origin] = {i: source.origin(argument) for i, argument in enumerate(arguments)}
+    return Curve(
+        name=str(name),
+        dose=names[0],
+        parameters=tuple(names[1:]),
+        positive=frozenset(positive),
+        formula=build_expression(formula, source),
+        origin=replace(source.origin(name), parts=places),
+    )
+
+
+def _regression(parts: list[Any], source: Source) -> Said:
+    column, *options = parts
+    origin = source.origin(column)
+    if column == "none" and not options:
+        return Said("regress", CLEAR, None, origin)
+    stated: dict[str, Any] = {
+        option.data: _value(option.children[0], source)
+        if option.data == "centre"
+        else str(option.children[0])
+        for option in options
+    }
+    return Said(
+        "regress", unquote(column), Regression(column=unquote(column), origin=origin, **stated), origin
+    )
+
+
+def _baseline(parts: list[Any], source: Source) -> Baseline:
+    stated, predictive, on_link, _ = parts
+    origin = source.origin(stated)
+    given: dict[str, Any]
+    if stated.data == "distribution":
+        given = {"distribution": build_distribution(stated, source)}
+    elif stated.data == "name":
+        if stated.children[0] != "pooled":
+            hint = suggest(stated.children[0], ["pooled", "a number", "~ DISTRIBUTION"])
+            raise error(f"unknown baseline '{stated.children[0]}'", origin, hint)
+        given = {"pooled": True}
+    elif stated.data == "call" and stated.children[0] in FAMILIES:
+        raise error("a distribution needs a ~ before it", origin, "write baseline ~ ...")
+    else:
+        given = {"value": build_number(stated, source)}
+    return Baseline(predictive=bool(predictive), on_link_scale=bool(on_link), origin=origin, **given)
 
 
 def _common_dose(tree: Any, source: Source) -> object:

@@ -1,0 +1,130 @@
+"""Choosing a dose: in each draw, the lowest dose at which an agent's curve reaches some level."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from numbers import Real
+
+import numpy as np
+
+from mbdsl.analysis.contrasts import Row, measure
+from mbdsl.analysis.estimates import At, Estimates
+from mbdsl.analysis.scales import scale_of
+from mbdsl.data.arithmetic import Array
+from mbdsl.data.network import Treatment
+from mbdsl.ir.expression import number_text
+from mbdsl.ir.problems import Origin, choose, error
+
+# Multiples of the top trialled dose. A crossing is bracketed on this grid, and then bisected.
+GRID = np.r_[
+    np.geomspace(1e-12, 0.01, 11),
+    np.linspace(0.025, 1, 40),
+    np.geomspace(1.1, 4, 10),
+    np.geomspace(6, 1e12, 14),
+]
+BISECTIONS = 22
+FAR = np.array([1e6, 1e12, 1e24, 1e48, 1e96])
+
+
+def agents_with_curves(estimates: Estimates, agents: Iterable[str] | None) -> list[str]:
+    curved = estimates.lowered.effects.dosing
+    if not curved:
+        raise error(
+            f"model '{estimates.lowered.model.name}' has no dose curve", hint="give it one, as in 'dose emax'"
+        )
+    chosen = list(curved if agents is None else [agents] if isinstance(agents, str) else agents)
+    for agent in chosen:
+        choose(str(agent), curved, "agent with a curve", Origin())
+    return chosen
+
+
+class Search:
+    """One agent's curve on the grid, in every draw."""
+
+    def __init__(self, estimates: Estimates, agent: str) -> None:
+        self.estimates, self.agent = estimates, agent
+        dosing = estimates.lowered.effects.dosing[agent]
+        self.top, self.stepped = dosing.trialled[-1], dosing.curve.stepped
+        self.grid = np.union1d(self.top * GRID, dosing.trialled)
+        self.values = self.curve(self.grid)
+
+    def curve(self, dose: Array) -> Array:
+        with np.errstate(all="ignore"):
+            found = self.estimates.lowered.effects.curve_at(self.agent, dose, self.estimates.draws)
+        return np.broadcast_to(found, (self.estimates.size, dose.shape[-1]))
+
+    def greatest(self, within_trials: bool) -> tuple[Array, str]:
+        """(draws, 1): the plateau if the curve has one, else its largest effect up to the top dose."""
+        trialled = self.values[:, self.grid <= self.top]
+        peak = np.take_along_axis(trialled, np.nan_to_num(np.abs(trialled)).argmax(axis=1)[:, None], axis=1)
+        far = self.curve(self.top * FAR)
+        last = np.maximum(
+            np.logical_and.accumulate(np.isfinite(far), axis=1).sum(axis=1, keepdims=True) - 1, 1
+        )
+        before, limit = (np.take_along_axis(far, i, axis=1) for i in (last - 1, last))
+        with np.errstate(all="ignore"):
+            level = (np.abs(limit - before) <= 1e-3 * np.abs(limit)) & (np.abs(limit) >= 0.999 * np.abs(peak))
+        if within_trials or self.stepped or level.mean() < 0.95:
+            return peak, "largest effect in the trialled range"
+        return limit, "plateau"
+
+    def dose(self, level: Array, side: Array) -> Row:
+        """Where the curve first passes `level`, upwards if `side` is positive. No such dose counts as
+        infinity."""
+        reached = side * (self.values - level) >= -1e-12 * np.abs(level)
+        first = reached.argmax(axis=1)[:, None]
+        low, high = self.grid[np.maximum(first - 1, 0)], self.grid[first]
+        for _ in range(BISECTIONS):
+            middle = np.sqrt(low * high)
+            passed = side * (self.curve(middle) - level) >= 0
+            low, high = np.where(passed, low, middle), np.where(passed, middle, high)
+        doses = np.where(reached.any(axis=1), (high * (first > 0))[:, 0], np.inf)
+        median, lower, upper = np.quantile(doses, [0.5, 0.025, 0.975], method="inverted_cdf").tolist()
+        return {
+            "median": median,
+            "lower": lower,
+            "upper": upper,
+            "p_none": float(np.isinf(doses).mean()),
+            "p_above_trialled": float(((doses > self.top) & np.isfinite(doses)).mean()),
+            "extrapolated": bool(median > self.top),
+        }
+
+
+def effective_doses(
+    estimates: Estimates,
+    agents: Sequence[str],
+    percents: Sequence[float] = (50, 90),
+    within_trials: bool = False,
+) -> Iterator[Row]:
+    if not all(isinstance(percent, Real) and 0 < percent < 100 for percent in percents):
+        raise error("each percentage must be between 0 and 100", hint="as in percents=(50, 90)")
+    for agent in agents:
+        search = Search(estimates, agent)
+        greatest, of = search.greatest(within_trials)
+        for percent in percents:
+            found = search.dose(greatest * percent / 100, np.sign(greatest))
+            yield {"agent": agent, "dose": f"ED{number_text(percent)}", **found, "of": of}
+
+
+def _reaching(estimates: Estimates, agents: Sequence[str], level: Array, at: At) -> Iterator[Row]:
+    """`level` is an effect against the reference. A curve reaches it by leaving placebo in its direction."""
+    placebo = estimates.lowered.network.placebo
+    side = np.sign(level - estimates.effects([placebo], at))
+    start = estimates.effects([placebo], {})
+    for agent in agents:
+        shift = estimates.modification(Treatment(agent, np.inf), at)
+        yield {"agent": agent, **Search(estimates, agent).dose(level - start - shift, side)}
+
+
+def target_doses(
+    estimates: Estimates, agents: Sequence[str], effect: float, versus: Treatment, scale: str, at: At
+) -> Iterator[Row]:
+    ratio = measure(estimates, scale) != scale_of(estimates.lowered).on_link
+    if not (isinstance(effect, Real) and (0 if ratio else -np.inf) < effect < np.inf):
+        raise error(f"the target {measure(estimates, scale)} must be a number{' above 0' * ratio}")
+    level = estimates.effects([versus], at) + (np.log(effect) if ratio else effect)
+    return _reaching(estimates, agents, level, at)
+
+
+def equivalent_doses(
+    estimates: Estimates, agents: Sequence[str], treatment: Treatment, at: At
+) -> Iterator[Row]:
+    return _reaching(estimates, agents, estimates.effects([treatment], at), at)

@@ -1,0 +1,159 @@
+"""Joint draws of the effect and the outcome of any treatment, for any covariate values."""
+
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+
+import numpy as np
+
+from mbdsl.analysis.scales import scale_of
+from mbdsl.compiler import Program
+from mbdsl.compiler.distributions import draw
+from mbdsl.compiler.lower import Lowered
+from mbdsl.compiler.population import offsets, outside
+from mbdsl.compiler.sharing import Draws
+from mbdsl.data.arithmetic import Array
+from mbdsl.data.network import Treatment, treatment_order
+from mbdsl.ir.problems import Origin, choose, error
+
+At = Mapping[str, float | str]  # covariate values, by column
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    program: Program
+    draws: Draws
+    pooled: Draws | None  # of the synthesis of the reference arms
+
+    @property
+    def lowered(self) -> Lowered:
+        return self.program.lowered
+
+    @property
+    def size(self) -> int:
+        return len(self.draws["d"])
+
+    @cached_property
+    def tabulated(self) -> list[Treatment]:
+        """The reference, then the trialled treatments and the doses of `predict at`, in order."""
+        reference, *others = self.lowered.network.treatments
+        return [reference, *sorted([*others, *self.lowered.predicted], key=treatment_order)]
+
+    def treatments(self, labels: Iterable[str] | None) -> list[Treatment]:
+        if labels is None:
+            return self.tabulated
+        return [
+            self.lowered.treatment(str(label)) for label in ([labels] if isinstance(labels, str) else labels)
+        ]
+
+    def _noise(self, purpose: str) -> np.random.Generator:
+        """The same for one purpose whatever else is asked, and independent of any other model's."""
+        seed = self.lowered.model.seed, int.from_bytes(self.program.content), zlib.crc32(purpose.encode())
+        return np.random.default_rng(seed)
+
+    def checked(self, at: At | None) -> At:
+        model = self.lowered.model
+        known = [regression.column for regression in model.regress] + ["followup"] * (
+            model.link_name == "cloglog"
+        )
+        if not isinstance(at or {}, Mapping):
+            raise error("covariate values go in a mapping", hint='as in at={"age": 50}')
+        for name in at or ():
+            choose(str(name), known, "covariate", Origin())
+        return at or {}
+
+    def population(self, at: At | None = None) -> At:
+        """What predictions are for: the values given, else those of `predict with`."""
+        return {**dict(self.lowered.model.predict_with), **self.checked(at)}
+
+    def modification(self, treatment: Treatment, at: At, risk: Array | None = None) -> Array:
+        """(draws, 1): what the covariates add to an effect. `risk` is the reference's value on the link
+        scale."""
+        lowered, total = self.lowered, np.zeros((self.size, 1))
+        if treatment == lowered.network.treatments[0]:
+            return total
+        for modifier, offset in zip(lowered.modifiers, offsets(lowered.modifiers, at, Origin()), strict=True):
+            if modifier.covariate:
+                x = risk - modifier.covariate.centre if modifier.latent and risk is not None else offset
+                # An agent with no slope of its own is the reference's, or a placebo that no trial had.
+                shared = modifier.covariate.regression.slopes == "shared"
+                index = modifier.slope.index.get(treatment.agent, 0 if shared and treatment.dose == 0 else -1)
+                total += x * modifier.slope.values(self.draws)[:, [index]]
+        return total
+
+    def effects(
+        self, treatments: Sequence[Treatment], at: At, new_study: bool = False, risk: Array | None = None
+    ) -> Array:
+        """(draws, treatments), against the reference and on the link scale."""
+        lowered = self.lowered
+        found = lowered.d_of(treatments, self.draws)
+        if lowered.modifiers and (at or risk is not None):
+            found += np.hstack([self.modification(treatment, at, risk) for treatment in treatments])
+        if new_study and lowered.tau:
+            arms = [lowered.network.treatments[0], *treatments]
+            u = np.column_stack([self._noise(f"u {arm.label}").standard_normal(self.size) for arm in arms])
+            found += self.draws["tau"] * (u[:, 1:] - u[:, :1]) / np.sqrt(2)
+        return found
+
+    def followup(self, at: At) -> float:
+        time = at.get("followup", 1.0) if self.lowered.model.link_name == "cloglog" else 1.0
+        if not (isinstance(time, Real) and 0 < float(time) < np.inf):
+            raise error("the followup must be a number above 0")
+        return float(time)
+
+    def baseline(self, at: At, new_study: bool = False) -> Array:
+        """(draws, 1): the reference's value on the link scale, which under cloglog is for a followup of 1."""
+        model = self.lowered.model
+        if not (stated := model.baseline):
+            hint = "add 'baseline pooled', or the reference's outcome, as in 'baseline 0.12'"
+            raise error(f"model '{model.name}' has no baseline, so it gives no absolute outcomes", hint=hint)
+        rng = self._noise("baseline")
+        if self.pooled:
+            mean, sd = (np.resize(self.pooled[name], (self.size, 1)) for name in ("mu", "tau"))
+            return np.asarray(mean + sd * rng.standard_normal(sd.shape) * (stated.predictive or new_study))
+        value = (
+            draw(stated.distribution, rng, self.size)
+            if stated.distribution
+            else np.full(self.size, stated.value)
+        )
+        if stated.on_link_scale:
+            return value[:, None]
+        scale = scale_of(self.lowered)
+        # A draw from a beta or a gamma can round to the end of its support.
+        limits = {"probability": (1e-300, 1 - 1e-16)}.get(
+            scale.outcome, (1e-300 if scale.is_ratio else None, np.inf)
+        )
+        # A stated probability is by the followup of the spec, even when another is asked for.
+        time = self.followup(
+            dict(model.predict_with) | ({} if "followup" in dict(model.predict_with) else dict(at))
+        )
+        return np.asarray(scale.link(np.clip(value, *limits))[:, None] - np.log(time))
+
+    def outcomes(self, treatments: Sequence[Treatment], at: At, new_study: bool = False) -> Array:
+        """(draws, treatments, cut-offs). An outcome that is not ordinal has one cut-off."""
+        baseline = self.baseline(at, new_study)
+        predictor = baseline + self.effects(treatments, at, new_study, baseline) + np.log(self.followup(at))
+        cutoffs = np.pad(self.draws.get("cutoff", baseline[:, :0]), ((0, 0), (1, 0)))
+        return scale_of(self.lowered).inverse(predictor[:, :, None] - cutoffs[:, None, :])
+
+    def extrapolated(self, treatment: Treatment) -> bool:
+        """Above the agent's top dose; or below its lowest, unless the curve runs down to a trialled
+        placebo."""
+        network, effects = self.lowered.network, self.lowered.effects
+        if treatment in network.place:
+            return False
+        if not treatment.dose:
+            return True
+        low, *_, top = np.repeat(effects.dosing[treatment.agent].trialled, 2)
+        if treatment.dose >= low:
+            return bool(treatment.dose > top)
+        near_zero, lowest = np.abs(
+            effects.curve_at(treatment.agent, np.array([1e-30 * low, low]), self.draws)
+        ).T
+        return not (network.placebo in network.place and np.median(near_zero) <= 0.01 * np.median(lowest))
+
+    def beyond(self, at: At) -> bool:
+        """Whether some covariate is outside what the studies had."""
+        return bool(outside(self.lowered.modifiers, offsets(self.lowered.modifiers, at, Origin())))

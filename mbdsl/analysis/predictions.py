@@ -1,0 +1,58 @@
+"""Absolute outcomes, and the risk ratios, differences and numbers needed to treat that follow from them."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from mbdsl.analysis.contrasts import Row
+from mbdsl.analysis.estimates import At, Estimates
+from mbdsl.analysis.scales import scale_of
+from mbdsl.analysis.summaries import Summary, summarise
+from mbdsl.data.arithmetic import Array
+from mbdsl.data.network import Treatment
+
+
+def _rows(estimates: Estimates, treatments: Sequence[Treatment], at: At, values: Array) -> Iterator[Row]:
+    cutoffs = [{"cutoff": name} for name in estimates.lowered.network.observations.cutoffs] or [{}]
+    summaries = iter(summarise(values.reshape(len(values), -1)))
+    for treatment in treatments:
+        beyond = estimates.beyond(at) or estimates.extrapolated(treatment)
+        for cutoff in cutoffs:
+            yield {"treatment": treatment.label, **cutoff, **next(summaries), "extrapolated": beyond}
+
+
+def predictions(
+    estimates: Estimates, treatments: Sequence[Treatment], at: At, new_study: bool = False
+) -> list[Row]:
+    return list(_rows(estimates, treatments, at, estimates.outcomes(treatments, at, new_study)))
+
+
+def absolute_effects(
+    estimates: Estimates, treatments: Sequence[Treatment], versus: Treatment, at: At, new_study: bool = False
+) -> Iterator[Row]:
+    treatments = [treatment for treatment in treatments if treatment != versus]
+    control, outcomes = np.split(estimates.outcomes([versus, *treatments], at, new_study), [1], axis=1)
+    scale = scale_of(estimates.lowered)
+    risk = scale.outcome == "probability"
+    with np.errstate(all="ignore"):
+        measures = (
+            {"risk ratio" if risk else scale.effect: outcomes / control} if risk or scale.is_ratio else {}
+        )
+    measures["risk " * risk + "difference"] = outcomes - control
+    sign = -1 if estimates.lowered.model.better == "lower" else 1
+    for rows in zip(*(_rows(estimates, treatments, at, values) for values in measures.values()), strict=True):
+        found = dict(zip(measures, rows, strict=True))
+        if risk:
+            found["NNT"] = rows[-1] | number_needed(rows[-1], sign)
+        for name, row in found.items():
+            beyond = row["extrapolated"] or estimates.extrapolated(versus)
+            yield {"versus": versus.label, "measure": name, **row, "extrapolated": beyond}
+
+
+def number_needed(difference: Summary, sign: int) -> Summary:
+    """1 / the risk difference; negative for harm. It has no mean, and an interval that holds no effect
+    runs from `lower` up through infinity to `upper` (Altman 1998, BMJ 317:1309)."""
+    low, median, high = sorted(sign * difference[name] for name in ("lower", "median", "upper"))
+    inverses = (1 / value if value else math.inf for value in (median, high, low))
+    return {"mean": math.nan, "sd": math.nan} | dict(zip(("median", "lower", "upper"), inverses, strict=True))

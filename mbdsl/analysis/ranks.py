@@ -1,0 +1,44 @@
+"""Ranks with their uncertainty (Salanti et al. 2011, J Clin Epidemiol 64:163). Rank 1 is the best."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from mbdsl.analysis.contrasts import Row
+from mbdsl.analysis.estimates import At, Estimates
+from mbdsl.data.arithmetic import Array
+from mbdsl.data.network import Treatment
+from mbdsl.ir.problems import error
+from mbdsl.sampling.convergence import tied_ranks
+
+
+def rank_probabilities(estimates: Estimates, treatments: Sequence[Treatment], at: At) -> Array:
+    """(treatments, ranks). Treatments that tie, as under `common d`, share their ranks equally."""
+    model, count = estimates.lowered.model, len(treatments)
+    if model.better is None:
+        hint = "add 'better higher' or 'better lower'"
+        raise error(f"model '{model.name}' does not say which way is better, so it has no ranks", hint=hint)
+    if not 1 < len(set(treatments)) == count:
+        raise error("ranks need two or more different treatments")
+    first, last = tied_ranks(estimates.effects(treatments, at) * (1 if model.better == "lower" else -1))
+    start, share = np.arange(count) * (count + 1), (1 / (last - first + 1) / len(first)).ravel()
+    rises, falls = (
+        np.bincount((start + end).ravel(), share, count * (count + 1)) for end in (first, last + 1)
+    )
+    return np.asarray(np.clip((rises - falls).reshape(count, -1).cumsum(axis=1)[:, :-1], 0, 1).round(12))
+
+
+def ranks(estimates: Estimates, treatments: Sequence[Treatment], at: At) -> Iterator[Row]:
+    places = np.arange(1, len(treatments) + 1)
+    for treatment, p in zip(treatments, rank_probabilities(estimates, treatments, at), strict=True):
+        mean = float(np.clip(p @ places, 1, len(places)))
+        median, lower, upper = places[np.searchsorted(p.cumsum(), [0.5, 0.025, 0.975])].tolist()
+        yield {
+            "treatment": treatment.label,
+            "sucra": (len(places) - mean) / (len(places) - 1),
+            "p_best": float(p[0]),
+            "mean_rank": mean,
+            "median_rank": median,
+            "lower": lower,
+            "upper": upper,
+        }
