@@ -4,6 +4,7 @@ import sys
 from io import StringIO
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
@@ -103,3 +104,30 @@ def command(*arguments, cwd=None, **environment):
         cwd=cwd,
         env=os.environ | {"COLUMNS": "80", "PYTHONUTF8": "1"} | environment,
     )
+
+
+def loaded(compiled):
+    """A program's names, and its data as it takes them."""
+    import jax
+
+    from mbdsl.sampling.kernel import load
+
+    names = load(compiled)
+    return names, names["Data"](**{name: jax.numpy.asarray(array) for name, array in compiled.arrays.items()})
+
+
+def traced(compiled, **values):
+    """The value of each site of a program's model, given those of its parameters."""
+    from numpyro import handlers
+
+    from mbdsl.sampling.executable import jax_settings
+
+    with jax_settings():
+        names, data = loaded(compiled)
+        given = {name: np.asarray(value, float) for name, value in values.items()}
+        trace = handlers.trace(handlers.substitute(handlers.seed(names["model"], 0), given)).get_trace(data)
+        return {name: np.asarray(site["value"]) for name, site in trace.items()}
+
+
+def flagged(found):
+    return {key for finding in found.warnings for key in finding.parameters}

@@ -190,6 +190,13 @@ def test_the_triptans_example_has_the_same_analyses_as_migraine():
         "parkinsons",
         "psoriasis_ordinal",
         "osteopain_links",
+        "triptans_predictions",
+        "alogliptin",
+        "ssri",
+        "gout",
+        "osteopain_classes",
+        "social_anxiety",
+        "bcg_vaccine",
     ],
 )
 def test_reference_case(case):

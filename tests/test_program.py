@@ -6,7 +6,7 @@ import math
 import jax
 import numpy as np
 import pytest
-from conftest import DOSES, frame, program
+from conftest import DOSES, frame, loaded, program
 from hypothesis import given
 from hypothesis import strategies as st
 from jax.flatten_util import ravel_pytree
@@ -21,7 +21,6 @@ from mbdsl.compiler.pilot import working_values
 from mbdsl.ir.curves import Curve, find_curve
 from mbdsl.ir.priors import FAMILIES
 from mbdsl.sampling.executable import jax_settings
-from mbdsl.sampling.kernel import load
 from mbdsl.syntax import expression
 
 TABLE = frame(DOSES).sort_values(["study", "dose", "events"]).reset_index(drop=True)  # in the program's order
@@ -102,11 +101,6 @@ def float64():
         yield
 
 
-def loaded(compiled):
-    names = load(compiled)
-    return names, names["Data"](**{name: jax.numpy.asarray(array) for name, array in compiled.arrays.items()})
-
-
 @pytest.mark.parametrize("case", TEXTBOOK)
 def test_the_log_density_is_the_textbook_formula(case):
     statements, sizes, mean_effect, log_prior = TEXTBOOK[case]
@@ -151,6 +145,15 @@ CHARTS = {
         DOSES,
         "dose emax\nprior emax ~ halfnormal(1) for b\nprior ed50 ~ uniform(1, 9) for a\n"
         "prior mu ~ uniform(-3, 0)\nprior tau^2 ~ lognormal(-2, 1)",
+    ),
+    "every form of dose": (
+        DOSES + "s6,placebo,0,9,80\ns6,c,3,30,80\ns6,e,6,41,80\ns7,c,1,5,20\ns7,e,2,9,20",
+        "curve f(x, top, k) = top * expit(x - k)\nprior k ~ normal(3, 2)\ndose f for a\ndose monotone(increasing) for b\n"
+        "dose sigmoid_emax for c\nfix emax = 2\ncommon hill",
+    ),
+    "classes and covariates": (
+        "study,treatment,class,events,n,age\n1,P,,9,90,4\n1,A,x,20,90,4\n2,P,,4,90,3\n2,B,x,25,90,3\n3,A,x,20,80,7\n3,C,y,35,80,7",
+        "reference P\nexchangeable d within class\nprior d.mean ~ uniform(0, 2) for x\nregress age exchangeable\nregress baseline_risk by class",
     ),
     "many treatments": (MANY, ""),
     "no events": ("study,treatment,events,n\n1,A,0,20\n1,B,0,30\n2,A,9,9\n2,B,8,8\n3,A,1,9\n3,B,3,9", ""),

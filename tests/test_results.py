@@ -6,7 +6,7 @@ import json
 import arviz
 import jax
 import pytest
-from conftest import DOSES, fit, frame, problems, spec
+from conftest import DOSES, fit, flagged, frame, problems, spec
 
 import mbdsl
 from mbdsl.analysis.consistency import ume_verdict
@@ -15,10 +15,6 @@ from mbdsl.sampling import stopping
 
 pytestmark = pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")
 HEADER = "study,treatment,events,n\n"
-
-
-def flagged(found):
-    return {key for finding in found.warnings for key in finding.parameters}
 
 
 @pytest.fixture(scope="module")

@@ -56,7 +56,7 @@ class Fit(Answers):
     @cached_property
     def estimates(self) -> Estimates:
         if not self.lowered.consistent:
-            raise error("this fit has no effects against a reference to work from", hint="see parameters()")
+            raise error("this fit gives no indirect contrasts, ranks or predictions", hint="see parameters()")
         pooled = summaries.pooled_draws(arms.lowered, arms.posterior) if (arms := self.baseline) else None
         return Estimates(self.program, summaries.pooled_draws(self.lowered, self.posterior), pooled)
 

@@ -15,7 +15,7 @@ SUMMARY = ("mean", "sd", "median", "lower", "upper")
 
 def summarise(draws: Array) -> list[Summary]:
     """One summary for each column of (draws, columns). The interval is the central 95%."""
-    ordered = np.sort(draws.T, axis=1)
+    ordered = np.sort(np.ascontiguousarray(draws.T), axis=1)
     with np.errstate(all="ignore"):
         quantiles = np.quantile(ordered, [0.5, 0.025, 0.975], axis=1)
         rows = np.column_stack([ordered.mean(axis=1), ordered.std(axis=1, ddof=1), *quantiles])

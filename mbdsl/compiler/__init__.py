@@ -44,7 +44,7 @@ def unmatched_priors(models: Iterable[Model], programs: Iterable[Program]) -> li
     problems = Problems()
     for prior in (prior for model in models for prior in model.used_priors()):
         if prior not in labels:
-            reasons = {"mu": "published contrasts have none", "gap": "a single cut-off has none"}
+            reasons = {"mu": "published contrasts have no mu", "gap": "a single cut-off has no gap"}
             hint = f"remove it: {reasons.get(prior.name, 'no agent in the data has a free one')}"
             problems.add(f"no model uses this prior on '{prior.name}'", prior.origin, hint)
         elif prior.label not in labels[prior]:

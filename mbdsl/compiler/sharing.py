@@ -74,20 +74,21 @@ def group(
     """The parameter, and which element each member has. `prefix` starts every label: beta[age, AGENT]."""
     if not members.elements:
         return None, {}
-    of = {e.label or "": members.class_of(e) if sharing.by_class else None for e in members.elements}
-    names = sorted(set(of.values()), key=lambda name: natural(name or ""))
-    classes = [_typical(name, [e for e in members.elements if of[e.label or ""] == name]) for name in names]
-    place = {label: names.index(name) for label, name in of.items()}
 
     def labelled(elements: Sequence[Element]) -> list[Element]:
         return [e.under(*prefix) for e in elements]
 
     name, symbol, kind, positive = members.name, members.symbol, members.kind, members.positive
-    if sharing.kind == "common":
-        return declare(model, name, kind, labelled(classes), positive, symbol, None in names), place
-    own = {label: i for i, label in enumerate(of)}
+    own = {e.label or "": i for i, e in enumerate(members.elements)}
     if sharing.kind == "independent":
         return declare(model, name, kind, labelled(members.elements), positive, symbol), own
+    of = {e.label or "": members.class_of(e) if sharing.by_class else None for e in members.elements}
+    names = sorted(set(of.values()), key=lambda name: natural(name or ""))
+    classes = [_typical(name, [e for e in members.elements if of[e.label or ""] == name]) for name in names]
+    place = {label: names.index(name) for label, name in of.items()}
+
+    if sharing.kind == "common":
+        return declare(model, name, kind, labelled(classes), positive, symbol, None in names), place
 
     # A class mean has the default prior of a typical member: normal, on the log scale if that is positive.
     log = "log_" * positive
