@@ -147,7 +147,7 @@ CHARTS = {
         "prior mu ~ uniform(-3, 0)\nprior tau^2 ~ lognormal(-2, 1)",
     ),
     "every form of dose": (
-        DOSES + "s6,placebo,0,9,80\ns6,c,3,30,80\ns6,e,6,41,80\ns7,c,1,5,20\ns7,e,2,9,20",
+        DOSES + "s6,placebo,0,9,80\ns6,c,3,30,80\ns6,e,6,41,80\ns7,c,1,5,20\ns7,e,6,9,20",
         "curve f(x, top, k) = top * expit(x - k)\nprior k ~ normal(3, 2)\ndose f for a\ndose monotone(increasing) for b\n"
         "dose sigmoid_emax for c\nfix emax = 2\ncommon hill",
     ),

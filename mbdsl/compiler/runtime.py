@@ -113,26 +113,26 @@ class Chart:
 
         root = jax.lax.linalg.cholesky(precision, symmetrize_input=False)
         z = jnp.concatenate([self.z[name].ravel() for name in names])
-        scale = 1 / jnp.diagonal(root)
         if pilot is None:
+            stretch = jnp.ones(size)
             value = solve_triangular(root, solve_triangular(root, score, lower=True) + z, lower=True, trans=1)
         else:
             now = add_at(data.linear_precision, column, self.pair_weights(weights) * x**2)
             stretch = jnp.sqrt(jnp.diagonal(precision) / now)
             value = cho_solve((root, True), score) + stretch * solve_triangular(root, z, lower=True, trans=1)
-            scale *= stretch
+        scale = stretch / jnp.diagonal(root)
         self.log_jacobian += jnp.log(scale).sum()
 
-        # Class means come last in `names`. Their members move with them.
-        moved = jnp.zeros(size)
-        for name in reversed(names):
-            raw = value[place[name]]
-            if name in classes and limits:
-                raw += moved[place[classes[name][0]].start + classes[name][1]]
-            kept, log_slope = confine(raw, scale[place[name]], *limits.get(name, ()))
-            self.set(name, kept.reshape(self.z[name].shape), log_slope)
-            moved = moved.at[place[name]].set(kept - raw)
-        return [self.values[name] for name in names]
+        def confined(raw: jax.Array) -> list[tuple[jax.Array, Any]]:
+            return [confine(raw[place[name]], scale[place[name]], *limits.get(name, ())) for name in names]
+
+        if limits:
+            # Each unknown is conditional on those after it, so it follows when a limit moves one of them.
+            moved = jnp.concatenate([kept for kept, _ in confined(value)]) - value
+            pull = (moved / stretch) @ jnp.tril(root, -1)
+            value -= stretch * solve_triangular(root, pull, lower=True, trans=1)
+        pairs = zip(names, confined(value), strict=True)
+        return [self.set(name, kept.reshape(self.z[name].shape), slope) for name, (kept, slope) in pairs]
 
     def studies(self, effect: jax.Array, weights: Weights, *limits: Any) -> None:
         """Each study's level given the mean effects of its arms, then each arm's random effect given both."""
