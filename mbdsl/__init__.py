@@ -4,15 +4,31 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mbdsl.analysis import Fit, Results
-    from mbdsl.ir import Baseline, Curve, Data, Distribution, Fix, InputError, Model, Prior, Regression, Spec
+    from mbdsl.analysis import Fit
+    from mbdsl.decision import Appraisal
+    from mbdsl.ir import (
+        Baseline,
+        Curve,
+        Data,
+        Decision,
+        Distribution,
+        Fix,
+        InputError,
+        Model,
+        Prior,
+        Regression,
+        Spec,
+    )
     from mbdsl.pipeline import FitWarning, compile, fit, run
+    from mbdsl.results import Results
     from mbdsl.syntax import expression, load, parse
 
 __all__ = [
+    "Appraisal",
     "Baseline",
     "Curve",
     "Data",
+    "Decision",
     "Distribution",
     "Fit",
     "FitWarning",
@@ -33,7 +49,9 @@ __all__ = [
 # The rest of __all__ are the records of the IR.
 _STAGES = {
     "syntax": ("expression", "load", "parse"),
-    "analysis": ("Fit", "Results"),
+    "analysis": ("Fit",),
+    "decision": ("Appraisal",),
+    "results": ("Results",),
     "pipeline": ("FitWarning", "compile", "fit", "run"),
     "ir": tuple(__all__),
 }

@@ -31,7 +31,7 @@ def examples() -> dict[str, str]:
 def example_files(name: str, folder: Path) -> dict[str, bytes]:
     """The files that `folder` needs for the example."""
     choose(name, examples(), "example", Origin())
-    paths = sorted((EXAMPLES / name).glob(f"{name}.*"))
+    paths = sorted((EXAMPLES / name).glob(f"{name}*"))
     files = {path.name: path.read_bytes() for path in paths if path.suffix in (".mbn", ".csv")}
     if name in DOWNLOADS:
         file, address, checksum = DOWNLOADS[name]

@@ -7,6 +7,8 @@ import numpy as np
 from mbdsl.compiler.lower import Lowered
 from mbdsl.sampling import Posterior
 
+OUTLYING = 3  # a point's part of DIC: the outermost parabola of the leverage plot in TSD 2
+
 
 class Goodness(NamedTuple):
     points: int
@@ -20,6 +22,9 @@ class PointDeviance(NamedTuple):
     study: str
     label: str
     deviance: float
+    leverage: float  # its part of pD
+    residual: float  # the root of its deviance, negative if the model expects more than was seen
+    outlying: bool
 
 
 def goodness(lowered: Lowered, posterior: Posterior) -> Goodness:
@@ -36,5 +41,9 @@ def goodness(lowered: Lowered, posterior: Posterior) -> Goodness:
 
 
 def point_deviances(lowered: Lowered, posterior: Posterior) -> list[PointDeviance]:
-    means = (posterior.point_deviance / posterior.size).tolist()
-    return [PointDeviance(*point, mean) for point, mean in zip(lowered.network.points, means, strict=True)]
+    means, evidence = posterior.point_deviance / posterior.size, lowered.evidence
+    fitted = posterior.batches[:, 2:].sum(axis=0) / posterior.size
+    leverage = means - evidence.deviance(fitted[None])[0]
+    residual = np.sign(evidence.observed - fitted) * np.sqrt(np.maximum(means, 0))
+    columns = (values.tolist() for values in (means, leverage, residual, means + leverage > OUTLYING))
+    return [PointDeviance(*point, *own) for point, *own in zip(lowered.network.points, *columns, strict=True)]

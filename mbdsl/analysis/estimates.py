@@ -21,6 +21,11 @@ from mbdsl.ir.problems import Origin, choose, error
 At = Mapping[str, float | str]  # covariate values, by column
 
 
+def stretched(draws: Array, size: int) -> Array:
+    """Thin or repeat draws evenly, keeping their order."""
+    return draws[np.arange(size) * len(draws) // size]
+
+
 @dataclass(frozen=True, eq=False)
 class Estimates:
     program: Program
@@ -111,7 +116,7 @@ class Estimates:
             raise error(f"model '{model.name}' has no baseline, so it gives no absolute outcomes", hint=hint)
         rng = self._noise("baseline")
         if self.pooled:
-            mean, sd = (np.resize(self.pooled[name], (self.size, 1)) for name in ("mu", "tau"))
+            mean, sd = (stretched(self.pooled[name], self.size) for name in ("mu", "tau"))
             return np.asarray(mean + sd * rng.standard_normal(sd.shape) * (stated.predictive or new_study))
         value = (
             draw(stated.distribution, rng, self.size)

@@ -11,9 +11,10 @@ import numpy as np
 
 from mbdsl.analysis import summaries
 from mbdsl.analysis.answers import Answers
-from mbdsl.analysis.deviance import Goodness, goodness, point_deviances
+from mbdsl.analysis.check import Check
+from mbdsl.analysis.deviance import Goodness, PointDeviance, goodness, point_deviances
 from mbdsl.analysis.estimates import Estimates
-from mbdsl.analysis.frames import data_frame
+from mbdsl.analysis.frames import data_frame, flat
 from mbdsl.analysis.identification import Finding, uninformed
 from mbdsl.analysis.labelled import dataset
 from mbdsl.analysis.priors import UsedPrior, used_priors
@@ -34,6 +35,7 @@ class Fit(Answers):
     program: Program
     posterior: Posterior
     diagnostics: Mapping[str, "Fit"] = field(default_factory=dict)
+    checks: Mapping[str, Check] = field(default_factory=dict)  # by `diagnose` word
 
     @property
     def lowered(self) -> Lowered:
@@ -57,8 +59,15 @@ class Fit(Answers):
     def estimates(self) -> Estimates:
         if not self.lowered.consistent:
             raise error("this fit gives no indirect contrasts, ranks or predictions", hint="see parameters()")
-        pooled = summaries.pooled_draws(arms.lowered, arms.posterior) if (arms := self.baseline) else None
-        return Estimates(self.program, summaries.pooled_draws(self.lowered, self.posterior), pooled)
+        return Estimates(self.program, self.pooled, self.baseline.pooled if self.baseline else None)
+
+    @cached_property
+    def pooled(self) -> dict[str, Array]:
+        return summaries.pooled_draws(self.lowered, self.posterior)
+
+    @cached_property
+    def points(self) -> list[PointDeviance]:
+        return point_deviances(self.lowered, self.posterior)
 
     @property
     def converged(self) -> bool:
@@ -109,8 +118,14 @@ class Fit(Answers):
         return data_frame(({"parameter": key, **row} for key, row in self.summaries.items()), "parameter")
 
     def deviance(self) -> "pd.DataFrame":
-        """The posterior mean residual deviance of each data point."""
-        return data_frame(point._asdict() for point in point_deviances(self.lowered, self.posterior))
+        """The posterior mean residual deviance of each data point, and its leverage."""
+        return data_frame(point._asdict() for point in self.points)
+
+    def check(self, word: str) -> "pd.DataFrame":
+        """The table of one `diagnose` word, such as "nodesplit". Its sentences are `checks[word].verdict`."""
+        if word not in self.checks:
+            raise error(f"model '{self.model.name}' has no check '{word}'", hint=f"add 'diagnose {word}'")
+        return data_frame(map(flat, self.checks[word].rows), *self.checks[word].index)
 
     def priors(self) -> "pd.DataFrame":
         """Every prior that was used, the defaults too."""
@@ -131,3 +146,11 @@ class Fit(Answers):
     def __repr__(self) -> str:
         verdict = "converged" if self.converged else "NOT TRUSTWORTHY"
         return f"<Fit of '{self.model.name}': DIC {self.goodness.dic:.1f}, {verdict}>"
+
+
+def assemble(programs: Mapping[str, Program], posteriors: Mapping[str, Posterior]) -> dict[str, Fit]:
+    """Each model's fit, which holds those named after it: `emax.ume`, `emax.baseline`."""
+    further: dict[str, dict[str, Fit]] = {name: {} for name in programs if "." not in name}
+    for name, _, word in (name.partition(".") for name in programs if "." in name):
+        further[name][word] = Fit(programs[f"{name}.{word}"], posteriors[f"{name}.{word}"])
+    return {name: Fit(programs[name], posteriors[name], own) for name, own in further.items()}

@@ -17,7 +17,10 @@ __all__ = ["Program", "check_shape", "compile_model", "unmatched_priors"]
 def compile_model(model: Model, network: Network) -> dict[str, Program]:
     """The model's program, and those of the further fits that it asks for: `emax.ume`, `emax.baseline`."""
     lowered = lower(model, network)
-    further = {word: lower(rewritten, network) for word, rewritten in model.diagnostics().items()}
+    lowered.named_splits()
+    further = {
+        word: lower(rewritten, network, connected=False) for word, rewritten in model.diagnostics().items()
+    }
     if lowered.consistent and model.baseline and model.baseline.pooled:
         further["baseline"] = pool_baseline(lowered)
     return {model.name: emit(lowered)} | {
@@ -41,6 +44,9 @@ def unmatched_priors(models: Iterable[Model], programs: Iterable[Program]) -> li
             own = [None, *left_out, *(label for e in parameter.elements for label in (e.label, *e.aliases))]
             for prior in (prior for prior in lowered.model.priors if prior.name == parameter.name):
                 labels.setdefault(prior, {}).update(dict.fromkeys(own))
+        if "nodesplit" in lowered.model.checks:
+            for prior in (prior for prior in lowered.model.priors if prior.name == "d"):
+                labels.setdefault(prior, {})[None] = None
     problems = Problems()
     for prior in (prior for model in models for prior in model.used_priors()):
         if prior not in labels:

@@ -17,18 +17,47 @@ DRAWS = 20_000
 class Implementation(NamedTuple):
     numpyro: str  # takes the family's usual arguments, in their order
     draw: Callable[..., Array]
+    kernel: Callable[..., Array]  # the log density, up to a constant
 
 
 IMPLEMENTATIONS = {
-    "normal": Implementation("Normal", lambda rng, n, mean, sd: rng.normal(mean, sd, n)),
-    "halfnormal": Implementation("HalfNormal", lambda rng, n, sd: abs(rng.normal(0, sd, n))),
-    "halfcauchy": Implementation("HalfCauchy", lambda rng, n, scale: scale * abs(rng.standard_cauchy(n))),
-    "student_t": Implementation("StudentT", lambda rng, n, df, mean, sd: mean + sd * rng.standard_t(df, n)),
-    "uniform": Implementation("Uniform", lambda rng, n, a, b: rng.uniform(a, b, n)),
-    "lognormal": Implementation("LogNormal", lambda rng, n, mean, sd: rng.lognormal(mean, sd, n)),
-    "exponential": Implementation("Exponential", lambda rng, n, rate: rng.exponential(1 / rate, n)),
-    "gamma": Implementation("Gamma", lambda rng, n, shape, rate: rng.gamma(shape, 1 / rate, n)),
-    "beta": Implementation("Beta", lambda rng, n, a, b: rng.beta(a, b, n)),
+    "normal": Implementation(
+        "Normal",
+        lambda rng, n, mean, sd: rng.normal(mean, sd, n),
+        lambda x, mean, sd: -(((x - mean) / sd) ** 2) / 2,
+    ),
+    "halfnormal": Implementation(
+        "HalfNormal", lambda rng, n, sd: abs(rng.normal(0, sd, n)), lambda x, sd: -((x / sd) ** 2) / 2
+    ),
+    "halfcauchy": Implementation(
+        "HalfCauchy",
+        lambda rng, n, scale: scale * abs(rng.standard_cauchy(n)),
+        lambda x, scale: -np.log1p((x / scale) ** 2),
+    ),
+    "student_t": Implementation(
+        "StudentT",
+        lambda rng, n, df, mean, sd: mean + sd * rng.standard_t(df, n),
+        lambda x, df, mean, sd: -(df + 1) / 2 * np.log1p(((x - mean) / sd) ** 2 / df),
+    ),
+    "uniform": Implementation("Uniform", lambda rng, n, a, b: rng.uniform(a, b, n), lambda x, a, b: 0 * x),
+    "lognormal": Implementation(
+        "LogNormal",
+        lambda rng, n, mean, sd: rng.lognormal(mean, sd, n),
+        lambda x, mean, sd: -np.log(x) - ((np.log(x) - mean) / sd) ** 2 / 2,
+    ),
+    "exponential": Implementation(
+        "Exponential", lambda rng, n, rate: rng.exponential(1 / rate, n), lambda x, rate: -rate * x
+    ),
+    "gamma": Implementation(
+        "Gamma",
+        lambda rng, n, shape, rate: rng.gamma(shape, 1 / rate, n),
+        lambda x, shape, rate: (shape - 1) * np.log(x) - rate * x,
+    ),
+    "beta": Implementation(
+        "Beta",
+        lambda rng, n, a, b: rng.beta(a, b, n),
+        lambda x, a, b: (a - 1) * np.log(x) + (b - 1) * np.log1p(-x),
+    ),
 }
 
 
@@ -48,6 +77,15 @@ def quantile(distribution: Distribution, probability: float) -> float:
     if distribution.family == "lognormal":
         return math.exp(min(max(NormalDist(*distribution.arguments).inv_cdf(probability), -345), 345))
     return float(prior_draws(distribution)[int(probability * DRAWS)])
+
+
+def log_density(distribution: Distribution, x: Array) -> Array:
+    """Up to a constant."""
+    (low, high), arguments = distribution.support, distribution.arguments
+    with np.errstate(all="ignore"):
+        return np.where(
+            (low < x) & (x < high), IMPLEMENTATIONS[distribution.family].kernel(x, *arguments), -np.inf
+        )
 
 
 def middle(distribution: Distribution) -> float:

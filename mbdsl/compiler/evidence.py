@@ -95,7 +95,7 @@ class Evidence:
         """Each arm's own value on the link scale. A study of contrasts starts from 0."""
         points, crude = self.network.observations, np.zeros(len(self.network.study))
         if self.likelihood:
-            values = self.likelihood.crude(points.values, _cutoffs(self.typical_gap))
+            values = self.likelihood.crude(points.values, cutoffs(self.typical_gap))
             crude += self.by_arm(values) / np.maximum(self.by_arm(np.ones(len(values))), 1)
         for study in self.network.contrasts:
             crude[study.arms[1:]] = study.estimates
@@ -117,15 +117,21 @@ class Evidence:
         points = self.network.observations
         if self.likelihood is None:
             return np.zeros(len(eta))
-        fitted = self.likelihood.fitted(points.values, eta[points.arm], _cutoffs(gap))
+        fitted = self.likelihood.fitted(points.values, eta[points.arm], cutoffs(gap))
         return self.by_arm(self.likelihood.deviance(points.values, fitted))
 
     def fitted(self, eta: Array, gap: Array) -> Array:
         """(draws, points), from (draws, arms) and (draws, gaps between ordinal cut-offs)."""
         points, parts = self.network.observations, []
         if self.likelihood:
-            parts.append(self.likelihood.fitted(points.values, eta[:, points.arm], _cutoffs(gap)))
+            parts.append(self.likelihood.fitted(points.values, eta[:, points.arm], cutoffs(gap)))
         return np.hstack([*parts, self.marginal.apply(eta)]) if self.network.contrasts else parts[0]
+
+    @cached_property
+    def observed(self) -> Array:
+        """On the scale of the fitted values."""
+        own = [self.likelihood.family.observed(self.network.observations.values)] if self.likelihood else []
+        return np.concatenate([*own, self.marginal.observed] if self.network.contrasts else own)
 
     def deviance(self, fitted: Array) -> Array:
         points, parts = self.network.observations, []
@@ -146,5 +152,6 @@ class Evidence:
         return float(max(differences.max(), np.sqrt((variance[first] + variance[second])[largest].max())))
 
 
-def _cutoffs(gap: Array) -> Array:
+def cutoffs(gap: Array) -> Array:
+    """The first is 0."""
     return np.concatenate([np.zeros((*gap.shape[:-1], 1)), np.cumsum(gap, axis=-1)], axis=-1)

@@ -1,5 +1,6 @@
 """Each likelihood and link: its lines in the program, and its deviance."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -12,11 +13,25 @@ Observed = Mapping[str, Array]
 
 
 @dataclass(frozen=True)
+class Family:
+    """How a point varies around its fitted value: a probability, a mean or an expected count."""
+
+    observed: Callable[[Observed], Array]  # the fitted value of the saturated model
+    deviance: Callable[[Observed, Array], Array]  # against that model
+    saturated: Callable[[Observed], Array]  # the log likelihood of that model
+    replicate: Callable[[Observed, Array, np.random.Generator], Observed]  # new values of the outcome's role
+    blank: Mapping[str, float]  # values with which a point says nothing
+
+
+@dataclass(frozen=True)
 class Likelihood:
     code: str  # in terms of `data`, the `predictor` of each point, and any ordinal `cutoff`
     crude: Callable[[Observed, Array], Array]  # each point's own predictor, given the cut-offs
     fitted: Callable[[Observed, Array, Array], Array]  # from the predictors and the cut-offs
-    deviance: Callable[[Observed, Array], Array]  # of each point, against the saturated model
+    family: Family
+
+    def deviance(self, data: Observed, fitted: Array) -> Array:
+        return self.family.deviance(data, fitted)
 
 
 def log_ndtr(x: Array) -> Array:
@@ -39,6 +54,34 @@ def _binomial_deviance(data: Observed, p: Array) -> Array:
     return np.asarray(2 * (_log_ratio(events, n * p) + _log_ratio(n - events, n * (1 - p))))
 
 
+def _log_poisson(count: Array) -> Array:
+    """The log probability of a count that equals its expectation."""
+    return np.asarray(_log_ratio(count, np.ones(1)) - count - np.vectorize(math.lgamma, [float])(count + 1))
+
+
+BINOMIAL = Family(
+    lambda d: d["events"] / d["n"],
+    _binomial_deviance,
+    lambda d: _log_poisson(d["events"]) + _log_poisson(d["n"] - d["events"]) - _log_poisson(d["n"]),
+    lambda d, p, rng: {"events": 1.0 * rng.binomial(d["n"].astype(int), np.clip(p, 0, 1))},
+    {"events": 0, "n": 0},
+)
+NORMAL = Family(
+    lambda d: d["mean"],
+    lambda d, fitted: ((d["mean"] - fitted) / d["se"]) ** 2,
+    lambda d: -np.log(d["se"] * math.sqrt(2 * math.pi)),
+    lambda d, fitted, rng: {"mean": rng.normal(fitted, d["se"])},
+    {"se": 1e300},
+)
+POISSON = Family(
+    lambda d: d["events"],
+    lambda d, expected: 2 * (_log_ratio(d["events"], expected) + expected - d["events"]),
+    lambda d: _log_poisson(d["events"]),
+    lambda d, expected, rng: {"events": 1.0 * rng.poisson(np.minimum(expected, 1e15))},
+    {"events": 0, "exposure": 0},
+)
+
+
 def _rate(data: Observed, of: str = "n") -> Array:
     return np.asarray((data["events"] + 0.5) / (data[of] + 1))
 
@@ -51,9 +94,7 @@ def _binomial(
     logits: str, crude: Callable[[Observed], Array], p: Callable[[Observed, Array], Array]
 ) -> Likelihood:
     code = f"numpyro.sample('events', dist.Binomial(data.n, logits={logits}), obs=data.events)"
-    return Likelihood(
-        code, lambda data, _: crude(data), lambda data, eta, _: p(data, eta), _binomial_deviance
-    )
+    return Likelihood(code, lambda data, _: crude(data), lambda data, eta, _: p(data, eta), BINOMIAL)
 
 
 def _normal(
@@ -63,7 +104,7 @@ def _normal(
         f"numpyro.sample('mean', dist.Normal({formula}, data.se), obs=data.mean)",
         lambda data, _: crude(data),
         lambda data, eta, _: mean(data, eta),
-        lambda data, fitted: ((data["mean"] - fitted) / data["se"]) ** 2,
+        NORMAL,
     )
 
 
@@ -85,7 +126,7 @@ def _ordinal(
         code,
         lambda data, cutoff: link(_rate(data, "total")) + cutoff[data["cut"]],
         fitted,
-        _binomial_deviance,
+        BINOMIAL,
     )
 
 
@@ -112,7 +153,7 @@ LIKELIHOODS = {
         "numpyro.sample('events', dist.Poisson(expected_events(predictor, data.exposure)), obs=data.events)",
         lambda d, _: np.log((d["events"] + 0.5) / d["exposure"]),
         lambda d, eta, _: _exp(eta) * d["exposure"],
-        lambda d, expected: 2 * (_log_ratio(d["events"], expected) + expected - d["events"]),
+        POISSON,
     ),
     ("ordinal", "probit"): _ordinal("jax.scipy.special.log_ndtr", probit, log_ndtr),
     ("ordinal", "logit"): _ordinal("jax.nn.log_sigmoid", logit, lambda x: -np.logaddexp(0, -x)),

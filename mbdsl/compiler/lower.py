@@ -22,7 +22,7 @@ from mbdsl.data.numbers import NUMBER
 from mbdsl.ir.expression import number_text
 from mbdsl.ir.model import Model
 from mbdsl.ir.priors import Distribution
-from mbdsl.ir.problems import Origin, counted, error, listing, suggest
+from mbdsl.ir.problems import Origin, choose, counted, error, listing, suggest
 
 PREDICTED = "d at untrialled doses"
 
@@ -41,6 +41,16 @@ class Lowered:
     modifiers: tuple[Modifier, ...] = ()
     predicted: tuple[Treatment, ...] = ()  # the doses of `predict at` that no trial had
     notes: tuple[str, ...] = ()
+    omitted: frozenset[int] = frozenset()  # the studies that a refit leaves out
+
+    @cached_property
+    def omitted_arms(self) -> Array:
+        return np.isin(self.network.study, list(self.omitted))
+
+    @property
+    def keeps_levels(self) -> bool:
+        """Whether some draws of each study's baseline are needed."""
+        return self.compares and "predictive" in self.model.checks
 
     @property
     def compares(self) -> bool:
@@ -129,6 +139,19 @@ class Lowered:
             )
         raise error(f"model '{self.model.name}' has no treatment '{label}'", origin, hint)
 
+    def named_splits(self) -> list[tuple[int, int]]:
+        """The comparisons that the spec names for node-splitting, each in the treatments' order."""
+        labels, found = [treatment.label for treatment in self.network.treatments], set()
+        for pair in self.model.splits if self.consistent else ():
+            if not any(
+                label.rpartition("@")[0] in self.network.left_out or label in self.network.left_out
+                for label in pair
+            ):
+                for label in pair:
+                    choose(label, labels, "treatment", self.model.origin.of(("splits", pair)))
+                found.add((min(map(labels.index, pair)), max(map(labels.index, pair))))
+        return sorted(found)
+
     def d_at(self, agent: str, dose: Array, draws: Draws) -> Array:
         """The effect against the reference of any dose on an agent's curve, at the covariates' centres."""
         top = self.effects.dosing[agent].steps[-1]
@@ -152,7 +175,8 @@ class Lowered:
         return found
 
 
-def lower(model: Model, network: Network) -> Lowered:
+def lower(model: Model, network: Network, connected: bool = True) -> Lowered:
+    """A fit that serves only for its deviance need not be `connected`."""
     fitted, arm_studies = model.as_fitted(), network.arm_studies
     evidence = Evidence(network, LIKELIHOODS[model.likelihood, model.link_name] if arm_studies else None)
     scale = evidence.spread() if model.link_name == "identity" else 1.0
@@ -165,7 +189,11 @@ def lower(model: Model, network: Network) -> Lowered:
     random, uncorrelated = model.effects == "random", model.consistency.endswith("uncorrelated")
     effects = lower_effects(fitted, network, scale)
     modifiers = lower_regressions(fitted, evidence, scale)
-    notes = [*network.notes, *check_connected(fitted, network, effects), *check_population(fitted, modifiers)]
+    notes = [
+        *network.notes,
+        *(check_connected(fitted, network, effects) if connected else ()),
+        *check_population(fitted, modifiers),
+    ]
     lacking = int((~network.has_reference).sum())
     if lacking and any(m.latent and len(m.parameter.elements) > 1 for m in modifiers) and fitted is not model:
         notes.append(

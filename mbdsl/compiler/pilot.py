@@ -19,10 +19,15 @@ def approximations(lowered: Lowered, eta: Array, draws: Mapping[str, Array]) -> 
     found = working_values(lowered, eta, gap) | _class_evidence(lowered, draws) | tau
     for covariate in (modifier.covariate for modifier in lowered.modifiers if modifier.latent):
         assert covariate
-        found["risk_guess"] = np.isfinite(covariate.values) * (
-            eta[lowered.network.baseline] - covariate.centre
-        )
+        seen = np.isfinite(covariate.values) & ~lowered.omitted_arms[lowered.network.baseline]
+        found["risk_guess"] = seen * (eta[lowered.network.baseline] - covariate.centre)
     return found
+
+
+def is_tuned(name: str) -> bool:
+    """Whether an array is one of those."""
+    members = name.endswith(("_evidence", "_precision")) and name != "linear_precision"
+    return members or name in ("y", "v", "y_slope", "pilot_tau", "risk_guess")
 
 
 def cliffs(lowered: Lowered) -> dict[str, Array]:
@@ -39,28 +44,39 @@ def cliffs(lowered: Lowered) -> dict[str, Array]:
     return {"cliff_side": side, "cliff_depth": depth, "cliff_edge": evidence.crude} if side.any() else {}
 
 
-def working_values(lowered: Lowered, eta: Array, gap: Array) -> dict[str, Array]:
-    """Each arm as one normal observation `y` with variance `v`, from the likelihood's shape near `eta`."""
-    evidence, step = lowered.evidence, 1e-3 * lowered.scale
-
-    def derivatives(gap: Array) -> tuple[Array, Array]:
-        below, at, above = (evidence.arm_deviance(eta + shift, gap) / -2 for shift in (-step, 0, step))
-        return (above - below) / (2 * step), (2 * at - above - below) / step**2
-
-    slope, information = derivatives(gap)
-    # An ordinal arm's y moves with the cut-offs that it reports.
-    pulls = [(derivatives(gap + shift)[0] - slope) / step for shift in step * np.eye(len(gap))]
-    if evidence.likelihood and "mean" in (points := lowered.network.observations).values:
+def derivatives(lowered: Lowered, eta: Array, gap: Array) -> tuple[Array, Array]:
+    """The slope of each arm's log likelihood, and its information."""
+    evidence, points, step = lowered.evidence, lowered.network.observations, 1e-3 * lowered.scale
+    below, at, above = (evidence.arm_deviance(eta + shift, gap) / -2 for shift in (-step, 0, step))
+    information = (2 * at - above - below) / step**2
+    if evidence.likelihood and "mean" in points.values:
         # Far below an observed mean the log link's curvature has the wrong sign, so take the expected one.
         low, high = (
             evidence.likelihood.fitted(points.values, eta[points.arm] + h, gap) for h in (-step, step)
         )
         information = evidence.by_arm(((high - low) / (2 * step * points.values["se"])) ** 2)
-    if found := cliffs(lowered):
-        slope, information = np.array([slope, information]) * (
-            found["cliff_side"][lowered.network.study] == 0
-        )
-    information = np.maximum(information, 1e-6 / lowered.scale**2)
+    return (above - below) / (2 * step), information
+
+
+def working_values(lowered: Lowered, eta: Array, gap: Array) -> dict[str, Array]:
+    """Each arm as one normal observation `y` with variance `v`, from the likelihood's shape near `eta`."""
+    network, evidence, step, gone = (
+        lowered.network,
+        lowered.evidence,
+        1e-3 * lowered.scale,
+        lowered.omitted_arms,
+    )
+    eta = np.where(gone, evidence.crude, eta)
+    slope, information = derivatives(lowered, eta, gap)
+    # An ordinal arm's y moves with the cut-offs that it reports.
+    pulls = [
+        (derivatives(lowered, eta, gap + shift)[0] - slope) / step * ~gone
+        for shift in step * np.eye(len(gap))
+    ]
+    silent = gone | (found["cliff_side"][network.study] != 0 if (found := cliffs(lowered)) else False)
+    slope, information = np.array([slope, information]) * ~silent
+    # Even a floor on the information of an arm that is left out would outweigh a vague prior on its effect.
+    information = np.maximum(information, np.where(gone, 1e-14, 1e-6) / lowered.scale**2)
     if lowered.mu:
         # The prior on mu is one more observation of the baseline arm, and anchors a study with no events.
         mean, sd = np.array([as_normal(prior) for prior in lowered.mu.priors]).T
@@ -68,7 +84,7 @@ def working_values(lowered: Lowered, eta: Array, gap: Array) -> dict[str, Array]
         slope[first] += (mean - eta[first]) / sd**2
         information[first] += 1 / sd**2
     y_slope = np.clip(np.reshape(pulls, (len(gap), len(eta))).T / information[:, None], 0, 1)
-    known = evidence.contrast_variance > 0
+    known = (evidence.contrast_variance > 0) & (~gone | np.isin(np.arange(len(gone)), network.baseline))
     return {
         "y": np.where(known, evidence.crude, eta + slope / information - y_slope @ gap),
         "v": np.where(known, evidence.contrast_variance, 1 / information),

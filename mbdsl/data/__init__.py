@@ -1,6 +1,7 @@
 """Tables to a validated network."""
 
 import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from mbdsl.data.arms import read_arms
@@ -31,7 +32,7 @@ class DataError(InputError):
 class Networks:
     """Reads each network once, however many models share it."""
 
-    def __init__(self, frame: "pd.DataFrame | None" = None) -> None:
+    def __init__(self, frame: "pd.DataFrame | Mapping[str, pd.DataFrame] | None" = None) -> None:
         self.frame = frame
         self.read: dict[object, Network | DataError] = {}
 
@@ -42,10 +43,11 @@ class Networks:
         files = tuple(data.origin.file for data in model.data)
         columns = tuple(regression.column for regression in model.regress), model.needs_classes
         outcome = model.likelihood, model.link_name
-        key = model.data, files, model.where, outcome, model.reference, tuple(forms), columns
+        frame = self.frame.get(model.name) if isinstance(self.frame, Mapping) else self.frame
+        key = id(frame), model.data, files, model.where, outcome, model.reference, tuple(forms), columns
         if key not in self.read:
             try:
-                self.read[key] = read_network(model, self.frame)
+                self.read[key] = read_network(model, frame)
             except DataError as failure:
                 self.read[key] = failure
         if isinstance(found := self.read[key], DataError):

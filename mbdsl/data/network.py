@@ -129,11 +129,15 @@ class Network:
         cuts = [f": {observed.cutoffs[i]}" for i in observed.values.get("cut", ())] or [""] * len(
             observed.arm
         )
-        points = [(arm, labels[arm] + cut) for arm, cut in zip(observed.arm.tolist(), cuts, strict=True)]
-        points += [
-            (arm, f"{labels[arm]} vs {labels[c.arms[0]]}") for c in self.contrasts for arm in c.arms[1:]
+        cuts += [f" vs {labels[study.arms[0]]}" for study in self.contrasts for _ in study.estimates]
+        arms = self.point_arms.tolist()
+        return [
+            (self.studies[self.study[arm]], labels[arm] + cut) for arm, cut in zip(arms, cuts, strict=True)
         ]
-        return [(self.studies[self.study[arm]], label) for arm, label in points]
+
+    @cached_property
+    def point_arms(self) -> Array:
+        return np.concatenate([self.observations.arm, *(study.arms[1:] for study in self.contrasts)])
 
     @cached_property
     def fingerprint(self) -> str:

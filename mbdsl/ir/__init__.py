@@ -2,6 +2,7 @@
 
 from mbdsl.ir.curves import Curve
 from mbdsl.ir.data import Data, Role
+from mbdsl.ir.decision import Decision
 from mbdsl.ir.expression import Expression
 from mbdsl.ir.model import Model
 from mbdsl.ir.priors import Distribution, Prior
@@ -13,6 +14,7 @@ __all__ = [
     "Baseline",
     "Curve",
     "Data",
+    "Decision",
     "Distribution",
     "Expression",
     "Fix",

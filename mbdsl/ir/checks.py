@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from mbdsl.ir.curves import BUILT_IN, FORMULAS, find_curve
-from mbdsl.ir.expression import WORD, Name, check_logic
+from mbdsl.ir.expression import WORD, Name, check_logic, check_plain
 from mbdsl.ir.problems import Problems, choose, error, listing, suggest
 from mbdsl.ir.statements import BASELINE_RISK
 
@@ -23,9 +23,7 @@ ARM_LINKS = {
 LINKS = ARM_LINKS | {"normal": (*ARM_LINKS["normal"], *ARM_LINKS["binomial"])}
 EFFECTS = ("fixed", "random")
 CONSISTENCY = ("assumed", "unrelated", "unrelated uncorrelated")
-DIAGNOSTICS = ("ume",)
-# Words of the language that this version cannot run.
-PLANNED = ("nodesplit", "influence", "loo", "predictive", "priors", "all", "common_comparator")
+DIAGNOSTICS = ("ume", "nodesplit", "common_comparator", "influence", "loo", "predictive", "priors")
 WITHIN_CLASS = " within class"
 
 
@@ -61,11 +59,16 @@ def _words(model: "Model", problems: Problems) -> None:
                 choose(value, choices, what, model.origin.of(setting))
     for word in model.diagnose:
         with problems.gather():
-            choose(word, DIAGNOSTICS, "diagnostic", model.origin.of(("diagnose", word)), PLANNED)
+            choose(word, (*DIAGNOSTICS, "all"), "diagnostic", model.origin.of(("diagnose", word)))
+    for pair in (pair for pair in model.splits if pair[0] == pair[1]):
+        problems.add(
+            "a treatment cannot be split against itself", model.origin.of(("splits", pair)), "name two"
+        )
 
 
 def _where(model: "Model", problems: Problems) -> None:
     for condition in model.where:
+        check_plain(condition)
         if not condition.names():
             hint = "quotes mean a constant; a column with an awkward name goes in `backticks`"
             problems.add("this condition is a constant: it tests no column", condition.origin, hint)

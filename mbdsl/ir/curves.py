@@ -10,7 +10,18 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from mbdsl.ir.expression import WORD, Call, Expression, Name, Number, Operand, Text, call, number_text
+from mbdsl.ir.expression import (
+    WORD,
+    Call,
+    Expression,
+    Name,
+    Number,
+    Operand,
+    Text,
+    call,
+    check_plain,
+    number_text,
+)
 from mbdsl.ir.formulas import degree, unit_free
 from mbdsl.ir.problems import Origin, Problems, choose, error, suggest
 from mbdsl.ir.record import Record
@@ -32,6 +43,7 @@ class Curve(Record):
     @model_validator(mode="after")
     def _closed(self) -> Self:
         problems, arguments = Problems(), [self.dose, *self.parameters]
+        check_plain(self.formula)
         used = {node.name for node in self.formula.names()}
         for i, name in enumerate(arguments):
             origin = self.origin.of(i)

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import field_validator, model_validator
 
-from mbdsl.ir.expression import Binary, Expression, Name, Operand, Text, check_logic
+from mbdsl.ir.expression import Binary, Expression, Name, Operand, Text, check_logic, check_plain
 from mbdsl.ir.problems import choose, error
 from mbdsl.ir.record import Label, Line, Record
 
@@ -83,6 +83,7 @@ class Role(Record):
             hint = "make a column that holds the whole label"
             raise error("+ adds numbers, and does not join labels", first.origin, hint)
         for part in self.parts:
+            check_plain(part)
             check_logic(part)
         return self
 

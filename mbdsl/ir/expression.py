@@ -6,10 +6,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, InstanceOf, SerializeAsAny, model_validator
 
+from mbdsl.ir.priors import INPUTS, usual_form
 from mbdsl.ir.problems import choose, counted, error
 from mbdsl.ir.record import Label, Record
 
 MAX_DEPTH = 100
+NAME = re.compile(r"[^\W\d][\w.]*")
 WORD = re.compile(r"[^\W\d]\w*")
 
 # Name: how many arguments it takes. None is two or more.
@@ -156,6 +158,49 @@ class Call(Expression):
         return self
 
 
+class Table(Expression):
+    """In a decision, a value for each option."""
+
+    entries: Annotated[tuple[tuple[Label, Operand], ...], Field(min_length=1)]
+
+    @property
+    def operands(self) -> tuple[Expression, ...]:
+        return tuple(value for _, value in self.entries)
+
+    @model_validator(mode="after")
+    def _once_each(self) -> Self:
+        for i, (label, value) in enumerate(self.entries):
+            if label in dict(self.entries[:i]):
+                raise error(f"this table gives {label} twice", value.origin, "remove one of them")
+        return self
+
+
+class FromModel(Expression):
+    """In a decision, an option's effect or absolute outcome in a model."""
+
+    function: Literal["effect", "response"]
+    model: str
+    versus: Label | None = None
+    cutoff: Label | None = None
+
+
+class Random(Expression):
+    """In a decision, a draw from a distribution. `keywords` are the names of the last arguments."""
+
+    family: str
+    arguments: tuple[Operand, ...]
+    keywords: tuple[str, ...] = ()
+
+    @property
+    def operands(self) -> tuple[Expression, ...]:
+        return self.arguments
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        usual_form(self.family, len(self.arguments) - len(self.keywords), self.keywords, self.origin, INPUTS)
+        return self
+
+
 def operand(value: Expression | float) -> Expression:
     if isinstance(value, Expression):
         return value
@@ -166,10 +211,20 @@ def call(function: str, *arguments: Expression | float) -> Call:
     return Call(function=function, arguments=tuple(map(operand, arguments)))
 
 
+CONSTANT = Number | Text | Unary | Binary | Call | Membership
+
+
+def check_plain(root: Expression) -> None:
+    for node in (node for node in root.walk() if not isinstance(node, CONSTANT | Name)):
+        raise error(
+            "this can only stand in a decision", node.origin, "here, use numbers, names and functions"
+        )
+
+
 def check_logic(root: Expression) -> None:
     """`year == 2005 or 2010` would be true of every row."""
     for node in root.walk():
         if isinstance(node, Binary | Unary) and node.operator in ("and", "or", "not"):
-            for part in (part for part in node.operands if not part.names()):
+            for part in (part for part in node.operands if all(isinstance(n, CONSTANT) for n in part.walk())):
                 hint = "write each comparison in full, or test a list with in [a, b]"
                 raise error(f"'{node.operator}' needs a condition here, not a constant", part.origin, hint)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from mbdsl.ir.checks import LINKS, WITHIN_CLASS, check_model
+from mbdsl.ir.checks import DIAGNOSTICS, LINKS, WITHIN_CLASS, check_model
 from mbdsl.ir.curves import NO_CURVE, Curve, canonical, find_curve
 from mbdsl.ir.data import Data
 from mbdsl.ir.expression import Operand, number_text
@@ -52,6 +52,7 @@ class Model(Record):
     predict_at_for: tuple[tuple[Label, Doses], ...] = ()
     predict_with: tuple[tuple[Label, Value], ...] = ()
     diagnose: tuple[str, ...] = ()
+    splits: tuple[tuple[Label, Label], ...] = ()  # `diagnose nodesplit(B vs A)`
     ess: Annotated[int, Field(ge=100, le=100_000)] = 1000
     seed: Annotated[int, Field(ge=0, lt=2**53)] = 1
 
@@ -106,7 +107,7 @@ class Model(Record):
     def _synonym(cls, value: str) -> str:
         return "fixed" if value == "common" else value
 
-    @field_validator("exchangeable", "common", "diagnose", "predict_at")
+    @field_validator("exchangeable", "common", "diagnose", "predict_at", "splits")
     @classmethod
     def _as_set(cls, items: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(sorted(set(items)))
@@ -218,24 +219,36 @@ class Model(Record):
     def used_priors(self) -> list[Prior]:
         """The stated priors that apply to this model or to a fit that checks it."""
         free = {name for fit in (self, *self.diagnostics().values()) for name in fit.free_parameters()}
-        return [prior for prior in self.priors if prior.name in free]
+        # The term of a node-split has the prior of an effect.
+        splitting = [("d", False, "")] * ("nodesplit" in self.checks)
+        return [prior for prior in self.priors if prior.name in free or prior.subject in splitting]
 
-    def as_fitted(self) -> Self:
-        """Unrelated mean effects split a curve into its doses, drop classes, and predict nothing."""
-        if self.consistency == "assumed":
-            return self
+    @property
+    def checks(self) -> list[str]:
+        asked = {*self.diagnose, *["nodesplit"] * bool(self.splits)}
+        return [word for word in DIAGNOSTICS if asked & {word, "all"}]
+
+    def unshaped(self, **changes: Any) -> Self:
+        """With each curve split into its doses, no classes, and nothing to predict."""
         plain = {form: form if form in NO_CURVE else "split" for form in self.forms}
-        dropped = ("exchangeable", "common", "fix", "predict_at", "predict_at_for", "predict_with")
+        dropped = ("exchangeable", "common", "fix", "predict_at", "predict_at_for", "predict_with", "splits")
         return self.replace(
             dose=plain[self.dose],
             dose_for=[(agent, plain[form]) for agent, form in self.dose_for],
             baseline=None,
             better=None,
             **dict.fromkeys(dropped, ()),
+            **changes,
         )
 
+    def as_fitted(self) -> Self:
+        return self if self.consistency == "assumed" else self.unshaped()
+
     def diagnostics(self) -> dict[str, Self]:
-        """The further models that `diagnose` asks for, each a rewrite of this one."""
-        if "ume" in self.diagnose and self.consistency == "assumed":
-            return {"ume": self.replace(consistency="unrelated", diagnose=())}
-        return {}
+        """The models that `diagnose ume` adds. The split one tells a wrong curve or class from
+        inconsistency."""
+        if "ume" not in self.checks or self.consistency != "assumed":
+            return {}
+        shaped = self.used_curves or self.exchangeable or self.common or self.fix
+        found = {"split": self.unshaped(diagnose=())} if shaped else {}
+        return found | {"ume": self.replace(consistency="unrelated", diagnose=(), splits=())}

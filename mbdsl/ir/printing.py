@@ -1,19 +1,23 @@
 """IR to text. It stands beside the records because messages quote them, and `to_mbn` is their method."""
 
-import re
 from collections.abc import Sequence
 
 from mbdsl.ir.curves import Curve
 from mbdsl.ir.data import FILE_SETTINGS, Data, Role
+from mbdsl.ir.decision import Decision
 from mbdsl.ir.expression import (
     COMPARISONS,
+    NAME,
     WORD,
     Binary,
     Call,
     Expression,
+    FromModel,
     Membership,
     Name,
     Number,
+    Random,
+    Table,
     Text,
     Unary,
     number_text,
@@ -22,7 +26,6 @@ from mbdsl.ir.model import Model
 from mbdsl.ir.priors import Distribution, Prior
 from mbdsl.ir.statements import Baseline, Regression
 
-NAME = re.compile(r"[^\W\d][\w.]*")
 OR, AND, NOT, COMPARISON, SUM, PRODUCT, SIGN, POWER, ATOM = range(9)
 BINDING = {"or": OR, "and": AND, "+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT, "^": POWER}
 BINDING |= dict.fromkeys(COMPARISONS, COMPARISON)
@@ -56,6 +59,18 @@ def expression_text(node: Expression, at_least: int = OR) -> str:
             text = column_text(node.name)
         case Call():
             text = f"{node.function}({', '.join(map(expression_text, node.arguments))})"
+        case Table():
+            text = f"{{ {', '.join(f'{label_text(k)}: {expression_text(v)}' for k, v in node.entries)} }}"
+        case FromModel():
+            named = {"versus": node.versus, "cutoff": node.cutoff}
+            rest = "".join(f", {k} = {label_text(v)}" for k, v in named.items() if v is not None)
+            text = f"{node.function}({node.model}{rest})"
+        case Random():
+            names = [""] * (len(node.arguments) - len(node.keywords)) + [
+                f"{name} = " for name in node.keywords
+            ]
+            given = (name + expression_text(value) for name, value in zip(names, node.arguments, strict=True))
+            text = f"{node.family}({', '.join(given)})"
         case Unary():
             binding, sign = (NOT, "not ") if node.operator == "not" else (SIGN, "-")
             text = sign + expression_text(node.operand, binding)
@@ -147,18 +162,29 @@ def _statements(model: Model) -> list[tuple[str, ...]]:
         lines += [f"predict at {', '.join(map(number_text, at))}{_for(agent)}"] * bool(at)
     lines += [f"predict with {column_text(name)} = {value_text(value)}" for name, value in model.predict_with]
     lines += [f"diagnose {', '.join(model.diagnose)}"] * bool(model.diagnose)
+    lines += [f"diagnose nodesplit({label_text(b)} vs {label_text(a)})" for b, a in model.splits]
     lines += map(_prior_text, model.priors)
     lines += [f"sampler {name} = {getattr(model, name)}" for name in stated("ess", "seed")]
     return [*groups, *((line,) for line in lines)]
 
 
-def spec_text(models: Sequence[Model]) -> str:
+def _decision_lines(decision: Decision) -> list[str]:
+    lines = [f"options {', '.join(map(label_text, decision.options))}"]
+    lines += [
+        f"{q.name} {'~' if q.uncertain else '='} {expression_text(q.value)}" for q in decision.quantities
+    ]
+    lines += [f"threshold {', '.join(map(number_text, decision.thresholds))}"] * bool(decision.thresholds)
+    return ["", f"decision {decision.name} {{", *(f"  {line}" for line in lines), "}"]
+
+
+def spec_text(models: Sequence[Model], decisions: Sequence[Decision] = ()) -> str:
     """What all the models say goes at the top, and the rest in their blocks."""
-    said = [_statements(model) for model in models]
+    said = [_statements(model) for model in models] or [[]]
     shared = set(said[0]).intersection(*said)
     lines = [line for group in said[0] if group in shared for line in group]
-    if [model.name for model in models] != ["main"]:
+    if [model.name for model in models] not in ([], ["main"]):
         for model, groups in zip(models, said, strict=True):
             own = [f"  {line}" for group in groups if group not in shared for line in group]
             lines += ["", f"model {model.name} {{", *own, "}"]
+    lines += [line for decision in decisions for line in _decision_lines(decision)]
     return "\n".join(lines) + "\n"

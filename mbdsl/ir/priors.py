@@ -67,6 +67,11 @@ FAMILIES = {
     ),
     "beta": Family(("a", "b"), ("a", "b"), (0, 1), {("mean", "sd"): _beta}),
 }
+# In a decision, also the rate of an exponential survival curve, from its median and its number of events.
+_HAZARD: dict[tuple[str, ...], Callable[..., tuple[float, ...]]] = {
+    ("median", "events"): lambda median, events: (math.log(math.log(2) / median), events**-0.5)
+}
+INPUTS = FAMILIES | {"hazard": Family(("median", "events"), ("median", "events"), POSITIVE, _HAZARD)}
 
 
 class Distribution(Record):
@@ -94,28 +99,25 @@ class Distribution(Record):
         """As in a spec: `Distribution.of("normal", 0, precision=0.001)`."""
         if not all(isinstance(value, Real) for value in (*values, *named.values())):
             raise error(f"the arguments of {family} must be numbers")
-        return cls.stated(family, values, named, Origin())
+        return cls.stated(family, values, named, Origin(), INPUTS)
 
     @classmethod
     def stated(
-        cls, family: str, values: Sequence[float], named: Mapping[str, float], origin: Origin
+        cls,
+        family: str,
+        values: Sequence[float],
+        named: Mapping[str, float],
+        origin: Origin,
+        families: Mapping[str, Family] = FAMILIES,
     ) -> "Distribution":
-        if family == "dnorm":
-            hint = "BUGS's dnorm(0, 0.001) is normal(0, precision = 0.001); normal(0, 10) takes an SD"
-            raise error("unknown distribution 'dnorm'", origin.of("family"), hint)
-        choose(family, FAMILIES, "distribution", origin.of("family"))
-        entry = FAMILIES[family]
-        given = {**dict(zip(entry.arguments, values, strict=False)), **named}
-        forms = {entry.arguments: lambda *usual: usual, **entry.forms}
-        form = next((form for form in forms if set(form) == set(given)), None)
-        if form is None or len(form) != len(values) + len(named):
-            raise _misfit(family, origin)
-        _positive(family, given, ("sd", "variance", "precision"), origin)
+        names, convert = usual_form(family, len(values), list(named), origin, families)
+        given = dict(zip(names, (*values, *named.values()), strict=True))
+        _positive(family, given, ("sd", "variance", "precision", "median", "events"), origin)
         try:
-            arguments = forms[form](*(given[name] for name in form))
+            arguments = convert(**given)
         except (ValueError, ArithmeticError):
-            raise error(f"no {family} distribution has this {listing(form)}", origin) from None
-        return cls(family=family, arguments=arguments, origin=origin)
+            raise error(f"no {family} distribution has this {listing(names)}", origin) from None
+        return cls(family="lognormal" if family == "hazard" else family, arguments=arguments, origin=origin)
 
     @property
     def named(self) -> dict[str, float]:
@@ -126,12 +128,35 @@ class Distribution(Record):
         low, high = (self.named[e] if isinstance(e, str) else e for e in FAMILIES[self.family].support)
         return low, high
 
+    @property
+    def symmetric(self) -> bool:
+        """About 0."""
+        low, high = self.support
+        return low == -high and self.named.get("mean", 0) == 0
+
     def __str__(self) -> str:
         return f"{self.family}({', '.join(f'{value:.4g}' for value in self.arguments)})"
 
 
+def usual_form(
+    family: str, unnamed: int, named: Sequence[str], origin: Origin, families: Mapping[str, Family]
+) -> tuple[list[str], Callable[..., tuple[float, ...]]]:
+    """The name of each argument as it was given, and what takes them by name to give the usual ones."""
+    if family == "dnorm":
+        hint = "BUGS's dnorm(0, 0.001) is normal(0, precision = 0.001); normal(0, 10) takes an SD"
+        raise error("unknown distribution 'dnorm'", origin.of("family"), hint)
+    choose(family, families, "distribution", origin.of("family"))
+    entry = families[family]
+    names = [*entry.arguments[:unnamed], *named]
+    forms = {entry.arguments: lambda **given: tuple(given[name] for name in entry.arguments), **entry.forms}
+    for form, convert in forms.items():
+        if sorted(form) == sorted(names) and len(names) == unnamed + len(named):
+            return names, convert
+    raise _misfit(family, origin)
+
+
 def _misfit(family: str, origin: Origin) -> Exception:
-    entry = FAMILIES[family]
+    entry = INPUTS[family]
     forms = [", ".join(entry.arguments), *(", ".join(f"{n} = ..." for n in form) for form in entry.forms)]
     hint = f"write {listing((f'{family}({form})' for form in forms), 'or')}"
     return error(f"these arguments do not fit {family}", origin, hint)

@@ -114,11 +114,8 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f"choose from {listing(folded.values(), 'or', most=20)}" if folded else ""
 
 
-def choose(word: str, choices: Iterable[str], what: str, origin: Origin, planned: Iterable[str] = ()) -> None:
+def choose(word: str, choices: Iterable[str], what: str, origin: Origin) -> None:
     """Insist that a word is one of the choices."""
     choices = list(choices)
-    if word in planned:
-        cause = f"the {what} '{word}' is not available in this version of mbdsl"
-        raise error(cause, origin, f"choose from {listing(choices, 'or')}")
     if word not in choices:
         raise error(f"unknown {what} '{word}'", origin, suggest(word, choices))

@@ -20,6 +20,7 @@ Label = Annotated[Line, AfterValidator(lambda text: unicodedata.normalize("NFC",
 
 HINTS = {
     "where": 'build a condition with mbdsl.expression("year >= 2000")',
+    "value": 'give a number, a distribution, a mapping by option, or mbdsl.expression("...")',
     "formula": 'build it with mbdsl.expression("a * log(1 + x)")',
     "baseline": 'give "pooled", "pooled predictive", a number, a Distribution or a Baseline',
     "distribution": 'write ("uniform", 0, 4) or mbdsl.Distribution.of("normal", 0, variance=1000)',

@@ -1,11 +1,12 @@
-"""A whole spec: its models, with defaults and `extends` already applied."""
+"""A whole spec: its models and decisions, with defaults and `extends` already applied."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Self
+from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
+from mbdsl.ir.decision import Decision
 from mbdsl.ir.model import Model
 from mbdsl.ir.printing import spec_text
 from mbdsl.ir.priors import Prior
@@ -21,7 +22,8 @@ OWNERS = {
 
 
 class Spec(Record):
-    models: Annotated[tuple[Model, ...], Field(min_length=1)]
+    models: tuple[Model, ...] = ()
+    decisions: tuple[Decision, ...] = ()
 
     @model_validator(mode="after")
     def _valid(self) -> Self:
@@ -30,6 +32,12 @@ class Spec(Record):
         for name, count in Counter(model.name for model in self.models).items():
             if count > 1:
                 problems.add(f"two models are called '{name}'", self[name].origin, "rename one")
+        for i, decision in enumerate(self.decisions):
+            if decision.name in (other.name for other in self.decisions[:i]):
+                problems.add(f"two decisions are called '{decision.name}'", decision.origin, "rename one")
+            decision.check_models({model.name: model for model in self.models}, problems)
+        if not (self.models or self.decisions):
+            problems.add("a spec needs a model or a decision", self.origin)
         problems.check()
         return self
 
@@ -43,7 +51,7 @@ class Spec(Record):
 
     def to_mbn(self) -> str:
         """The spec as text, which `parse` turns back into an equal spec."""
-        return spec_text(self.models)
+        return spec_text(self.models, self.decisions)
 
 
 def unused_priors(models: Iterable[Model], priors: Iterable[Prior]) -> list[Problem]:

@@ -4,15 +4,17 @@ import json
 import math
 from typing import Any
 
-from mbdsl.analysis import Fit, Results
-from mbdsl.analysis.consistency import ume_verdict
+from mbdsl.analysis import Fit
 from mbdsl.analysis.contrasts import Row, contrasts
-from mbdsl.analysis.deviance import point_deviances
 from mbdsl.analysis.doses import effective_doses
 from mbdsl.analysis.predictions import absolute_effects, predictions
 from mbdsl.analysis.ranks import rank_probabilities, ranks
 from mbdsl.analysis.scales import scale_of
 from mbdsl.analysis.summaries import SUMMARY, class_summaries, summarise
+from mbdsl.decision import Appraisal
+from mbdsl.decision.economics import Choice
+from mbdsl.ir.decision import ECONOMIC
+from mbdsl.results import Results
 
 MOST_TREATMENTS_PAIRED = 100
 
@@ -21,7 +23,12 @@ def results_json(results: Results) -> str:
     comparison = {
         row.name: {"dataset": row.dataset, "delta_dic": row.delta_dic} for row in results.compared()
     }
-    whole = {"models": {name: _model(fit) for name, fit in results.items()}, "comparison": comparison}
+    whole: dict[str, Any] = {
+        "models": {name: _model(fit) for name, fit in results.items()},
+        "comparison": comparison,
+    }
+    whole["loo"] = {row["model"]: _without(row, "model") for row in results.loo_rows()}
+    whole["decisions"] = {name: _decision(appraisal) for name, appraisal in results.decisions.items()}
     return json.dumps(_finite(whole), allow_nan=False)
 
 
@@ -30,7 +37,7 @@ def _model(fit: Fit) -> dict[str, Any]:
     found = {
         "parameters": fit.summaries,
         "fit": fit.goodness._asdict(),
-        "deviance": [point._asdict() for point in point_deviances(lowered, posterior)],
+        "deviance": [point._asdict() for point in fit.points],
         "classes": class_summaries(lowered, posterior),
         "priors": [row._asdict() for row in fit.used_priors],
         "sampler": {
@@ -43,10 +50,15 @@ def _model(fit: Fit) -> dict[str, Any]:
             "failure": fit.failure and fit.failure._asdict(),
         },
         "warnings": [finding._asdict() for finding in fit.warnings],
-        "notes": [*lowered.notes, *filter(None, [ume_verdict(fit)])],
+        "notes": [*lowered.notes, *(check.verdict for check in fit.checks.values())],
         "data": {"reference": network.treatments[0].label, "roles": network.roles},
     }
     found |= _answers(fit) if lowered.consistent else {}
+    found["checks"] = {word: _without(vars(check), "index") for word, check in fit.checks.items()}
+    if "nodesplit" in fit.checks:
+        found["nodesplit"] = {
+            "{treatment} vs {versus}".format_map(row): row for row in fit.checks["nodesplit"].rows
+        }
     return found | {word: _model(check) for word, check in fit.diagnostics.items()}
 
 
@@ -105,6 +117,39 @@ def _by_treatment(rows: list[Row]) -> dict[str, Row]:
         if "cutoff" in row:
             entry.setdefault("cutoffs", {})[row["cutoff"]] = _without(row, "treatment", "cutoff")
     return found
+
+
+def _decision(appraisal: Appraisal) -> dict[str, Any]:
+    options, summaries = appraisal.decision.options, appraisal.summaries
+    found: dict[str, Any] = {
+        "options": {option: {} for option in options},
+        "quantities": summaries,
+        "negative": appraisal.evaluation.negative,
+        "draws": appraisal.evaluation.size,
+        "converged": appraisal.converged,
+        "notes": appraisal.notes,
+    }
+    if not appraisal.decision.economic:
+        return found
+
+    def chosen(choice: Choice) -> Row:
+        p_optimal = dict(zip(options, choice.p_optimal.tolist(), strict=True))
+        return choice._asdict() | {"optimal": options[choice.optimal], "p_optimal": p_optimal}
+
+    first = chosen(appraisal.choices[0]) if appraisal.choices else dict.fromkeys(Choice._fields)
+    for row in appraisal.incremental_rows():
+        own = {name: summaries[name][row["option"]] for name in ECONOMIC}
+        own |= {key: row[key] for key in ("status", "versus", "icer", "icer_mcse")}
+        found["options"][row["option"]] = own | {"p_optimal": (first["p_optimal"] or {}).get(row["option"])}
+    return (
+        found
+        | _without(first, "p_optimal")
+        | {
+            "net_benefit": list(appraisal.net_benefit_rows()),
+            "value_of_information": appraisal.information_rows,
+            "ceac": list(map(chosen, appraisal.curve())),
+        }
+    )
 
 
 def _finite(value: Any) -> Any:

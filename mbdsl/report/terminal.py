@@ -5,17 +5,17 @@ from itertools import groupby
 
 from rich.console import RenderableType
 
-from mbdsl.analysis import Fit, Results
-from mbdsl.analysis.consistency import ume_verdict
-from mbdsl.analysis.deviance import point_deviances
-from mbdsl.analysis.results import Compared
+from mbdsl.analysis import Fit
 from mbdsl.analysis.summaries import class_summaries, estimate
 from mbdsl.ir.expression import number_text
 from mbdsl.ir.printing import regression_text
 from mbdsl.ir.problems import counted, listing
 from mbdsl.report.answers import describe_answers
+from mbdsl.report.checks import describe_checks
+from mbdsl.report.decisions import describe_decisions
 from mbdsl.report.layout import facts, table, text
 from mbdsl.report.network import describe_data
+from mbdsl.results import Compared, Results
 
 MOST_MODELS_IN_FULL = 3
 
@@ -33,17 +33,14 @@ def describe_results(results: Results, detail: bool = False) -> Iterator[Rendera
         if detail or (in_full and name in results):
             yield from describe_answers(fit)
         if detail:
-            points = point_deviances(fit.lowered, fit.posterior)
-            yield table(
-                ("study", "arm", "deviance"), ((s, arm, f"{value:.2f}") for s, arm, value in points), 2
-            )
+            rows = ((p.study, p.label, f"{p.deviance:.2f}", f"{p.leverage:.2f}") for p in fit.points)
+            yield table(("study", "arm", "deviance", "leverage"), rows, 2)
             yield ""
     if len(fits) > 1:
         yield from _comparison(results)
     yield from _classes(results)
-    for name, fit in results.items():
-        if verdict := ume_verdict(fit):
-            yield from (text(f"Consistency of {name}", "bold"), text(verdict), "")
+    yield from describe_checks(results, in_full, detail)
+    yield from describe_decisions(results.decisions, detail)
     if not in_full:
         yield from (text("For a model's estimates, add --model NAME; for everything, --detail.", "dim"), "")
     yield from describe_concerns(results)
@@ -53,9 +50,8 @@ def describe_concerns(results: Results) -> Iterator[RenderableType]:
     for name, fit in results.fits.items():
         for finding in fit.warnings:
             yield from (text(f"Warning for {name}: ", "yellow") + text(str(finding)), "")
-    for name, fit in results.fits.items():
-        if fit.failure:
-            yield from (text(f"{name} is NOT TRUSTWORTHY. ", "bold red") + text(str(fit.failure)), "")
+    for name, reason in results.failures:
+        yield from (text(f"{name} is NOT TRUSTWORTHY. ", "bold red") + text(reason), "")
 
 
 def _title(fit: Fit) -> str:
@@ -87,6 +83,11 @@ def _facts(fit: Fit, in_full: bool) -> Iterator[tuple[str, str]]:
             "Fit",
             f"residual deviance {deviance:.1f} on {points} points; pD {pd:.1f}; DIC {dic:.1f} ± {error:.1f}",
         )
+        if outlying := sorted((p for p in fit.points if p.outlying), key=lambda p: -p.deviance - p.leverage):
+            named = listing(
+                (f"{p.label} in {p.study} ({p.deviance + p.leverage:.1f})" for p in outlying), most=5
+            )
+            yield "Outlying", f"{named}, by their parts of DIC. Up to 1 point in 20 passes 3 by chance."
     yield "Sampler", _sampler(fit)
     if fit.baseline:
         arms = counted(len(fit.baseline.lowered.network.study) - 1, "study", "studies")

@@ -1,52 +1,44 @@
 """Programs to draws. JAX is imported only when something is sampled."""
 
-import os
-import threading
-from collections.abc import Callable, Mapping
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from collections.abc import Mapping
+from functools import partial
 
 from mbdsl.compiler import Program
-from mbdsl.sampling.posterior import Posterior
+from mbdsl.sampling.jobs import Progress, Task, Worker, run_all
+from mbdsl.sampling.posterior import Posterior, Tuning
 
-__all__ = ["Posterior", "Progress", "sample_all"]
+__all__ = ["Posterior", "Progress", "Task", "Worker", "extend_all", "run_all", "sample", "sample_all"]
 
-# Told the name of a fit, what it is doing, and how much of it is done (0 to 1).
-Progress = Callable[[str, str, float], None]
+
+def sample(program: Program, worker: Worker, start: Tuning | None = None) -> Posterior:
+    """`start` is from a fit of the same structure and nearly the same posterior. It shortens the warm-up."""
+    from mbdsl.sampling import stopping
+
+    return stopping.sample(program, worker, start)
 
 
 def sample_all(programs: Mapping[str, Program], progress: Progress | None = None) -> dict[str, Posterior]:
     """Fit programs side by side on every core. Identical fits are run once."""
-    tell = progress or (lambda name, task, done: None)
-    twins: dict[object, list[str]] = {}
+    first: dict[object, str] = {}
+    twin = {}
     for name, program in programs.items():
-        model = program.lowered.model
-        twins.setdefault((program.structure, program.content, model.ess, model.seed), []).append(name)
-        tell(name, "waiting", 0)
+        lowered = program.lowered
+        kept = lowered.predicted, lowered.keeps_levels
+        twin[name] = first.setdefault(
+            (program.structure, program.content, lowered.model.ess, lowered.model.seed, kept), name
+        )
+    found = run_all({name: partial(sample, programs[name]) for name in first.values()}, progress)
+    return {name: found[twin[name]] for name in programs}
 
-    from mbdsl.sampling.stopping import sample
 
-    stop = threading.Event()
+def extend_all(
+    fits: Mapping[str, tuple[Program, Posterior, float]], progress: Progress | None = None
+) -> dict[str, Posterior]:
+    """Draw on, to some multiple of each posterior's size. Those that were one fit stay one."""
+    from mbdsl.sampling.stopping import extend
 
-    def fit(names: list[str]) -> Posterior:
-        def watch(task: str, done: float) -> None:
-            if stop.is_set():
-                raise CancelledError
-            for name in names:
-                tell(name, task, done)
-
-        posterior = sample(programs[names[0]], chains, watch)
-        watch("done", 1)
-        return posterior
-
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    fits, chains = ThreadPoolExecutor(cores), ThreadPoolExecutor(cores)
-    try:
-        futures = {fits.submit(fit, names): names for names in twins.values()}
-        # A wait without a time limit cannot be interrupted on Windows.
-        while wait(futures, timeout=0.2).not_done:
-            pass
-        return {name: future.result() for future, names in futures.items() for name in names}
-    finally:
-        stop.set()
-        for pool in (fits, chains):
-            pool.shutdown(wait=False, cancel_futures=True)
+    most: dict[Posterior, str] = {}
+    for name in sorted(fits, key=lambda name: -fits[name][2]):
+        most.setdefault(fits[name][1], name)
+    found = run_all({name: partial(extend, *fits[name]) for name in most.values()}, progress)
+    return {name: found[most[posterior]] for name, (_, posterior, _) in fits.items()}

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -10,8 +9,11 @@ import jax
 import numpy as np
 
 from mbdsl.compiler import Program
+from mbdsl.compiler.pilot import is_tuned
 from mbdsl.data.arithmetic import Array
 from mbdsl.sampling.executable import executable, jax_settings
+from mbdsl.sampling.jobs import Worker
+from mbdsl.sampling.posterior import Tuning
 
 # The same on every machine, so that the number of cores cannot change a result.
 CHAINS = 4
@@ -19,8 +21,6 @@ BLOCK = 50  # draws in one call of the kernel
 IDENTITY = np.array([[0.0], [1.0], [0.0]])  # the warp that does nothing: centre, scale, skew
 
 T = TypeVar("T")
-# Told what is being done, and how much of the fit is done. It may raise, to stop the fit.
-Watcher = Callable[[str, float], None]
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,10 @@ class Block(NamedTuple):
 
 
 class Chains:
-    def __init__(
-        self, program: Program, care: Care, rng: np.random.Generator, pool: Executor, watch: Watcher
-    ) -> None:
-        self.program, self.care, self.pool, self.watch = program, care, pool, watch
+    def __init__(self, program: Program, care: Care, worker: Worker, drawn: int = 0) -> None:
+        self.program, self.care, (self.pool, self.watch) = program, care, worker
+        # With the numbers in the seed, the draws of different models in one spec are independent.
+        rng = np.random.default_rng([program.lowered.model.seed, int.from_bytes(program.content), drawn])
         self.size = sum(math.prod(shape) for shape in program.shapes.values())
         self.width = program.lowered.width
         self.rngs = rng.spawn(CHAINS)
@@ -59,7 +59,20 @@ class Chains:
         self.warp = IDENTITY.repeat(self.size, axis=1)
         self.arrays = dict(program.arrays)
         example = (*self._arguments(0, np.zeros(BLOCK), 1), self.arrays)
-        self.kernel = executable(program, example, lambda: watch("compiling", 0))
+        self.kernel = executable(program, example, lambda: worker.watch("compiling", 0))
+
+    @property
+    def tuning(self) -> Tuning:
+        return Tuning(self.x.copy(), self.log_step.copy(), self.warp, dict(self.arrays))
+
+    def resume(self, tuning: Tuning) -> None:
+        """Take over what another fit's warm-up settled, but for the arms that this one leaves out."""
+        self.x, self.log_step, self.warp = tuning.x.copy(), tuning.log_step.copy(), tuning.warp
+        gone = self.program.lowered.omitted_arms
+        for name in filter(is_tuned, self.arrays):
+            by_arm = name in ("y", "v", "y_slope")
+            own, theirs = self.arrays[name], tuning.arrays[name]
+            self.arrays[name] = np.where(gone, own.T, theirs.T).T if by_arm else theirs
 
     def _arguments(self, chain: int, gain: Array, most_steps: int) -> tuple[Array, ...]:
         rng, care, paths = self.rngs[chain], self.care, BLOCK + 1

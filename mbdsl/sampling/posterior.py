@@ -1,6 +1,6 @@
 """What sampling leaves behind. The draws for each arm are summed as they come, to bound the memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,7 +17,17 @@ if TYPE_CHECKING:
 MAX_RHAT = 1.01
 MAX_DIVERGENT = 0.001
 MAX_LOST = 0.08  # about 0.01 if the two attempts agree
+KEPT_LEVELS = 500  # draws of one chain
 BATCHES = 10  # in one stretch of one chain
+
+
+class Tuning(NamedTuple):
+    """Where the chains stopped, and what warm-up settled."""
+
+    x: Array
+    log_step: Array
+    warp: Array
+    arrays: Mapping[str, Array]
 
 
 class Stretch(NamedTuple):
@@ -27,6 +37,7 @@ class Stretch(NamedTuple):
     deviance: Array  # (draws,)
     point_deviance: Array  # (points,), summed over the draws
     batches: Array  # (batches, 2 + points): the draws in it, and its sums of deviance and of fitted values
+    levels: Array  # (the first draws, studies): each study's baseline, if those are kept
     divergences: int
     gradients: int
 
@@ -36,9 +47,14 @@ def record(lowered: Lowered, count: int, blocks: "Iterator[Block]") -> Stretch:
     batches = np.zeros((min(BATCHES, count), 2 + points))
     point_deviance = np.zeros(points)
     reported, totals, divergences, gradients = [], [], 0, 0
+    levels = np.zeros((0, len(lowered.network.studies)))
+    gone = lowered.omitted_arms[lowered.network.point_arms]
     for i, block in enumerate(blocks):
         fitted = evidence.fitted(block.eta, lowered.gaps(block.reported))
+        fitted[:, gone] = evidence.observed[gone]
         deviance = evidence.deviance(fitted)
+        if lowered.keeps_levels and len(levels) < KEPT_LEVELS:
+            levels = np.vstack([levels, block.eta[:, lowered.network.baseline]])
         point_deviance += deviance.sum(axis=0)
         batches[i * len(batches) // count] += np.r_[len(fitted), deviance.sum(), fitted.sum(axis=0)]
         reported.append(block.reported.copy())  # A view would keep the whole block alive.
@@ -48,7 +64,7 @@ def record(lowered: Lowered, count: int, blocks: "Iterator[Block]") -> Stretch:
     draws = np.concatenate(reported)
     if lowered.predicted:
         draws = np.hstack([draws, lowered.d_of(lowered.predicted, lowered.by_name(draws))])
-    return Stretch(draws, np.concatenate(totals), point_deviance, batches, divergences, gradients)
+    return Stretch(draws, np.concatenate(totals), point_deviance, batches, levels, divergences, gradients)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,14 +72,21 @@ class Posterior:
     draws: Array  # (chains, draws, keys + 1): the last is the residual deviance
     point_deviance: Array
     batches: Array
+    levels: Array  # (chains, the first draws, studies)
     divergences: int
     gradients: int
     ess: int  # that was asked for
     failed: Array | None  # the draws of the attempt before this one
+    tuning: Tuning
 
     @classmethod
     def join(
-        cls, earlier: "Posterior | None", chains: list[Stretch], ess: int, failed: Array | None
+        cls,
+        earlier: "Posterior | None",
+        chains: list[Stretch],
+        ess: int,
+        failed: Array | None,
+        tuning: Tuning,
     ) -> "Posterior":
         draws = np.array([np.column_stack([chain.reported, chain.deviance]) for chain in chains])
         parts: list[Posterior | Stretch] = [earlier, *chains] if earlier else [*chains]
@@ -71,10 +94,12 @@ class Posterior:
             np.concatenate([earlier.draws, draws], axis=1) if earlier else draws,
             np.sum([part.point_deviance for part in parts], axis=0),
             np.concatenate([part.batches for part in parts]),
+            earlier.levels if earlier else np.array([chain.levels for chain in chains]),
             sum(part.divergences for part in parts),
             sum(part.gradients for part in parts),
             ess,
             failed,
+            tuning,
         )
 
     @property

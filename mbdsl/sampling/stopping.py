@@ -1,34 +1,58 @@
 """Drawing until the precision is reached, with a more careful retry if it is not."""
 
+import itertools
 import math
-from concurrent.futures import Executor
 from functools import partial
-
-import numpy as np
 
 from mbdsl.compiler import Program
 from mbdsl.data.arithmetic import Array
-from mbdsl.sampling.chains import BLOCK, CHAINS, Care, Chains, Watcher
-from mbdsl.sampling.posterior import Posterior, record
-from mbdsl.sampling.warmup import warm_up
+from mbdsl.sampling.chains import BLOCK, CHAINS, Care, Chains
+from mbdsl.sampling.jobs import Worker
+from mbdsl.sampling.posterior import Posterior, Tuning, record
+from mbdsl.sampling.warmup import settle, warm_up
 
 USUAL = Care(0.9, 3.0, most_steps=64, warmup=(1, 2, 1), most_draws=20, most_gradients=400)
 CAREFUL = Care(0.98, 4.0, most_steps=256, warmup=(2, 3, 6, 2), most_draws=40, most_gradients=2000)
 
 
-def sample(program: Program, pool: Executor, watch: Watcher) -> Posterior:
-    # With the numbers in the seed, the draws of different models in one spec are independent.
-    rng = np.random.default_rng([program.lowered.model.seed, int.from_bytes(program.content)])
-    chains = Chains(program, USUAL, rng, pool, watch)
-    first = _attempt(chains, None)
+# Limits on drawing on for a decision, at an ESS of 1000: about ten seconds on two cores.
+MOST_DRAWS, MOST_WORK, MOST_VALUES = 200_000, 1e8, 2e7
+OVERHEAD = 50  # of a gradient, in arms
+
+
+def sample(program: Program, worker: Worker, start: Tuning | None = None) -> Posterior:
+    chains = Chains(program, USUAL, worker)
+    if start:
+        chains.resume(start)
+    first = _attempt(chains, None, warm=start is not None)
     if first.converged:
         return first
     # The same chains go on, so that a mode which one of them has found is not forgotten.
-    chains.care, chains.watch = CAREFUL, lambda task, done: watch(f"retry: {task}", done)
+    chains.care, chains.watch = CAREFUL, lambda task, done: worker.watch(f"retry: {task}", done)
     return _attempt(chains, first.draws)
 
 
-def _attempt(chains: Chains, failed: Array | None) -> Posterior:
+def extend(program: Program, posterior: Posterior, factor: float, worker: Worker) -> Posterior:
+    """Go on with the same chains, to `factor` times the draws if the limits allow."""
+    lowered, size = program.lowered, posterior.size
+    work = posterior.gradients / size * (len(lowered.network.study) + OVERHEAD)
+    most = min(
+        MOST_DRAWS, MOST_WORK / work * max(posterior.ess / 1000, 1), MOST_VALUES / posterior.draws.shape[-1]
+    )
+    count = math.floor((min(factor * size, most) - size) / (CHAINS * BLOCK))
+    if count < 1 or not posterior.converged:
+        return posterior
+    chains, ticks = Chains(program, CAREFUL if posterior.retried else USUAL, worker, size), itertools.count()
+    chains.resume(posterior.tuning)
+    stretches = chains.advance(
+        count,
+        partial(record, lowered, count),
+        lambda: worker.watch("drawing more", next(ticks) / count / CHAINS),
+    )
+    return Posterior.join(posterior, stretches, posterior.ess, posterior.failed, chains.tuning)
+
+
+def _attempt(chains: Chains, failed: Array | None, warm: bool = False) -> Posterior:
     care, lowered = chains.care, chains.program.lowered
     ess, final = lowered.model.ess, failed is not None
     budget = max(ess, 1000)  # R-hat and the count of divergences need draws, however low the ESS
@@ -39,11 +63,11 @@ def _attempt(chains: Chains, failed: Array | None) -> Posterior:
         chains.watch("sampling", min(drawn / wanted, 1))
         drawn += BLOCK
 
-    warm_up(chains)
+    (settle if warm else warm_up)(chains)
     while True:
         count = math.ceil((wanted - (posterior.size if posterior else 0)) / (CHAINS * BLOCK))
         stretches = chains.advance(count, partial(record, lowered, count), tick)
-        posterior = Posterior.join(posterior, stretches, ess, failed)
+        posterior = Posterior.join(posterior, stretches, ess, failed, chains.tuning)
         shortfall, size = float(posterior.shortfall.max()), posterior.size
         limit = budget * min(care.most_draws, care.most_gradients * size / posterior.gradients)
         # Giving up needs stronger evidence when there is no retry to come.

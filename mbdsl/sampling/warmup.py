@@ -46,6 +46,11 @@ def warm_up(chains: Chains) -> None:
     window(last, gain=0.5)
 
 
+def settle(chains: Chains) -> None:
+    """For chains that start from another fit's: one block to forget it, and to adapt the step size."""
+    chains.advance(1, list, lambda: chains.watch("warming up", 0), gain=0.5)
+
+
 def _fit_warp(chains: Chains, x: Array, skewed: bool) -> None:
     """Choose each coordinate's warp so that its median and 90% interval become those of N(0, 1)."""
     centre, scale, skew = chains.warp

@@ -1,8 +1,9 @@
-"""Blocks to complete models: defaults, `extends` and overriding."""
+"""Blocks to complete models and decisions: defaults, `extends` and overriding."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 from lark import Token, Tree
@@ -11,11 +12,12 @@ from mbdsl.ir.model import Model
 from mbdsl.ir.problems import InputError, Origin, Problems, choose, error, suggest
 from mbdsl.ir.spec import Spec, unused_predictions, unused_priors
 from mbdsl.ir.statements import Fix
+from mbdsl.syntax.decisions import build_decision, read_line
 from mbdsl.syntax.parser import Node, Source
-from mbdsl.syntax.statements import CLEAR, SHARING, Said, read_statement
+from mbdsl.syntax.statements import CLEAR, SHARING, Said, Sayings, read_statement
 
-MAX_MODELS = 200
-Sayings = dict[tuple[str, object], Said]
+MAX_BLOCKS = 200
+Reader = Callable[[Any, Source], Iterator[Said]]
 
 
 @dataclass
@@ -33,21 +35,29 @@ class SpecError(InputError):
 
 def build_spec(tree: Node, source: Source, problems: Problems) -> Spec:
     items = [child for child in tree.children if isinstance(child, Tree)]
-    defaults = _read_block([item for item in items if item.data != "model"], source, problems)
-    blocks = _model_blocks([item for item in items if item.data == "model"], source, problems)
+    loose = [item for item in items if item.data not in ("model", "decision")]
+    defaults = _read_block(loose, read_statement, source, problems)
+    blocks = _blocks(items, "model", read_statement, source, problems)
+    choices = _blocks(items, "decision", read_line, source, problems)
+    if not blocks and (loose or not choices):
+        blocks = {"main": Block(Origin(source.file))}
     # A statement that could not be read leaves a gap, and the gap is not a further mistake.
     whole = not problems
     models, merges = [], {}
     for name, block in blocks.items():
         found = Problems()
         with found.gather():
-            merged = defaults
-            for ancestor in _lineage(name, blocks, source):
-                merged = _override(merged, ancestor.said)
-            merges[name] = merged
-            models.append(_model(name, merged, block.origin))
+            merges[name] = reduce(_override, _lineage(name, blocks, "model", source), defaults)
+            models.append(_model(name, merges[name], block.origin))
         problems.extend(p for p in found if whole or p.origin.parts.get("name") is None)
-    if not problems:
+    sound, decisions = not problems, []
+    for name, block in choices.items() if whole else ():
+        with problems.gather():
+            merged = reduce(_override, _lineage(name, choices, "decision", source))
+            decisions.append(build_decision(name, merged, block.origin))
+            if sound:
+                decisions[-1].check_models({model.name: model for model in models}, problems)
+    if sound:
         every = [defaults, *(block.said for block in blocks.values())]
         stated = [said for sayings in every for said in sayings.values()]
         problems.extend(unused_priors(models, (said.value for said in stated if said.field == "priors")))
@@ -63,7 +73,7 @@ def build_spec(tree: Node, source: Source, problems: Problems) -> Spec:
             m for name in merges for m in _readable(name, merges[name], blocks[name].origin)
         )
         raise failure
-    return Spec(models=tuple(models), origin=Origin(source.file))
+    return Spec(models=tuple(models), decisions=tuple(decisions), origin=Origin(source.file))
 
 
 def _readable(name: str, sayings: Sayings, origin: Origin) -> Iterator[Model]:
@@ -80,34 +90,40 @@ def _readable(name: str, sayings: Sayings, origin: Origin) -> Iterator[Model]:
             return
 
 
-def _model_blocks(trees: list[Any], source: Source, problems: Problems) -> dict[str, Block]:
-    if len(trees) > MAX_MODELS:
-        cause = f"this spec has more than {MAX_MODELS} models"
-        raise error(cause, source.origin(trees[MAX_MODELS].children[0]), "split it into several files")
+def _blocks(
+    items: list[Any], kind: str, read: Reader, source: Source, problems: Problems
+) -> dict[str, Block]:
+    trees = [item for item in items if item.data == kind]
+    if len(trees) > MAX_BLOCKS:
+        cause = f"this spec has more than {MAX_BLOCKS} {kind}s"
+        raise error(cause, source.origin(trees[MAX_BLOCKS].children[0]), "split it into several files")
     blocks: dict[str, Block] = {}
     for name, parent, *statements in (tree.children for tree in trees):
-        block = Block(source.origin(name), parent, _read_block(statements, source, problems))
+        block = Block(source.origin(name), parent, _read_block(statements, read, source, problems))
         if blocks.setdefault(str(name), block) is not block:
-            cause = f"a model called '{name}' already stands on line {blocks[name].origin.line}"
+            cause = f"a {kind} called '{name}' already stands on line {blocks[name].origin.line}"
             problems.add(cause, block.origin, "rename one of them")
-    return blocks or {"main": Block(Origin(source.file))}
+    return blocks
 
 
-def _read_block(statements: list[Any], source: Source, problems: Problems) -> Sayings:
+def _read_block(statements: list[Any], read: Reader, source: Source, problems: Problems) -> Sayings:
     sayings: Sayings = {}
     for statement in statements:
         with problems.gather():
-            for said in read_statement(statement, source):
+            for said in read(statement, source):
                 earlier = sayings.setdefault((said.field, said.item), said)
                 if earlier is not said:
                     cause = f"{_subject(said)} is already stated in this block, on line {earlier.origin.line}"
-                    problems.add(cause, said.origin, "remove one, or move it to a model of its own")
+                    kind = "model" if read is read_statement else "decision"
+                    problems.add(cause, said.origin, f"remove one, or move it to a {kind} of its own")
     return sayings
 
 
 def _subject(said: Said) -> str:
     if said.field == "priors":
         return f"the prior on {said.value.name}" + (f" for {said.value.label}" if said.value.label else "")
+    if said.field == "quantities":
+        return str(said.item)
     if said.field == SHARING:
         return f"how agents share {said.item}" if isinstance(said.item, str) else "this value"
     words = said.field.replace("_at", " at").replace("_with", " with").replace("_for", " ... for")
@@ -116,23 +132,23 @@ def _subject(said: Said) -> str:
     return f"'{words}'" if said.item is None else "this"
 
 
-def _lineage(name: str, blocks: dict[str, Block], source: Source) -> list[Block]:
-    """The blocks that make up a model, its furthest ancestor first."""
+def _lineage(name: str, blocks: dict[str, Block], kind: str, source: Source) -> list[Sayings]:
+    """What a block and its ancestors say, the furthest first."""
     names = [name]
     while (parent := blocks[names[-1]].parent) is not None:
         choose(
             parent,
             (other for other in blocks if other != names[-1] or other == parent),
-            "model",
+            kind,
             source.origin(parent),
         )
         if parent in names:
             circle = names[names.index(parent) :]
             first = blocks[min(circle)]
-            cause = f"model '{min(circle)}' extends itself" + (", through others" if circle[1:] else "")
+            cause = f"{kind} '{min(circle)}' extends itself" + (", through others" if circle[1:] else "")
             raise error(cause, source.origin(first.parent or parent), "remove one 'extends'")
         names.append(str(parent))
-    return [blocks[ancestor] for ancestor in reversed(names)]
+    return [blocks[ancestor].said for ancestor in reversed(names)]
 
 
 def _override(inherited: Sayings, own: Sayings) -> Sayings:

@@ -19,6 +19,10 @@ HINTS = (
     (r"prior\s[^~]*§(=|<-)", "a prior is written with ~"),
     (r"common_dose\s*\{.*§=", "write each agent as agent: dose"),
     (r"common_dose\b.*[0-9]\s*§\w", "give the dose as a number, without its unit"),
+    (r"[0-9],[0-9]{3}\s*§|[0-9]§,[0-9]{3}\b|=\s*§[£$€]|:\s*§[£$€]", "write the number alone, as in 11394"),
+    (r"\bnodesplit\b.*§", 'name comparisons as in nodesplit(B vs A, "t-PA" vs A)'),
+    (r"=\s*\{.*§=", "write each option as option: value"),
+    (r"^\s*\w+\s*§<-", "define a quantity with ="),
     (r"\bregress\s[^§]*§[,+*]", "write one 'regress' line for each column"),
     (r'\bregress\s+§"', "a column name with spaces goes in `backticks`"),
     (r"\bregress\s+[\w.]+\s+§(?!cent|exch|by)\w", "a column name with spaces goes in `backticks`"),
@@ -32,7 +36,10 @@ HINTS = (
     (r"^\s*model\s[^{]*§\s*(#.*)?$", "put the { on this line"),
     (r"^\s*model\s[^{]*\{.*§,", "put each statement on its own line"),
     (r"\bdata\s+(wide\s+)?§", 'the file name goes in quotes, as in data "trials.csv"'),
-    (r"\b(reference|for)\s+\S[^§]*§\S", 'a label with spaces or punctuation goes in quotes, as in "t-PA"'),
+    (
+        r"\b(reference|for|options)\s+\S[^§]*§\S",
+        'a label with spaces or punctuation goes in quotes, as in "t-PA"',
+    ),
     (r"\beffects\s*§$", "write 'effects fixed' or 'effects random'"),
     (r"(\bwhere\b|=)[^§]*\w\s*§\w", "a column name with spaces goes in `backticks`, and text in quotes"),
 )

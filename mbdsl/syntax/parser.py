@@ -15,14 +15,14 @@ MAX_CHARACTERS = 200_000
 MAX_SYNTAX_ERRORS = 10
 Node = Tree[Token]
 
-# Statements of the language that this version cannot run.
-PLANNED = ("decision",)
 TERMINALS = {
     "NAME": "a name",
     "NUMBER": "a number",
     "TEXT": '"quoted text"',
     "_NL": "the end of the line",
     "COMPARE": "an operator",
+    "_OPTIONS": "'options'",
+    "_THRESHOLD": "'threshold'",
 }
 UNMENTIONED = {"COLUMN", "NOT", "MINUS", "PLUS", "POWER", "TIMES", "DIVIDE", "OR", "AND", "_IN", "COMMENT"}
 
@@ -127,13 +127,15 @@ def _explain(unexpected: UnexpectedCharacters | UnexpectedToken, source: Source,
     hint = syntax_hint(before, rest)
     keywords = sorted(filter(str.isidentifier, map(_spelling, expected - set(TERMINALS))))
     if "_DATA" in expected and word[:1].isalpha() and not hint:
-        if word in PLANNED:
-            return Problem(f"'{word}' is not available in this version of mbdsl", origin, "remove it")
-        if word == "model":
-            return Problem("a model cannot stand inside another", origin, "close the one above with }")
+        if word in ("model", "decision"):
+            inside = "another" if word == "model" else "a model"
+            return Problem(f"a {word} cannot stand inside {inside}", origin, "close the one above with }")
+        if word in ("options", "threshold"):
+            return Problem(f"'{word}' belongs in a decision", origin, "put it in decision NAME { ... }")
         return Problem(f"unknown statement '{word}'", origin, suggest(word, keywords))
 
     mentioned = expected - UNMENTIONED - ({"LPAR"} if "COMPARE" in expected else set())
+    mentioned -= {"LBRACE"} if "LPAR" in mentioned else set()  # Tables are rare among expressions.
     wanted = sorted({TERMINALS.get(name) or f"'{_spelling(name)}'" for name in mentioned})
     wanted = ["a statement"] if "_DATA" in expected else wanted
     got = f"'{word}'" if word else "the end of the line"

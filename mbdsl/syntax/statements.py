@@ -12,7 +12,14 @@ from mbdsl.ir.priors import FAMILIES, Prior
 from mbdsl.ir.problems import Origin, Problems, choose, error, suggest
 from mbdsl.ir.statements import Baseline, Fix, Regression
 from mbdsl.syntax.parser import Source
-from mbdsl.syntax.values import build_distribution, build_expression, build_label, build_number, unquote
+from mbdsl.syntax.values import (
+    build_distribution,
+    build_expression,
+    build_label,
+    build_number,
+    check_thousands,
+    unquote,
+)
 
 
 class Said(NamedTuple):
@@ -22,6 +29,7 @@ class Said(NamedTuple):
     origin: Origin
 
 
+Sayings = dict[tuple[str, object], Said]
 # The item of `where all`, `regress none` and `diagnose none`, which drop what was inherited.
 CLEAR = "(clear)"
 # The one key of `exchangeable`, `common`, `fix` and `independent`, as each replaces the others.
@@ -72,6 +80,7 @@ def read_statement(tree: Any, source: Source) -> Iterator[Said]:
         case "baseline":
             yield Said("baseline", None, _baseline(parts, source), origin)
         case "predict_at":
+            check_thousands(parts[0], source)
             doses = [build_number(dose, source) for dose in parts[0].children]
             yield from _for_agents("predict_at", doses, parts[0], parts[1:], source)
         case "predict_with":
@@ -81,8 +90,8 @@ def read_statement(tree: Any, source: Source) -> Iterator[Said]:
         case "prior":
             yield from _priors(parts, source)
         case "diagnose":
-            for word in parts:
-                yield Said("diagnose", CLEAR if word == "none" else str(word), str(word), source.origin(word))
+            for word, *pairs in (check.children for check in parts):
+                yield from _check(word, pairs, source)
         case "sampler":
             for name, value in (keyword.children for keyword in parts):
                 choose(name, ("ess", "seed"), "sampler setting", source.origin(name))
@@ -111,6 +120,18 @@ def _data(tree: Any, source: Source) -> Data:
     problems.check()
     origin = source.origin(path, **places)
     return Data(path=unquote(path), wide=bool(wide), roles=tuple(roles), origin=origin, **settings)
+
+
+def _check(word: Any, pairs: list[Any], source: Source) -> Iterator[Said]:
+    if pairs and word != "nodesplit":
+        raise error("only nodesplit takes comparisons", source.origin(word), "remove the brackets")
+    for pair in pairs:
+        labels = tuple(map(build_label, pair.children))
+        yield Said("splits", labels, labels, source.origin(pair))
+    if word == "none":
+        yield Said("splits", CLEAR, None, source.origin(word))
+    if not pairs:
+        yield Said("diagnose", CLEAR if word == "none" else str(word), str(word), source.origin(word))
 
 
 def _for_agents(field: str, value: object, place: Any, agents: list[Any], source: Source) -> Iterator[Said]:

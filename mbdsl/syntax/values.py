@@ -2,13 +2,27 @@
 
 import math
 import operator
+import re
 from collections.abc import Callable
 from typing import Any
 
 from lark import Token
 
-from mbdsl.ir.expression import Binary, Call, Expression, Membership, Name, Number, Text, Unary, number_text
-from mbdsl.ir.priors import Distribution
+from mbdsl.ir.expression import (
+    Binary,
+    Call,
+    Expression,
+    FromModel,
+    Membership,
+    Name,
+    Number,
+    Random,
+    Table,
+    Text,
+    Unary,
+    number_text,
+)
+from mbdsl.ir.priors import INPUTS, Distribution
 from mbdsl.ir.problems import error
 from mbdsl.syntax.parser import Node, Source
 
@@ -32,6 +46,8 @@ def unquote(token: Token) -> str:
 
 
 def build_expression(tree: Node, source: Source) -> Expression:
+    if tree.data == "dosed":
+        raise error("a number is needed here", source.origin(tree))
     # Bottom up, without recursion: the IR refuses deep nesting before Python's stack could.
     built: dict[int, Expression] = {}
     for node in tree.iter_subtrees():
@@ -54,11 +70,51 @@ def build_expression(tree: Node, source: Source) -> Expression:
             case "membership":
                 item, negated, *choices = parts
                 result = Membership(item=item, choices=tuple(choices), negated=bool(negated), origin=origin)
+            case "table":
+                entries = ((build_label(entry.children[0]), built[id(entry.children[1])]) for entry in parts)
+                result = Table(entries=tuple(entries), origin=origin)
+            case "call" if parts[0] in ("effect", "response"):
+                result = _from_model(node, source)
+            case "call":
+                origin = source.origin(node, **dict.fromkeys(("function", "family"), source.origin(parts[0])))
+                values, named = _arguments(node.children[1:], source)
+                arguments = tuple(built[id(argument)] for argument in (*values, *named.values()))
+                if named or parts[0] in (*INPUTS, "dnorm"):
+                    result = Random(
+                        family=parts[0].value, arguments=arguments, keywords=tuple(named), origin=origin
+                    )
+                else:
+                    result = Call(function=parts[0].value, arguments=arguments, origin=origin)
             case _:
-                origin = source.origin(node, function=source.origin(parts[0]))
-                result = Call(function=parts[0].value, arguments=tuple(parts[1:]), origin=origin)
+                continue
         built[id(node)] = result
     return built[id(tree)]
+
+
+def _from_model(tree: Any, source: Source) -> FromModel:
+    function, *rest = tree.children
+    values, named = _arguments(rest, source, labels=True)
+    wanted = "versus" if function == "effect" else "cutoff"
+    if [value.data for value in values] != ["name"] or set(named) - {wanted}:
+        hint = f"write {function}(MODEL) or {function}(MODEL, {wanted} = LABEL)"
+        raise error(f"{function} takes the name of a model", source.origin(tree), hint)
+    fields: dict[str, Any] = {}
+    for name, label in named.items():
+        if label.data not in ("dosed", "name", "number", "text"):
+            raise error("a label is needed here", source.origin(label), 'put it in quotes, as in "t-PA"')
+        fields[name] = build_label(label) if label.data == "dosed" else unquote(label.children[0])
+    origin = source.origin(tree, model=source.origin(values[0]))
+    return FromModel(function=function.value, model=unquote(values[0].children[0]), origin=origin, **fields)
+
+
+def check_thousands(tree: Node, source: Source, any_digits: bool = False) -> None:
+    """In a list, 30,000 would be read as 30 and 0."""
+    pattern = r"(?<![\w.])[0-9]{1,3}," + ("[0-9]{3}$" if any_digits else "0[0-9]{2}$")
+    for number in tree.find_data("number"):
+        place = source.origin(number)
+        if re.search(pattern, place.text[: place.column - 1 + place.width]):
+            hint = "write thousands with no separator, or put a space after the comma"
+            raise error("this could be one number or two", place, hint)
 
 
 def build_number(tree: Node, source: Source) -> float:
@@ -89,18 +145,30 @@ def build_label(tree: Any) -> str:
     return unquote(name) + ("" if dose is None else f"@{number_text(float(dose))}")
 
 
-def build_distribution(tree: Any, source: Source) -> Distribution:
-    family, *arguments = tree.children
-    values: list[float] = []
-    named: dict[str, float] = {}
-    for argument in arguments:
+def _arguments(trees: list[Any], source: Source, labels: bool = False) -> tuple[list[Any], dict[str, Any]]:
+    """Those without a name, and those with one."""
+    values, named = [], {}
+    for argument in trees:
         if argument.data == "keyword":
             name, value = argument.children
             if name in named:
                 raise error(f"'{name}' is given twice", source.origin(name), "remove one of them")
-            named[str(name)] = build_number(value, source)
+            if value.data == "dosed" and not labels:
+                raise error("a number is needed here", source.origin(value))
+            named[str(name)] = value
         elif named:
             raise error("an argument without a name must come before those with one", source.origin(argument))
         else:
-            values.append(build_number(argument, source))
-    return Distribution.stated(str(family), values, named, source.origin(tree, family=source.origin(family)))
+            values.append(argument)
+    return values, named
+
+
+def build_distribution(tree: Any, source: Source) -> Distribution:
+    family, *arguments = tree.children
+    values, named = _arguments(arguments, source)
+    return Distribution.stated(
+        str(family),
+        [build_number(value, source) for value in values],
+        {name: build_number(value, source) for name, value in named.items()},
+        source.origin(tree, family=source.origin(family)),
+    )

@@ -1,12 +1,16 @@
 """All the fits of a spec, and how they compare."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+from mbdsl.analysis.contrasts import Row
 from mbdsl.analysis.fit import Fit
 from mbdsl.analysis.frames import data_frame
 from mbdsl.analysis.summaries import class_summaries
+from mbdsl.decision import Appraisal
+from mbdsl.diagnostics.loo import compare
+from mbdsl.ir.problems import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,9 +27,10 @@ class Compared(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Results(Mapping[str, Fit]):
-    """The fit of each model, by name."""
+    """The fit of each model, by name, and the appraisal of each decision."""
 
     models: Mapping[str, Fit]
+    decisions: Mapping[str, Appraisal] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Fit:
         return self.models[name]
@@ -38,15 +43,36 @@ class Results(Mapping[str, Fit]):
 
     @property
     def fits(self) -> dict[str, Fit]:
-        """Each model's fit and its UME fit: `emax.ume` is that of `emax`."""
+        """Each model's fit, and those of `diagnose ume`: `emax.split` and `emax.ume`."""
         found: dict[str, Fit] = {}
         for name, fit in self.items():
-            found |= {name: fit} | ({f"{name}.ume": fit.ume} if fit.ume else {})
+            found |= {name: fit} | {
+                f"{name}.{k}": other for k, other in fit.diagnostics.items() if k != "baseline"
+            }
         return found
 
     @property
     def converged(self) -> bool:
-        return all(fit.converged for fit in self.fits.values())
+        return not self.failures
+
+    @property
+    def failures(self) -> list[tuple[str, str]]:
+        """Each fit or check that cannot be trusted, and why."""
+        found = [(name, str(fit.failure)) for name, fit in self.fits.items() if fit.failure]
+        for name, fit in self.items():
+            for word, failures in (
+                (word, check.failures) for word, check in fit.checks.items() if check.failures
+            ):
+                more = f" So it is with {counted(len(failures) - 1, 'other refit')}." * bool(failures[1:])
+                found.append((f"{name}.{word}", failures[0] + more))
+        return found
+
+    def loo_rows(self) -> list[Row]:
+        return compare({name: fit.checks["loo"] for name, fit in self.items() if "loo" in fit.checks})
+
+    def loo(self) -> "pd.DataFrame":
+        """The models that have `diagnose loo`, each against the best of its group, with a standard error."""
+        return data_frame(self.loo_rows(), "model")
 
     def compared(self) -> list[Compared]:
         datasets: dict[str, dict[str, Fit]] = {}
@@ -69,6 +95,14 @@ class Results(Mapping[str, Fit]):
             for name, fit, dataset, delta in self.compared()
         )
         return data_frame(rows, "model")
+
+    def incremental(self) -> "pd.DataFrame":
+        """The incremental analysis of every cost-effectiveness decision."""
+        economic = {name: found for name, found in self.decisions.items() if found.decision.economic}
+        rows = (
+            {"decision": name, **row} for name, found in economic.items() for row in found.incremental_rows()
+        )
+        return data_frame(rows, "decision", "option")
 
     def classes(self) -> "pd.DataFrame":
         """Class means and SDs, with positive parameters such as ED50 on their natural scale."""

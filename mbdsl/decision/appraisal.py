@@ -1,0 +1,226 @@
+"""One evaluated decision, as the user sees it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mbdsl.analysis import Fit
+from mbdsl.analysis.contrasts import Row
+from mbdsl.analysis.frames import data_frame
+from mbdsl.analysis.summaries import Summary, summarise
+from mbdsl.data.arithmetic import Array
+from mbdsl.decision import economics
+from mbdsl.decision.evaluation import Evaluation
+from mbdsl.decision.information import partial_values
+from mbdsl.ir.decision import ECONOMIC, Decision
+from mbdsl.ir.expression import FromModel
+from mbdsl.ir.problems import error, listing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PRECISION = 0.01  # the Monte Carlo error of an ICER, as a share of it
+CURVE_POINTS = 41
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Appraisal:
+    evaluation: Evaluation
+    fits: Mapping[str, Fit]  # of the models that it uses
+
+    @property
+    def decision(self) -> Decision:
+        return self.evaluation.decision
+
+    @property
+    def converged(self) -> bool:
+        """If False, a model that it uses cannot be trusted."""
+        return all(fit.converged for fit in self.fits.values())
+
+    @cached_property
+    def outcomes(self) -> tuple[Array, Array]:
+        if not self.decision.economic:
+            raise error(f"decision '{self.decision.name}' has no cost and benefit", hint="see quantities()")
+        return self.evaluation.table("cost"), self.evaluation.table("benefit")
+
+    @cached_property
+    def steps(self) -> list[economics.Step]:
+        return economics.incremental(*self.outcomes)
+
+    @cached_property
+    def choices(self) -> list[economics.Choice]:
+        return [economics.choose_at(threshold, *self.outcomes) for threshold in self.decision.thresholds]
+
+    @property
+    def optimal(self) -> str | None:
+        """The option with the greatest expected net benefit at the first threshold."""
+        return self.decision.options[self.choices[0].optimal] if self.decision.thresholds else None
+
+    @property
+    def imprecision(self) -> float:
+        """The largest error of an ICER, over what is wanted. An ICER far below the threshold may have
+        more."""
+        if not self.decision.economic:
+            return 0
+        floor = min(self.decision.thresholds, default=0) / 10
+        errors = ((step.icer_mcse or 0) / max(step.icer, floor) for step in self.steps if step.icer)
+        return max(errors, default=0) / PRECISION
+
+    @cached_property
+    def summaries(self) -> dict[str, dict[str, Summary]]:
+        """Of each quantity, for each option."""
+        found = {}
+        for quantity in self.decision.quantities:
+            values, options = self.evaluation.values[quantity.name], self.decision.options
+            rows = summarise(np.repeat(values, 2, axis=0) if len(values) == 1 else values)
+            rows = [
+                row | {"p_negative": p}
+                for row, p in zip(rows, (values < 0).mean(axis=0).tolist(), strict=True)
+            ]
+            found[quantity.name] = dict(zip(options, rows * (len(options) // len(rows)), strict=True))
+        return found
+
+    @cached_property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys([*self._weak_options(), *self._negatives(), *self._noise()]))
+
+    def _weak_options(self) -> Iterator[str]:
+        for node, option in self.decision.uses():
+            fit = self.fits[node.model]
+            treatment = fit.lowered.treatment(option)
+            if fit.estimates.extrapolated(treatment):
+                yield f"{option} is beyond the doses trialled in model '{node.model}'."
+            if any(f"d[{treatment.label}]" in finding.parameters for finding in fit.warnings):
+                yield f"The data of model '{node.model}' do not identify the effect of {option}."
+
+    def _negatives(self) -> Iterator[str]:
+        # An effect on the link scale has either sign as a matter of course.
+        effects = {
+            quantity.name for quantity in self.decision.quantities if isinstance(quantity.value, FromModel)
+        }
+        for name, shares in self.evaluation.negative.items():
+            if name not in effects:
+                parts = (
+                    f"{100 * p:.2g}% of draws" + f" for {option}" * bool(option)
+                    for option, p in shares.items()
+                )
+                yield f"{name} is negative in {listing(parts)}."
+
+    def _noise(self) -> Iterator[str]:
+        if self.imprecision > 1.25:
+            yield (
+                f"At the cap of {self.evaluation.size:,} draws, an ICER still has a Monte Carlo error of "
+                f"{self.imprecision:.2g}%. Its options differ little in benefit: go "
+                "by net benefit, or raise --ess."
+            )
+
+    def incremental_rows(self) -> Iterator[Row]:
+        """In order of cost."""
+        options, (cost, benefit) = self.decision.options, (self.summaries[name] for name in ECONOMIC)
+        for option, step in sorted(
+            zip(options, self.steps, strict=True), key=lambda pair: cost[pair[0]]["mean"]
+        ):
+            row: Row = {"option": option}
+            for name, summary in (("cost", cost[option]), ("benefit", benefit[option])):
+                row |= {
+                    name: summary["mean"],
+                    f"{name}_lower": summary["lower"],
+                    f"{name}_upper": summary["upper"],
+                }
+            versus = None if step.versus is None else options[step.versus]
+            for name, own in (("cost", cost), ("benefit", benefit)):
+                row[f"incremental_{name}"] = (
+                    None if versus is None else own[option]["mean"] - own[versus]["mean"]
+                )
+            yield row | step._asdict() | {"versus": versus}
+
+    def net_benefit_rows(self) -> Iterator[Row]:
+        for choice in self.choices:
+            summaries = summarise(choice.threshold * self.outcomes[1] - self.outcomes[0])
+            for i, (option, summary) in enumerate(zip(self.decision.options, summaries, strict=True)):
+                found = {"p_optimal": float(choice.p_optimal[i]), "optimal": i == choice.optimal}
+                yield {"threshold": choice.threshold, "option": option, **summary, **found}
+
+    def curve(self, thresholds: Sequence[float] | None = None) -> list[economics.Choice]:
+        if thresholds is None:
+            stated, icers = self.decision.thresholds, [step.icer for step in self.steps if step.icer]
+            top = float(f"{2 * max(stated or icers or [0]) or 1:.2g}")
+            # The frontier turns at each ICER.
+            thresholds = sorted(
+                {*np.linspace(0, top, CURVE_POINTS).tolist(), *stated, *(x for x in icers if x < top)}
+            )
+        if not all(
+            isinstance(threshold, Real) and 0 <= float(threshold) < np.inf for threshold in thresholds
+        ):
+            raise error("each threshold must be a number, 0 or above")
+        return [economics.choose_at(float(threshold), *self.outcomes) for threshold in thresholds]
+
+    @cached_property
+    def information_rows(self) -> list[Row]:
+        values = {"everything": [(choice.evpi, choice.evpi_mcse) for choice in self.choices]}
+        for name, source in self.evaluation.sources().items() if self.choices else ():
+            values[name + " (the input)" * (name in values)] = partial_values(
+                source, *self.outcomes, self.choices
+            )
+        return [
+            {"threshold": threshold, "source": name, "value": own[i][0], "mcse": own[i][1]}
+            for i, threshold in enumerate(self.decision.thresholds)
+            for name, own in values.items()
+        ]
+
+    def quantities(self) -> "pd.DataFrame":
+        """A summary of each quantity for each option, and how often it is negative."""
+        rows = (
+            {"quantity": name, "option": k, **row}
+            for name, own in self.summaries.items()
+            for k, row in own.items()
+        )
+        return data_frame(rows, "quantity", "option")
+
+    def incremental(self) -> "pd.DataFrame":
+        """Mean costs and benefits with 95% intervals, dominance, and ICERs with their Monte Carlo errors."""
+        return data_frame(self.incremental_rows(), "option")
+
+    def net_benefit(self) -> "pd.DataFrame":
+        """Net monetary benefit at each threshold, and the probability that each option has the most."""
+        return data_frame(self.net_benefit_rows(), "threshold", "option")
+
+    def acceptability(self, thresholds: Sequence[float] | None = None) -> "pd.DataFrame":
+        """The acceptability curves. `optimal` marks their frontier, which follows expected net benefit."""
+        rows = (
+            {
+                "threshold": c.threshold,
+                "option": option,
+                "p_optimal": c.p_optimal[i],
+                "optimal": i == c.optimal,
+                "evpi": c.evpi,
+            }
+            for c in self.curve(thresholds)
+            for i, option in enumerate(self.decision.options)
+        )
+        return data_frame(rows, "threshold", "option")
+
+    def value_of_information(self) -> "pd.DataFrame":
+        """For one patient: the EVPI (`everything`), and the EVPPI of each uncertain input and each model."""
+        return data_frame(self.information_rows, "threshold", "source")
+
+    def draws(self) -> "pd.DataFrame":
+        """One row for each draw and option, and a column for each quantity. Any first draws are a fair
+        sample."""
+        import pandas as pd
+
+        size, options = self.evaluation.size, self.decision.options
+        order = np.random.default_rng(0).permutation(size)
+        index = pd.MultiIndex.from_product([range(1, size + 1), options], names=["draw", "option"])
+        names = (quantity.name for quantity in self.decision.quantities)
+        return pd.DataFrame({name: self.evaluation.table(name)[order].ravel() for name in names}, index)
+
+    def __repr__(self) -> str:
+        verdict = f": {self.optimal} is optimal" * bool(self.optimal) + ", NOT TRUSTWORTHY" * (
+            not self.converged
+        )
+        return f"<Appraisal of '{self.decision.name}'{verdict}>"

@@ -1,0 +1,143 @@
+"""Every line of a decision, for each option and each joint draw."""
+
+import zlib
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+
+from mbdsl.analysis.estimates import Estimates, stretched
+from mbdsl.compiler.distributions import IMPLEMENTATIONS
+from mbdsl.compiler.lower import Lowered
+from mbdsl.data.arithmetic import Array, evaluate
+from mbdsl.ir.decision import Decision, Quantity
+from mbdsl.ir.expression import Binary, Expression, FromModel, Name, Random, Table
+from mbdsl.ir.printing import expression_text
+from mbdsl.ir.priors import INPUTS, Distribution, usual_form
+from mbdsl.ir.problems import Problems, choose, error, listing
+
+
+def check_decision(decision: Decision, models: Mapping[str, Lowered]) -> None:
+    """Find the mistakes that need the data but no posterior."""
+    problems = Problems()
+    for node, option in decision.uses():
+        with problems.gather():
+            lowered = models[node.model]
+            lowered.treatment(option, decision.origin.of("options").of(option))
+            lowered.treatment(node.versus or option, node.origin)
+            cutoffs = lowered.network.observations.cutoffs
+            if node.cutoff is not None:
+                choose(node.cutoff, cutoffs, f"cut-off of model '{node.model}'", node.origin)
+            elif node.function == "response" and len(cutoffs) > 1:
+                hint = (
+                    f"choose one of {listing(cutoffs)}, as in response({node.model}, cutoff = {cutoffs[0]})"
+                )
+                raise error(f"model '{node.model}' has several cut-offs", node.origin, hint)
+    with problems.gather():
+        Evaluation(decision, {}, 1000, 0)
+    problems.check()
+
+
+class Evaluation:
+    """Each value is (draws, options), or has one row or one column if it does not vary that way.
+
+    Rows follow the chains of each model in order, so that batches of rows are nearly independent.
+    Lines that need a model which is not given are left out.
+    """
+
+    def __init__(self, decision: Decision, models: Mapping[str, Estimates], size: int, seed: int) -> None:
+        self.decision, self.models, self.size, self.seed = decision, models, size, seed
+        self.values: dict[str, Array] = {}
+        self.taken: dict[tuple[FromModel, str], Array] = {}
+        self.negative: dict[
+            str, dict[str, float]
+        ] = {}  # for each quantity or difference: by option, how often
+        for quantity in decision.in_order():
+            nodes = [node for option in decision.options for node in quantity.reached(option)]
+            names = {node.name for node in nodes if isinstance(node, Name)}
+            if names <= self.values.keys() and all(
+                n.model in models for n in nodes if isinstance(n, FromModel)
+            ):
+                varies = any(isinstance(node, Table | FromModel) for node in nodes)
+                varies |= any(self.values[name].shape[1] > 1 for name in names)
+                columns = [
+                    self._column(quantity, i, varies) for i in range(len(decision.options) if varies else 1)
+                ]
+                self.values[quantity.name] = np.column_stack(np.broadcast_arrays(*columns))
+
+    def table(self, name: str) -> Array:
+        return np.broadcast_to(self.values[name], (self.size, len(self.decision.options)))
+
+    def _column(self, quantity: Quantity, i: int, varies: bool) -> Array:
+        option = self.decision.options[i]
+        whose = option if varies else ""
+
+        def known(node: Expression) -> Array | None:
+            match node:
+                case Name():
+                    return self.table(node.name)[: len(self.values[node.name]), i]
+                case Table():
+                    return evaluate(dict(node.entries)[option], known)
+                case FromModel():
+                    return self._from_model(node, option)
+                case Random():
+                    stream = zlib.crc32(repr((quantity.name, whose)).encode())
+                    arguments = [evaluate(argument, known) for argument in node.arguments]
+                    return _draw(node, arguments, np.random.default_rng([self.seed, stream]), self.size)
+                case Binary(operator="-") if node is not quantity.value:
+                    difference = evaluate(node.left, known) - evaluate(node.right, known)
+                    return self._watched(expression_text(node), whose, np.asarray(difference))
+            return None
+
+        with np.errstate(all="ignore"):
+            column = np.atleast_1d(evaluate(quantity.value, known))
+        if bad := np.mean(~(np.abs(column) < 1e150)):
+            where = f" for {whose}" * varies + (f", in {100 * bad:.2g}% of the draws" if bad < 1 else "")
+            hint = "look for a division by 0, or the log or root of a negative number"
+            raise error(f"{quantity.name} is not a finite number{where}", quantity.origin, hint)
+        return self._watched(quantity.name, whose, column)
+
+    def _watched(self, name: str, option: str, column: Array) -> Array:
+        if 0 < (share := float(np.mean(column < 0))) < 1:
+            self.negative.setdefault(name, {})[option] = share
+        return column
+
+    def _from_model(self, node: FromModel, option: str) -> Array:
+        if (node, option) not in self.taken:
+            estimates = self.models[node.model]
+            lowered, at = estimates.lowered, estimates.population()
+            pair = estimates.treatments([option, node.versus or lowered.network.treatments[0].label])
+            if node.function == "effect":
+                risk = estimates.baseline(at) if lowered.model.baseline else None
+                found = estimates.effects(pair, at, risk=risk) @ [1, -1]
+            else:
+                cutoff = lowered.network.observations.cutoffs.index(node.cutoff) if node.cutoff else 0
+                found = estimates.outcomes(pair[:1], at)[:, 0, cutoff]
+            self.taken[node, option] = stretched(found, self.size)
+        return self.taken[node, option]
+
+    def sources(self) -> dict[str, Array]:
+        """What further research could tell: each uncertain input, and all that is taken from each model."""
+        found = {q.name: self.values[q.name] for q in self.decision.quantities if q.uncertain}
+        for model in self.decision.models:
+            columns = [column for (node, _), column in self.taken.items() if node.model == model]
+            found[f"model {model}"] = np.column_stack(columns)
+        return found
+
+
+def _draw(node: Random, arguments: list[Array], rng: np.random.Generator, size: int) -> Array:
+    names, convert = usual_form(
+        node.family, len(arguments) - len(node.keywords), node.keywords, node.origin, INPUTS
+    )
+    stated = partial(Distribution.stated, node.family, (), origin=node.origin, families=INPUTS)
+    rows = np.column_stack(np.broadcast_arrays(*map(np.atleast_1d, arguments)))
+    try:
+        # What is legal is an interval of each argument, nearly always, so the extremes stand for the rest.
+        for row in rows[np.unique([rows.argmin(axis=0), rows.argmax(axis=0)])]:
+            family = stated(named=dict(zip(names, row.tolist(), strict=True))).family
+        usual = np.array([convert(**dict(zip(names, row, strict=True))) for row in rows.tolist()])
+        return IMPLEMENTATIONS[family].draw(rng, size, *usual.T)
+    except (ValueError, ArithmeticError):
+        raise error(
+            f"in some draws, no {node.family} distribution has these arguments", node.origin
+        ) from None
