@@ -29,8 +29,7 @@ class MadeUp(Answers):
         compiled = program(table, statements)
         draws = {name: np.array(values, float) for name, values in draws.items()}
         effects = compiled.lowered.effects
-        draws.setdefault("d", None)
-        if effects.dosing:
+        if "d" not in draws:
             draws["d"] = np.hstack(
                 [effects.curve_at(a, own.trialled, draws) for a, own in effects.dosing.items()]
             )
@@ -233,3 +232,27 @@ def test_a_jump_at_dose_zero_makes_low_doses_extrapolations():
 )
 def test_a_question_that_the_model_cannot_answer_is_refused(ask, cause):
     assert cause in problems(lambda: ask(MadeUp(DOSES, "", d=np.zeros((2, 6)))))
+
+
+def test_doses_are_not_sought_in_the_pole_of_a_curve():
+    found = MadeUp(DOSES, "dose fractional(0, 1)", b1=[[1, 1]] * 2, b2=[[0, 0]] * 2).effective_doses("b")
+    assert found["median"].tolist() == pytest.approx([5, 20**0.9])
+
+
+def test_a_baseline_beyond_the_studies_risks_is_an_extrapolation():
+    for risk, beyond in ((0.17, False), (0.9, True)):
+        found = MadeUp(PAIR, f"regress baseline_risk\nbaseline {risk}", d=[[1]] * 2, beta_1=[[0.1]] * 2)
+        assert found.predictions().extrapolated.all() == beyond
+    assert "from 'baseline'" in problems(lambda: found.predictions(at={"baseline_risk": -2}))
+
+
+def test_a_pooled_ordinal_baseline_holds_at_the_cut_off_that_the_reference_reports():
+    rows = [
+        f"{i},P,400,,20,4\n{i},A,400,,200,90\n{i + 9},A,400,290,200,90\n{i + 9},B,400,300,220,100"
+        for i in range(4)
+    ]
+    statements = (
+        'likelihood ordinal\ndata "" { at_least = [a, b, c] }\neffects fixed\nreference P\nbaseline pooled'
+    )
+    found = fit("\n".join(["study,treatment,n,a,b,c", *rows]), statements).predictions()
+    assert found.loc[[("P", "b"), ("A", "b")], "median"].tolist() == pytest.approx([0.05, 0.5], abs=0.03)

@@ -9,6 +9,7 @@ from scipy import interpolate
 
 import mbdsl
 from mbdsl.analysis.priors import used_priors
+from mbdsl.analysis.structure import Structure
 from mbdsl.ir.curves import FAMILIES, FORMULAS, Curve, find_curve
 
 pytestmark = pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")
@@ -274,3 +275,27 @@ def test_an_agent_with_too_few_doses_is_named_with_its_untrialled_effects():
     found = fit(table, "effects fixed\ndose polynomial(2)\npredict at 1.5")
     assert flagged(found) == {"b1[c]", "b2[c]", "d[c@1.5]"}
     assert "'exchangeable b1' and 'common_dose'" in str(found.warnings[0])
+
+
+@pytest.mark.parametrize(
+    ("form", "key"), [("emax", "emax[a]"), ("linear_intercept", "intercept[a]"), ("linear", None)]
+)
+def test_with_no_events_on_placebo_only_a_straight_line_knows_its_height(form, key):
+    table = "study,agent,dose,events,n\n" + "".join(
+        f"{i},a,{x},{r},50\n" for i in (1, 2) for x, r in ((0, 0), (1, 9), (2, 14), (4, 20))
+    )
+    compiled = program(table, f"dose {form}")
+    assert Structure(compiled.lowered, {}).unbounded - {"ed50[a]"} == {key} - {None}
+
+
+def test_placebo_is_not_pooled_with_the_agents_when_one_of_those_is_the_reference():
+    compiled = program(CLASSES, "dose lumped\nreference a\ncommon d")
+    assert traced(compiled, d_basic=2, d_placebo=[-1])["d"] == pytest.approx([2, 2, -1])
+    mixed = program(CLASSES, "dose lumped\ndose emax for a\nreference b\nexchangeable d within class")
+    assert "d.mean[old]" in mixed.lowered.keys
+
+
+def test_the_agent_can_be_the_class():
+    assert (
+        "d.mean[b]" in program(DOSES, 'data "" { class = agent }\nexchangeable d within class').lowered.keys
+    )

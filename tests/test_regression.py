@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from conftest import fit, flagged, frame, problems, program, spec, traced
-from scipy import linalg
+from conftest import DOSES, fit, flagged, frame, problems, program, spec, traced
+from scipy import linalg, special
+from test_answers import MadeUp
 
 import mbdsl
 
@@ -102,7 +103,13 @@ def test_baseline_risk_is_the_latent_value_under_the_reference_with_or_without_i
         ),
         ({"age": ["n/a", *range(7)]}, "regress age", "age is 'n/a', which is not a number"),
         ({"age": ["", *range(7)]}, "regress age", "study 1: age is blank"),
-        ({"age": [f"{i}%" for i in range(8)]}, "regress age", "age is '0%', which is not a number"),
+        ({"age": [f"{i}%" for i in range(8)]}, "regress age", "age is '0%', which is neither a number nor"),
+        (
+            {"age": [f"5{i // 4} (8.1)" for i in range(8)]},
+            "regress age",
+            "is neither a number nor a category",
+        ),
+        ({"care": ["N/A", "N/A", *["home"] * 6]}, "regress care", "study 1: care is blank"),
         ({"care": ["Home", *["home"] * 7]}, "regress care", "'home' differs only slightly from 'Home'"),
         ({}, "regress agee", "did you mean 'age'?"),
         ({}, "regress care centred at 2", "care is text"),
@@ -201,3 +208,35 @@ def test_a_curve_with_classes_covariates_and_contrasts_has_the_closed_form_poste
     assert contrast["mean"] == pytest.approx(weights @ mean, abs=4 * exact_sd / np.sqrt(4000))
     new = found.contrasts(["a@2.5", "c@0.5"], at={"age": 60}, new_study=True).iloc[0]
     assert (contrast["sd"], new["sd"]) == pytest.approx((exact_sd, np.hypot(exact_sd, tau)), rel=0.05)
+
+
+def test_bands_are_categories():
+    table = frame(TRIALS).assign(band=["18-54"] * 4 + ["55+"] * 4).to_csv(index=False)
+    assert "beta[band=55+]" in program(table, "regress band").lowered.keys
+
+
+def test_a_curve_does_not_jump_at_a_reference_dose():
+    table = frame(DOSES).assign(age=lambda t: t.study.str[1].astype(int) ** 2).to_csv(index=False)
+    found = MadeUp(
+        table,
+        "dose linear\nreference a@2\nregress age",
+        slope=[[1, 2]] * 2,
+        beta_1=[[0.5]] * 2,
+        d=np.zeros((2, 6)),
+    )
+    contrasts = found.contrasts(["a@2", "a@4", "placebo"], at={"age": 50})["mean"]
+    assert contrasts.iloc[0] == 0 < contrasts.iloc[1]
+
+
+def test_chance_in_the_reference_arms_is_warned_of_and_the_remedy_works():
+    """Simulated trials in which baseline risk modifies nothing."""
+    rng, rows = np.random.default_rng(1), ["study,treatment,events,n"]
+    for study, mu in enumerate(rng.normal(-1, 0.35, 60)):
+        rows += [
+            f"{study},{t},{rng.binomial(60, special.expit(mu + d))},60" for t, d in (("A", 0), ("B", 0.5))
+        ]
+    vague = fit("\n".join(rows), "regress baseline_risk")
+    assert vague.summaries["beta[baseline_risk]"]["upper"] < 0
+    mended = fit("\n".join(rows), "regress baseline_risk", vague.warnings[-1].remedy.partition(": ")[2][:-1])
+    assert mended.summaries["beta[baseline_risk]"]["upper"] > 0
+    assert not mended.warnings

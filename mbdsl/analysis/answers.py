@@ -36,9 +36,9 @@ class Answers(ABC):
         at: At | None = None,
     ) -> "pd.DataFrame":
         """Each treatment against each earlier one. The natural scale is a ratio under a log-like link."""
-        rows = contrasts.contrasts(
-            self.estimates, self.estimates.treatments(treatments), scale, at, new_study
-        )
+        chosen = self.estimates.treatments(treatments)
+        chosen = chosen if chosen[1:] else [self._versus(None), *chosen]
+        rows = contrasts.contrasts(self.estimates, chosen, scale, at, new_study)
         return data_frame(rows, "treatment", "versus")
 
     def league(
@@ -55,7 +55,9 @@ class Answers(ABC):
         import pandas as pd
 
         estimates, chosen = self.estimates, self.estimates.treatments(treatments)
-        reading = f"{contrasts.measure(estimates, scale)} of the row"
+        reading = f"{contrasts.measure(estimates, scale)} of the row" + " (extrapolated)" * estimates.beyond(
+            estimates.checked(at)
+        )
         cells = contrasts.league(estimates, chosen, scale, statistic, estimates.checked(at), new_study)
         labels = [t.label + " (extrapolated)" * (not statistic and estimates.extrapolated(t)) for t in chosen]
         return pd.DataFrame(
@@ -131,7 +133,7 @@ class Answers(ABC):
     ) -> "pd.DataFrame":
         """The lowest dose of each agent that has the same effect as a treatment."""
         estimates, chosen = self.estimates, doses.agents_with_curves(self.estimates, agents)
-        rows = doses.equivalent_doses(estimates, chosen, self._versus(treatment), estimates.checked(at))
+        rows = doses.equivalent_doses(estimates, chosen, self._versus(str(treatment)), estimates.checked(at))
         return data_frame(rows, "agent")
 
     def _versus(self, label: str | None) -> Treatment:

@@ -6,10 +6,11 @@ from numbers import Real
 import numpy as np
 
 from mbdsl.analysis.contrasts import Row, measure
-from mbdsl.analysis.estimates import At, Estimates
+from mbdsl.analysis.estimates import At, Estimates, named
 from mbdsl.analysis.scales import scale_of
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.network import Treatment
+from mbdsl.data.numbers import rounded
 from mbdsl.ir.expression import number_text
 from mbdsl.ir.problems import Origin, choose, error
 
@@ -30,7 +31,7 @@ def agents_with_curves(estimates: Estimates, agents: Iterable[str] | None) -> li
         raise error(
             f"model '{estimates.lowered.model.name}' has no dose curve", hint="give it one, as in 'dose emax'"
         )
-    chosen = list(curved if agents is None else [agents] if isinstance(agents, str) else agents)
+    chosen = list(curved) if agents is None else named(agents)
     for agent in chosen:
         choose(str(agent), curved, "agent with a curve", Origin())
     return chosen
@@ -43,7 +44,9 @@ class Search:
         self.estimates, self.agent = estimates, agent
         dosing = estimates.lowered.effects.dosing[agent]
         self.top, self.stepped = dosing.trialled[-1], dosing.curve.stepped
-        self.grid = np.union1d(self.top * GRID, dosing.trialled)
+        # Below the trials, a curve that does not run down to 0 only follows its jump or its pole.
+        self.least = 0.0 if estimates.vanishes(agent) else dosing.trialled[0]
+        self.grid = np.union1d(np.maximum(self.top * GRID, self.least), dosing.trialled)
         self.values = self.curve(self.grid)
 
     def curve(self, dose: Array) -> Array:
@@ -66,7 +69,7 @@ class Search:
             return peak, "largest effect in the trialled range"
         return limit, "plateau"
 
-    def dose(self, level: Array, side: Array) -> Row:
+    def dose(self, level: Array, side: Array, at: At) -> Row:
         """Where the curve first passes `level`, upwards if `side` is positive. No such dose counts as
         infinity."""
         reached = side * (self.values - level) >= -1e-12 * np.abs(level)
@@ -76,7 +79,7 @@ class Search:
             middle = np.sqrt(low * high)
             passed = side * (self.curve(middle) - level) >= 0
             low, high = np.where(passed, low, middle), np.where(passed, middle, high)
-        doses = np.where(reached.any(axis=1), (high * (first > 0))[:, 0], np.inf)
+        doses = np.where(reached.any(axis=1), np.where(first > 0, high, self.least)[:, 0], np.inf)
         median, lower, upper = np.quantile(doses, [0.5, 0.025, 0.975], method="inverted_cdf").tolist()
         return {
             "median": median,
@@ -84,7 +87,8 @@ class Search:
             "upper": upper,
             "p_none": float(np.isinf(doses).mean()),
             "p_above_trialled": float(((doses > self.top) & np.isfinite(doses)).mean()),
-            "extrapolated": bool(median > self.top),
+            "extrapolated": self.estimates.beyond(at)
+            or self.estimates.extrapolated(Treatment(self.agent, rounded(median) or self.top)),
         }
 
 
@@ -94,13 +98,14 @@ def effective_doses(
     percents: Sequence[float] = (50, 90),
     within_trials: bool = False,
 ) -> Iterator[Row]:
+    percents = list(percents) if isinstance(percents, Iterable) else [percents]
     if not all(isinstance(percent, Real) and 0 < percent < 100 for percent in percents):
         raise error("each percentage must be between 0 and 100", hint="as in percents=(50, 90)")
     for agent in agents:
         search = Search(estimates, agent)
         greatest, of = search.greatest(within_trials)
         for percent in percents:
-            found = search.dose(greatest * percent / 100, np.sign(greatest))
+            found = search.dose(greatest * percent / 100, np.sign(greatest), {})
             yield {"agent": agent, "dose": f"ED{number_text(percent)}", **found, "of": of}
 
 
@@ -111,7 +116,7 @@ def _reaching(estimates: Estimates, agents: Sequence[str], level: Array, at: At)
     start = estimates.effects([placebo], {})
     for agent in agents:
         shift = estimates.modification(Treatment(agent, np.inf), at)
-        yield {"agent": agent, **Search(estimates, agent).dose(level - start - shift, side)}
+        yield {"agent": agent, **Search(estimates, agent).dose(level - start - shift, side, at)}
 
 
 def target_doses(

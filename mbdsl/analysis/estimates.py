@@ -17,6 +17,7 @@ from mbdsl.compiler.sharing import Draws
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.network import Treatment, treatment_order
 from mbdsl.ir.problems import Origin, choose, error
+from mbdsl.ir.statements import BASELINE_RISK
 
 At = Mapping[str, float | str]  # covariate values, by column
 
@@ -24,6 +25,16 @@ At = Mapping[str, float | str]  # covariate values, by column
 def stretched(draws: Array, size: int) -> Array:
     """Thin or repeat draws evenly, keeping their order."""
     return draws[np.arange(size) * len(draws) // size]
+
+
+def named(labels: object) -> list[str]:
+    """One label, or several."""
+    found = list(
+        map(str, labels if isinstance(labels, Iterable) and not isinstance(labels, str) else [labels])
+    )
+    if not found:
+        raise error("the list is empty", hint="leave it out for the default")
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +58,7 @@ class Estimates:
         return [reference, *sorted([*others, *self.lowered.predicted], key=treatment_order)]
 
     def treatments(self, labels: Iterable[str] | None) -> list[Treatment]:
-        if labels is None:
-            return self.tabulated
-        return [
-            self.lowered.treatment(str(label)) for label in ([labels] if isinstance(labels, str) else labels)
-        ]
+        return self.tabulated if labels is None else list(map(self.lowered.treatment, named(labels)))
 
     def _noise(self, purpose: str) -> np.random.Generator:
         """The same for one purpose whatever else is asked, and independent of any other model's."""
@@ -63,7 +70,7 @@ class Estimates:
         known = [regression.column for regression in model.regress] + ["followup"] * (
             model.link_name == "cloglog"
         )
-        if not isinstance(at or {}, Mapping):
+        if not isinstance(at, Mapping | None):
             raise error("covariate values go in a mapping", hint='as in at={"age": 50}')
         for name in at or ():
             choose(str(name), known, "covariate", Origin())
@@ -71,6 +78,8 @@ class Estimates:
 
     def population(self, at: At | None = None) -> At:
         """What predictions are for: the values given, else those of `predict with`."""
+        if self.lowered.model.baseline and BASELINE_RISK in self.checked(at):
+            raise error("predictions take their baseline risk from 'baseline'", hint="change that instead")
         return {**dict(self.lowered.model.predict_with), **self.checked(at)}
 
     def modification(self, treatment: Treatment, at: At, risk: Array | None = None) -> Array:
@@ -108,7 +117,7 @@ class Estimates:
             raise error("the followup must be a number above 0")
         return float(time)
 
-    def baseline(self, at: At, new_study: bool = False) -> Array:
+    def baseline(self, new_study: bool = False) -> Array:
         """(draws, 1): the reference's value on the link scale, which under cloglog is for a followup of 1."""
         model = self.lowered.model
         if not (stated := model.baseline):
@@ -117,7 +126,20 @@ class Estimates:
         rng = self._noise("baseline")
         if self.pooled:
             mean, sd = (stretched(self.pooled[name], self.size) for name in ("mu", "tau"))
-            return np.asarray(mean + sd * rng.standard_normal(sd.shape) * (stated.predictive or new_study))
+            if self.lowered.gap:
+                # The two fits each estimate the cut-offs, and meet at the one that most reference arms
+                # report.
+                points = self.lowered.network.observations
+                anchor = np.bincount(
+                    points.values["cut"][self.lowered.network.treatment[points.arm] == 0]
+                ).argmax()
+                own, theirs = (
+                    np.pad(d["cutoff"], ((0, 0), (1, 0)))[:, [anchor]] for d in (self.draws, self.pooled)
+                )
+                mean = mean + own - stretched(theirs, self.size)
+            return np.asarray(
+                mean + sd * rng.standard_normal(sd.shape) * bool(stated.predictive or new_study)
+            )
         value = (
             draw(stated.distribution, rng, self.size)
             if stated.distribution
@@ -130,15 +152,12 @@ class Estimates:
         limits = {"probability": (1e-300, 1 - 1e-16)}.get(
             scale.outcome, (1e-300 if scale.is_ratio else None, np.inf)
         )
-        # A stated probability is by the followup of the spec, even when another is asked for.
-        time = self.followup(
-            dict(model.predict_with) | ({} if "followup" in dict(model.predict_with) else dict(at))
-        )
+        time = self.followup(dict(model.predict_with))
         return np.asarray(scale.link(np.clip(value, *limits))[:, None] - np.log(time))
 
     def outcomes(self, treatments: Sequence[Treatment], at: At, new_study: bool = False) -> Array:
         """(draws, treatments, cut-offs). An outcome that is not ordinal has one cut-off."""
-        baseline = self.baseline(at, new_study)
+        baseline = self.baseline(new_study)
         predictor = baseline + self.effects(treatments, at, new_study, baseline) + np.log(self.followup(at))
         cutoffs = np.pad(self.draws.get("cutoff", baseline[:, :0]), ((0, 0), (1, 0)))
         return scale_of(self.lowered).inverse(predictor[:, :, None] - cutoffs[:, None, :])
@@ -154,11 +173,19 @@ class Estimates:
         low, *_, top = np.repeat(effects.dosing[treatment.agent].trialled, 2)
         if treatment.dose >= low:
             return bool(treatment.dose > top)
-        near_zero, lowest = np.abs(
-            effects.curve_at(treatment.agent, np.array([1e-30 * low, low]), self.draws)
-        ).T
-        return not (network.placebo in network.place and np.median(near_zero) <= 0.01 * np.median(lowest))
+        return not (network.placebo in network.place and self.vanishes(treatment.agent))
 
-    def beyond(self, at: At) -> bool:
-        """Whether some covariate is outside what the studies had."""
-        return bool(outside(self.lowered.modifiers, offsets(self.lowered.modifiers, at, Origin())))
+    def vanishes(self, agent: str) -> bool:
+        """Whether a curve runs down to 0 with the dose, as one with an intercept or a log(x) does not."""
+        effects = self.lowered.effects
+        doses = effects.dosing[agent].trialled[0] * np.array([1e-30, 1])
+        near_zero, lowest = np.median(np.abs(effects.curve_at(agent, doses, self.draws)), axis=0)
+        return bool(near_zero <= 0.01 * lowest)
+
+    def beyond(self, at: At, absolute: bool = False) -> bool:
+        """Whether some covariate is outside what the studies had. An `absolute` outcome sets baseline
+        risk."""
+        modifiers = self.lowered.modifiers
+        if absolute and any(modifier.latent for modifier in modifiers):
+            at = {**at, BASELINE_RISK: float(np.median(self.baseline()))}
+        return bool(outside(modifiers, offsets(modifiers, at, Origin())))

@@ -10,6 +10,7 @@ from mbdsl.compiler.cautions import narrow_priors
 from mbdsl.compiler.distributions import prior_draws
 from mbdsl.compiler.lower import Lowered
 from mbdsl.compiler.parameters import Parameter
+from mbdsl.compiler.pilot import derivatives
 from mbdsl.data.arithmetic import Array
 from mbdsl.ir.priors import Distribution
 from mbdsl.ir.problems import listing
@@ -17,6 +18,7 @@ from mbdsl.sampling import Posterior
 
 # Limits on a posterior's 95% interval; docs/methods.md gives the reasons.
 WIDTH_RATIO, SD_WIDTH_RATIO, PRIOR_MASS, FOLD_RANGE = 0.5, 0.6, 0.3, 100
+NOISY = 0.1
 NO_EVENTS = "the studies that link it have arms with no events, or with events in all patients"
 
 
@@ -30,23 +32,60 @@ class Finding(NamedTuple):
 
 
 def uninformed(lowered: Lowered, posterior: Posterior) -> list[Finding]:
-    draws, narrow, structure = pooled_draws(lowered, posterior), narrow_priors(lowered), Structure(lowered)
+    draws, narrow = pooled_draws(lowered, posterior), narrow_priors(lowered)
+    structure = Structure(lowered, draws)
     findings = [Finding((name,), cause, "") for name, cause in narrow.items()]
-    # The cut-offs of a baseline synthesis are not used.
-    for parameter in (
-        p for p in lowered.parameters if p.name not in narrow and (lowered.compares or p.name != "gap")
-    ):
+    # Of a baseline synthesis only one cut-off is used, the one that most of its arms report.
+    skipped = {*narrow, *["gap"] * (not lowered.compares)}
+    for parameter in (parameter for parameter in lowered.parameters if parameter.name not in skipped):
         intervals = np.quantile(draws[parameter.symbol], [0.025, 0.975], axis=0).T
+        # Beside a curve d is against placebo, which may be in no trial. It is reported against the reference.
+        unreported = (
+            parameter.name == "d" and lowered.effects.dosing and lowered.network.treatments[0].dose != 0
+        )
         by_reason: dict[str, list[str]] = {}
         for i, key in enumerate(parameter.keys):
             reason = _by_design(structure, parameter, i)
-            if reason := reason or (
-                "" if parameter.pool else _width(parameter, parameter.priors[i], intervals[i])
+            if not (reason or parameter.pool or unreported):
+                reason = _width(parameter, parameter.priors[i], intervals[i])
+            if reason and not (
+                unreported and reason != NO_EVENTS and not structure.users[key] & structure.rank.effects
             ):
                 by_reason.setdefault(reason, []).append(key)
         if by_reason:
             findings.append(_finding(structure, parameter, by_reason))
-    return findings
+    return findings + _noisy_risk(lowered)
+
+
+def _noisy_risk(lowered: Lowered) -> list[Finding]:
+    """With unrelated baselines, chance in a reference arm passes for a negative slope (van Houwelingen and
+    Senn 1999, Stat Med 18:110). Its size is about chance's share of the variance of those arms."""
+    for modifier in (modifier for modifier in lowered.modifiers if modifier.latent and lowered.mu):
+        assert modifier.covariate and lowered.mu
+        known, evidence = np.isfinite(modifier.covariate.values), lowered.evidence
+        crude = modifier.covariate.values[known]
+        noise = float(
+            np.mean(
+                1
+                / derivatives(lowered, evidence.crude, evidence.typical_gap)[1][
+                    lowered.network.baseline[known]
+                ]
+            )
+        )
+        share, vague = min(noise / crude.var(ddof=1), 1), lowered.mu.spread.min() > 2 * crude.std(ddof=1)
+        if share > NOISY and vague:
+            spread = max(crude.var(ddof=1) - noise, noise / 4) ** 0.5
+            cause = (
+                f"Chance makes up about {share:.0%} of the variation between the "
+                "reference arms. With a vague prior on "
+                "mu, that pulls the slope on baseline risk about as far towards -1, even if there is none."
+            )
+            remedy = (
+                "Give mu the spread of the true baselines: prior mu ~ "
+                f"normal({crude.mean():.3g}, {spread:.2g})."
+            )
+            return [Finding(tuple(modifier.parameter.keys), cause, remedy)]
+    return []
 
 
 def _by_design(structure: Structure, parameter: Parameter, i: int) -> str:
@@ -62,7 +101,7 @@ def _by_design(structure: Structure, parameter: Parameter, i: int) -> str:
         return NO_EVENTS * (not all(side.any() for side in np.array(lowered.evidence.bounded)[:, 1:]))
     if parameter.kind == "linear" and key in structure.unbounded:
         return NO_EVENTS
-    if parameter in lowered.effect_parameters and key in structure.confounded:
+    if parameter in lowered.effect_parameters and key in structure.rank.confounded:
         if structure.underdosed(parameter.elements[i].label or ""):
             return "the agent has fewer trialled doses than its curve has parameters"
         return "in these trials it trades off exactly against another parameter"
@@ -78,15 +117,14 @@ def _finding(structure: Structure, parameter: Parameter, by_reason: dict[str, li
     source = "the others in its class" if parameter.pool else "the prior"
     cause = f"The data do not identify {', nor '.join(causes)}. {lead} on {source}."
     if lowered.consistent:
-        # So do the effects that rest on it: those of the arms with no events, and those of untrialled doses.
-        treatments = lowered.network.treatments
-        served = {key: [treatments[node] for node in structure.users.get(key, ())] for key in keys}
-        resting = [
-            t for key in by_reason.get(NO_EVENTS, ()) for t in sorted(served[key]) if t != treatments[0]
-        ]
+        # So do the effects that rest on it, trialled or not.
+        treatments, lost = lowered.network.treatments, structure.rank.confounded & set(keys)
+        nodes = {node for key in by_reason.get(NO_EVENTS, ()) for node in structure.users[key]}
+        nodes |= structure.rank.effects if lost else set()
         agents = {
-            t.agent for key in keys if key in structure.confounded | structure.unbounded for t in served[key]
+            treatments[node].agent for node in nodes.union(*(structure.users.get(key, ()) for key in lost))
         }
+        resting = [treatments[node] for node in sorted(nodes - {0})]
         keys += [f"d[{t.label}]" for t in (*resting, *(t for t in lowered.predicted if t.agent in agents))]
     return Finding(tuple(dict.fromkeys(keys)), cause, _remedy(lowered, parameter, NO_EVENTS in by_reason))
 
@@ -110,6 +148,8 @@ def _width(parameter: Parameter, prior: Distribution, interval: Array) -> str:
 def _remedy(lowered: Lowered, parameter: Parameter, sparse: bool) -> str:
     name, model = parameter.name, lowered.model
     informative = f"state a prior on {name} from outside evidence"
+    if all(parameter.stated):
+        informative = f"make sure that the prior on {name} rests on outside evidence"
     curves = [curve for curve in model.used_curves if name in curve.parameters and lowered.consistent]
     if not lowered.compares:
         return f"State the baseline itself, as in 'baseline ~ DISTRIBUTION', or {informative}."

@@ -16,8 +16,9 @@ from mbdsl.data.network import Treatment
 def _rows(estimates: Estimates, treatments: Sequence[Treatment], at: At, values: Array) -> Iterator[Row]:
     cutoffs = [{"cutoff": name} for name in estimates.lowered.network.observations.cutoffs] or [{}]
     summaries = iter(summarise(values.reshape(len(values), -1)))
+    outside = estimates.beyond(at, absolute=True)
     for treatment in treatments:
-        beyond = estimates.beyond(at) or estimates.extrapolated(treatment)
+        beyond = outside or estimates.extrapolated(treatment)
         for cutoff in cutoffs:
             yield {"treatment": treatment.label, **cutoff, **next(summaries), "extrapolated": beyond}
 

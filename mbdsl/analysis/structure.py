@@ -1,36 +1,49 @@
 """What the trials cannot tell, by their design or their empty cells, whatever the priors."""
 
+from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from mbdsl.compiler.design import hidden, own
+from mbdsl.compiler.design import Design, hidden, own
 from mbdsl.compiler.lower import Lowered
+from mbdsl.compiler.sharing import Draws
 from mbdsl.data.network import reached
 
 
+class Rank(NamedTuple):
+    """Of the elements that no class holds."""
+
+    size: int  # how many independent things they can fit
+    confounded: set[str]
+    effects: set[int]  # the nodes whose effects against the reference are confounded with them
+
+
 class Structure:
-    def __init__(self, lowered: Lowered) -> None:
-        self.lowered = lowered
+    def __init__(self, lowered: Lowered, draws: Draws) -> None:
+        self.lowered, self.draws = lowered, draws
 
     @cached_property
-    def unbounded_nodes(self) -> set[int]:
-        """The treatments or comparisons whose likelihood never falls off on one side.
+    def _bounded(self) -> tuple[set[int], set[int]]:
+        """The nodes whose likelihood falls off both ways against the reference, and against any other.
 
         An arm with events bounds its mean below, and one with non-events bounds it above. An effect is
         bounded both ways only if chains of such comparisons lead from the reference to it, and back.
         """
-        network, effects = self.lowered.network, self.lowered.effects
-        below, above = self.lowered.evidence.bounded
+        lowered, network = self.lowered, self.lowered.network
+        below, above = lowered.evidence.bounded
         arms = np.concatenate([network.pairs, network.pairs[:, ::-1]])
-        edges = effects.node[arms[below[arms[:, 0]] & above[arms[:, 1]]]]
-        out, back = (next(reached(way.tolist(), [0])) for way in (edges, edges[:, ::-1]))
-        bounded = (out & back) - {0}
-        if effects.dosing or (len(network.pieces()) > 1 and self.lowered.consistent):
-            # Any comparison that is bounded both ways informs a curve, even between two of its own doses.
-            found = set(map(tuple, edges.tolist()))
-            bounded |= {a for a, b in found if a != b and (b, a) in found}
-        return set(range(effects.nodes)) - bounded
+        edges = lowered.effects.node[arms[below[arms[:, 0]] & above[arms[:, 1]]]]
+        root = network.place.get(network.placebo, 0) if lowered.effects.dosing else 0
+        out, back = (next(reached(way.tolist(), [root])) for way in (edges, edges[:, ::-1]))
+        found = set(map(tuple, edges.tolist()))
+        paired = {a for a, b in found if a != b and (b, a) in found}
+        # A curve or a class joins the pieces that no study links to the root's.
+        near = (
+            next(set(piece) for piece in network.pieces() if root in piece) if lowered.consistent else paired
+        )
+        return (out & back) - ({root} - paired) | (paired - near), paired
 
     @cached_property
     def users(self) -> dict[str, set[int]]:
@@ -47,32 +60,45 @@ class Structure:
 
     @cached_property
     def unbounded(self) -> set[str]:
-        return {key for key, nodes in self.users.items() if nodes <= self.unbounded_nodes}
+        linked, paired = self._bounded if self.users else (set(), set())
+        return {
+            key
+            for key, nodes in self.users.items()
+            if not nodes & (linked if self._lifts(key) else linked | paired)
+        }
+
+    def _lifts(self, key: str) -> bool:
+        """Whether an element can raise all of an agent's doses together, unseen by comparisons between
+        them."""
+        agent, dose = (
+            self.lowered.network.treatments[min(self.users[key])] if self.lowered.consistent else ("", 0)
+        )
+        if not (dosing := self.lowered.effects.dosing.get(agent)):
+            return True
+        if dosing.curve.stepped:
+            return bool(dose == dosing.trialled[0])
+        return key.startswith("intercept") or dosing.curve.linear() != dosing.curve.parameters
 
     @cached_property
-    def _rank(self) -> tuple[int, set[str]]:
-        """How many independent things the elements that no class holds can fit, and which are confounded."""
-        lowered = self.lowered
-        parameters = lowered.effect_parameters
+    def rank(self) -> Rank:
+        lowered, parameters = self.lowered, self.lowered.effect_parameters
         if [parameter.symbol for parameter in parameters] == ["d"]:
-            return 0 if parameters[0].pool else len(parameters[0].elements), set()
-        matrix, keys = lowered.design.matrix(own)
-        blind = lowered.design.blind_spots(matrix)
-        lost = hidden(np.eye(len(keys)), blind)
-        return len(keys) - len(blind), {str(key) for key, is_lost in zip(keys, lost, strict=True) if is_lost}
-
-    @property
-    def confounded(self) -> set[str]:
-        return self._rank[1]
+            return Rank(0 if parameters[0].pool else len(parameters[0].elements), set(), set())
+        found = _rank(lowered.design)
+        if found.confounded and any(parameter.kind == "nonlinear" for parameter in parameters):
+            # A curve with a corner can be flat in a parameter in the middle of its prior, and not where it
+            # ends up.
+            medians = {p.symbol: np.median(self.draws[p.symbol], axis=0) for p in parameters}
+            return max(found, _rank(replace(lowered.design, around=medians)), key=lambda rank: rank.size)
+        return found
 
     @property
     def unreplicated(self) -> bool:
-        """Whether the mean effects can fit every contrast exactly, which leaves nothing to estimate tau
-        from."""
+        """Whether the mean effects can fit every contrast exactly, which leaves nothing to estimate tau."""
         network = self.lowered.network
         if not self.lowered.compares:
             return len(network.study) == 2
-        return len(network.study) - len(network.studies) <= self._rank[0]
+        return len(network.study) - len(network.studies) <= self.rank.size
 
     def underdosed(self, agent: str) -> bool:
         """Whether an agent has fewer trialled doses than parameters of its own."""
@@ -82,6 +108,17 @@ class Structure:
         dosing = effects.dosing[agent]
         parameters = [effects.quantities[name].parameter for name in dosing.curve.parameters]
         return len(dosing.steps) < sum(f"{p.name}[{agent}]" in p.keys for p in parameters if p and not p.pool)
+
+
+def _rank(design: Design) -> Rank:
+    matrix, keys = design.matrix(own)
+    blind = design.blind_spots(matrix)
+    # At the covariates' centres, a node's effect is that of any of its arms without the slopes.
+    slopes = {key for modifier in design.modifiers for key in modifier.parameter.keys}
+    nodes, arms = np.unique(design.effects.node, return_index=True)
+    effects = matrix[design.row[arms]] * [key not in slopes for key in keys]
+    lost = {str(key) for key, is_lost in zip(keys, hidden(np.eye(len(keys)), blind), strict=True) if is_lost}
+    return Rank(len(keys) - len(blind), lost, set(nodes[hidden(effects - effects[0], blind)].tolist()))
 
 
 def loops_tested(ume: Lowered) -> int:

@@ -1,7 +1,7 @@
 """How the arms' mean effects depend on the unknowns, and so what the trials' design can identify."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -33,6 +33,7 @@ class Design:
     network: Network
     effects: Effects
     modifiers: Sequence[Modifier] = ()
+    around: Mapping[str, Array] = field(default_factory=dict)  # by symbol, in place of the priors' middle
 
     @property
     def row(self) -> Array:
@@ -57,7 +58,7 @@ class Design:
         rng, quantities = np.random.default_rng(0), self.effects.quantities
         point = {}
         for name, quantity in quantities.items():
-            free = quantity.parameter.typical if quantity.parameter else np.zeros(0)
+            free = self.around.get(p.symbol, p.typical) if (p := quantity.parameter) else np.zeros(0)
             spread = quantity.parameter.spread / 10 if quantity.parameter else 1
             nearby = np.where(free, free, spread) * rng.uniform(0.7, 1.4, len(free))
             point[name] = np.append(nearby, quantity.constants)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -28,7 +28,11 @@ class Term:
 
     def value(self, values: Mapping[str, Array]) -> Array:
         own = {name: values[name][..., index] for name, index in self.index.items()}
-        return curve_value(self.curve, self.dose, self.top, own) if self.curve else own["d"]
+        return (
+            curve_value(self.curve, self.dose, self.top, own)
+            if self.curve
+            else sum(own.values(), np.zeros(1))
+        )
 
 
 @dataclass(frozen=True)
@@ -98,24 +102,32 @@ def lower_effects(model: Model, network: Network, scale: float) -> Effects:
     }
     terms = [_curve_term(curve, dosing, quantities, network) for curve in dict.fromkeys(curves.values())]
     # Beside a curve, effects are counted from placebo. Without one, they are counted from the reference.
-    free = {
-        i: t
+    free = [
+        t
         for i, t in enumerate(network.treatments)
         if (t.dose != 0 and t.agent not in curves if curves else i)
-    }
-    if free:
-        by_label = {t.label: t for t in free.values()}
-        symbol = "d_basic" if curves or model.fix or model.common else "d"
-        elements = [Element(t.label, default, (t.agent,)) for t in free.values()]
-        members = Members("d", symbol, "linear", elements, lambda e: network.classes[by_label[e.label or ""]])
-        quantities["d"] = d = share(model, network, members)
-        terms.append(
-            Term(None, np.array(list(free)), {"d": np.array([d.index[label] for label in by_label])})
-        )
+    ]
+    # Placebo is no agent, so it shares nothing with them.
+    alone = [t for t in free if t.dose == 0 and model.sharing("d").kind != "independent"]
+    plain = not (curves or model.fix or model.common or alone)
+    for name, own in (("d", [t for t in free if t not in alone]), ("d_placebo", alone)):
+        if by_label := {t.label: t for t in own}:
+            elements = [Element(t.label, default, (t.agent,)) for t in own]
+            class_of = partial(_class_of, network, by_label)
+            members = Members(
+                "d", "d_basic" if name == "d" and not plain else name, "linear", elements, class_of
+            )
+            quantities[name] = d = share(model, network, members, apart=name != "d")
+            nodes = np.array([network.place[t] for t in own])
+            terms.append(Term(None, nodes, {name: np.array([d.index[label] for label in by_label])}))
     effects = Effects(network.treatment, len(network.treatments), quantities, tuple(terms), dosing)
     for agent, own in dosing.items():
         check_finite(model, effects, agent, own.trialled)
     return effects
+
+
+def _class_of(network: Network, by_label: Mapping[str, Treatment], element: Element) -> str:
+    return network.classes[by_label[element.label or ""]]
 
 
 def _comparisons(network: Network, blank: Element) -> tuple[Array, list[Element]]:
@@ -166,6 +178,13 @@ def _check_agents(model: Model, network: Network) -> None:
         for agent in dict(getattr(model, name)).keys() - network.names:
             origin = model.origin.of((name, agent)).of("label")
             problems.add(f"the data have no agent '{agent}'", origin, suggest(agent, sorted(network.names)))
+    for agent in (
+        dict(model.dose_for).keys()
+        & {t.agent for t in network.treatments if t.dose == 0} - network.doses.keys()
+    ):
+        problems.add(
+            f"{agent} has only dose 0", model.origin.of(("dose_for", agent)).of("label"), "remove it here"
+        )
     problems.check()
 
 

@@ -45,7 +45,8 @@ def emit_effects(lowered: Lowered, arrays: Arrays) -> list[ast.stmt]:
             function, value = _curve(lowered, term, name, arrays)
             functions += function
         else:
-            value = _taken(effects.quantities["d"], term.index["d"], f"{name}_d", arrays)
+            ((key, index),) = term.index.items()
+            value = _taken(effects.quantities[key], index, f"{name}_d", arrays)
         if len(effects.terms) == 1 and np.array_equal(term.node, np.arange(1, effects.nodes)):
             template = "effect = jnp.concatenate([jnp.zeros(1), jnp.broadcast_to(VALUE, SIZE)])"
             whole = not any(parameter.scalar for parameter in effects.parameters)

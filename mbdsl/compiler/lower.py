@@ -15,6 +15,7 @@ from mbdsl.compiler.likelihoods import LIKELIHOODS
 from mbdsl.compiler.parameters import EFFECT_SD, Element, Parameter, declare, normal, standard_deviation
 from mbdsl.compiler.population import check_population
 from mbdsl.compiler.regression import Modifier, lower_regressions
+from mbdsl.compiler.remarks import remarks
 from mbdsl.compiler.sharing import Draws
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.network import Network, Treatment
@@ -22,7 +23,7 @@ from mbdsl.data.numbers import NUMBER
 from mbdsl.ir.expression import number_text
 from mbdsl.ir.model import Model
 from mbdsl.ir.priors import Distribution
-from mbdsl.ir.problems import Origin, choose, counted, error, listing, suggest
+from mbdsl.ir.problems import Origin, choose, error, listing, suggest
 
 PREDICTED = "d at untrialled doses"
 
@@ -64,9 +65,7 @@ class Lowered:
 
     @property
     def infers_risk(self) -> bool:
-        """Whether baseline risk matters in a study without the reference. One slope cancels there."""
-        differ = any(m.latent and len(m.parameter.elements) > 1 for m in self.modifiers)
-        return differ and self.consistent and not self.network.has_reference.all()
+        return self.consistent and any(modifier.needs_solving(self.network) for modifier in self.modifiers)
 
     @cached_property
     def design(self) -> Design:
@@ -143,10 +142,7 @@ class Lowered:
         """The comparisons that the spec names for node-splitting, each in the treatments' order."""
         labels, found = [treatment.label for treatment in self.network.treatments], set()
         for pair in self.model.splits if self.consistent else ():
-            if not any(
-                label.rpartition("@")[0] in self.network.left_out or label in self.network.left_out
-                for label in pair
-            ):
+            if self.network.left_out.isdisjoint(pair):
                 for label in pair:
                     choose(label, labels, "treatment", self.model.origin.of(("splits", pair)))
                 found.add((min(map(labels.index, pair)), max(map(labels.index, pair))))
@@ -193,14 +189,8 @@ def lower(model: Model, network: Network, connected: bool = True) -> Lowered:
         *network.notes,
         *(check_connected(fitted, network, effects) if connected else ()),
         *check_population(fitted, modifiers),
+        *remarks(model, network, effects, modifiers),
     ]
-    lacking = int((~network.has_reference).sum())
-    if lacking and any(m.latent and len(m.parameter.elements) > 1 for m in modifiers) and fitted is not model:
-        notes.append(
-            "Without consistency, baseline risk is not defined in the "
-            f"{counted(lacking, 'study', 'studies')} "
-            "that lack the reference, so it modifies nothing there."
-        )
     return Lowered(
         model,
         network,

@@ -137,10 +137,8 @@ def declare(
         family = (
             "halfnormal(...)" if kind == "sd" else "lognormal(..., ...)" if positive else "normal(..., ...)"
         )
-        cause = (
-            f"{curve.name} is not linear in {plain}, so {name} has no default "
-            f"prior{whose} in model '{model.name}'"
-        )
+        why = f"{plain} must be above 0" if positive else f"{curve.name} is not linear in {plain}"
+        cause = f"{why}, so {name} has no default prior{whose} in model '{model.name}'"
         raise error(cause, curve.origin, f"state one, as in: prior {name} ~ {family}")
     return Parameter(name, symbol or name, kind, tuple(elements), stated, scalar, positive)
 

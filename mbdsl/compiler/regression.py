@@ -66,6 +66,14 @@ class Modifier:
         """If so, the model works x out, and the one here serves only to choose coordinates."""
         return bool(self.covariate and self.covariate.regression.latent)
 
+    def acts_in(self, network: Network) -> Array:
+        """The studies whose arms have different slopes. In the others it cancels."""
+        return np.unique(network.study[self.index != self.index[network.baseline][network.study]])
+
+    def needs_solving(self, network: Network) -> bool:
+        """Whether baseline risk matters in a study that has no reference arm."""
+        return self.latent and not network.has_reference[self.acts_in(network)].all()
+
 
 def lower_regressions(model: Model, evidence: Evidence, scale: float) -> tuple[Modifier, ...]:
     network, problems = evidence.network, Problems()
@@ -146,19 +154,31 @@ def _check_collinear(covariates: Sequence[Covariate]) -> None:
 def _modifier(model: Model, network: Network, covariate: Covariate, number: int, scale: float) -> Modifier:
     regression, (low, high) = covariate.regression, covariate.limits
     default = normal(0, EFFECT_SD * scale / (high - low))
-    elements = [Element(agent, default) for agent in dict.fromkeys(t.agent for t in network.treatments[1:])]
+    reference = network.treatments[0]
+    # A curve must not jump at one of its doses, so the reference's whole agent then has no slope.
+    level = [reference.agent] * bool(reference.dose and model.curve_of(reference.agent))
+    agents = dict.fromkeys(t.agent for t in network.treatments[1:] if t.agent not in level)
+    if not agents:
+        cause = f"every treatment is a dose of {reference.agent}, so there is no effect against it to modify"
+        raise error(cause, regression.origin, "add trials with placebo, or use 'dose split'")
+    elements = [Element(agent, default) for agent in agents]
     members = Members(
         "beta", f"beta_{number}", "linear", elements, lambda e: agent_class(model, network, e.label or "")
     )
     prefix = list(dict.fromkeys([covariate.label, regression.column]))
     parameter, index = group(model, members, SLOPES[regression.slopes], prefix)
     assert parameter
-    by_treatment = np.array([len(parameter.elements), *(index[t.agent] for t in network.treatments[1:])])
-    by_arm = by_treatment[network.treatment]
+    zero = len(parameter.elements)
+    by_treatment = np.array([zero, *(index.get(t.agent, zero) for t in network.treatments[1:])])
+    x = np.nan_to_num(covariate.values - covariate.centre)
+    modifier = Modifier(
+        Quantity(parameter, np.zeros(1), index), by_treatment[network.treatment], x, covariate
+    )
     if regression.latent:
-        differs = network.study[by_arm != by_arm[network.baseline][network.study]]
-        if blind := [network.studies[i] for i in np.unique(differs) if i >= network.arm_studies]:
+        if model.link_name == "smd":
+            cause = "means on different scales have no common baseline risk"
+            raise error(cause, regression.origin, "regress on a column that holds the baseline severity")
+        if blind := [network.studies[i] for i in modifier.acts_in(network) if i >= network.arm_studies]:
             cause = f"published contrasts do not show the baseline risk of study {listing(blind)}"
             raise error(cause, regression.origin, "give the arms, or leave such studies out with 'where'")
-    x = np.nan_to_num(covariate.values - covariate.centre)
-    return Modifier(Quantity(parameter, np.zeros(1), index), by_arm, x, covariate)
+    return modifier

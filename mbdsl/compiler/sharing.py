@@ -47,10 +47,14 @@ class Members:
     positive: bool = False
 
 
-def share(model: Model, network: Network, members: Members) -> Quantity:
+def share(model: Model, network: Network, members: Members, apart: bool = False) -> Quantity:
     fixed = _fixed(model, network, members)
     free = [element for element in members.elements if element.label not in fixed]
-    parameter, index = group(model, replace(members, elements=free), model.sharing(members.name))
+    parameter, index = group(
+        model,
+        replace(members, elements=free),
+        Sharing("independent") if apart else model.sharing(members.name),
+    )
     size = len(parameter.elements) if parameter else 0
     index |= {label: size + i for i, label in enumerate(fixed)}
     return Quantity(parameter, np.array([*fixed.values()]), index)
@@ -59,8 +63,15 @@ def share(model: Model, network: Network, members: Members) -> Quantity:
 def _fixed(model: Model, network: Network, members: Members) -> dict[str, float]:
     stated = {fix.label: fix for fix in model.fix if fix.parameter == members.name}
     known = [label for e in members.elements for label in (e.label, *e.aliases) if label]
+    # Placebo's d and the agents' may be two parameters.
+    others = [
+        label
+        for t in network.treatments[1:]
+        for label in (t.label, t.agent)
+        if members.name == "d" and model.curve_of(t.agent) is None
+    ]
     problems = Problems()
-    for label in stated.keys() - {None, *known, *network.left_out}:
+    for label in stated.keys() - {None, *known, *network.left_out, *others}:
         cause = f"model '{model.name}' has no {members.name} for '{label}' to fix"
         problems.add(cause, stated[label].origin.of("label"), suggest(label or "", known))
     problems.check()

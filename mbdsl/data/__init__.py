@@ -88,7 +88,9 @@ def _tables(model: Model, frame: "pd.DataFrame | None") -> list[tuple[Data, Tabl
             tables.append(
                 (
                     data,
-                    lengthen(table, expected, Roles(data, table).available("study")) if data.wide else table,
+                    lengthen(table, expected - {"class"}, Roles(data, table).available("study"))
+                    if data.wide
+                    else table,
                 )
             )
     problems.check()

@@ -8,7 +8,7 @@ import numpy as np
 
 from mbdsl.data.columns import Columns, Faults, Numbers
 from mbdsl.data.layout import Layout, find_layout
-from mbdsl.data.numbers import BLANKS, rounded
+from mbdsl.data.numbers import MISSING, rounded
 from mbdsl.data.outcomes import CONTRAST, Fault
 from mbdsl.data.remarks import remarks
 from mbdsl.data.selection import check_tested_labels, select
@@ -17,6 +17,10 @@ from mbdsl.ir.data import LABEL_ROLES, LIST_ROLES, Data
 from mbdsl.ir.expression import Name
 from mbdsl.ir.model import Model
 from mbdsl.ir.problems import Origin, Problems, error
+
+# Categories that start with a digit: 18-54, 65+, 2nd line, 3b. Others, such as "52.5 (8.1)", are numbers
+# gone wrong.
+CATEGORY = re.compile(r"[0-9.]+\s*((-|\u2013|to)\s*[0-9.]+|\+)[^-0-9]*|[0-9](st|nd|rd|th|[abL])\b.*")
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,10 +147,11 @@ def _covariate(columns: Columns, node: Name) -> tuple[list[float] | list[str], F
         return values.tolist(), faults | dict.fromkeys(np.flatnonzero(np.abs(values) > 1e15).tolist(), large)
     labels = columns.labels(node)
     blank = (f"{node.name} is blank", "fill it in, or leave the row out with 'where'")
-    faults = {row: blank for row, label in enumerate(labels) if label in BLANKS}
+    faults = {row: blank for row, label in enumerate(labels) if MISSING.fullmatch(label)}
     for row, label in enumerate(labels):
-        if re.fullmatch(r"[-+\d.,\s]+%?|#.*[!?A]", label):
-            faults[row] = f"{node.name} is '{label[:40]}', which is not a number", "enter the number alone"
+        if re.match(r"[-+.]?[0-9]", label) and not CATEGORY.fullmatch(label):
+            hint = "enter the number alone; if these are categories, start each with a letter"
+            faults[row] = f"{node.name} is '{label[:40]}', which is neither a number nor a category", hint
     return labels, faults
 
 

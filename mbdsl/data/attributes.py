@@ -5,7 +5,7 @@ import numpy as np
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.arms import Arm
 from mbdsl.data.network import Treatment
-from mbdsl.data.numbers import BLANKS
+from mbdsl.data.numbers import MISSING
 from mbdsl.data.studies import natural
 from mbdsl.ir.model import Model
 from mbdsl.ir.problems import Problems, error
@@ -22,9 +22,11 @@ def read_classes(
     first: dict[Treatment, Arm] = {}
     members = [(treatment, arm) for treatment, arm in members if treatment not in classless]
     for treatment, arm in members:
-        if arm.group in BLANKS:
+        if arm.group is not None and MISSING.fullmatch(arm.group):
             hint = "fill it in; a treatment may be alone in its class"
-            problems.add(f"study {arm.study}: the class of {arm.name} is blank", arm.origin, hint)
+            problems.add(
+                f"study {arm.study}: the class of {arm.name} is {arm.group or 'blank'}", arm.origin, hint
+            )
         elif arm.group and (other := first.setdefault(treatment, arm)).group != arm.group:
             cause = (
                 f"{treatment.label} is in class '{arm.group}' here, but "
@@ -58,6 +60,9 @@ def _by_study(regression: Regression, studies: list[list[Arm]]) -> dict[str | No
     if 0 < len(texts) < len(values):
         hint = "give it the same kind of value in each"
         raise error(f"{column} is text in one table and numbers in another", regression.origin, hint)
+    if 2 < len(texts) == len(studies):
+        cause = f"{column} is text that differs in every study, so nothing can be learnt of its effect"
+        raise error(cause, regression.origin, "group its values")
     if len(texts) > MAX_LEVELS:
         cause = f"{column} is text with {len(texts)} different values, and the limit is {MAX_LEVELS}"
         raise error(cause, regression.origin, "group them; if they are numbers, remove any units")

@@ -58,6 +58,7 @@ class Network:
     contrasts: tuple[Contrasts, ...]  # of the last studies
     patients: int | None
     names: frozenset[str]  # every treatment or agent in the tables, selected or not
+    left_out: frozenset[str]  # those, and the doses, that `where` removes
     classes: dict[Treatment, str]  # if the model needs them
     covariates: dict[str, dict[str | None, Array]]  # column: level, or None for numbers: each study's value
     roles: dict[str, dict[str, str]]
@@ -80,11 +81,6 @@ class Network:
     @cached_property
     def place(self) -> dict[Treatment, int]:
         return {treatment: i for i, treatment in enumerate(self.treatments)}
-
-    @cached_property
-    def left_out(self) -> frozenset[str]:
-        """The treatments or agents that `where` removes."""
-        return self.names - {treatment.agent for treatment in self.treatments}
 
     @cached_property
     def placebo(self) -> Treatment:

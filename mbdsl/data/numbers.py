@@ -8,6 +8,8 @@ from functools import cached_property
 from mbdsl.data.table import Table
 
 BLANKS = ("", "NA")
+# What people and spreadsheets write for "not known", where a class or a category should be.
+MISSING = re.compile(r"(?i)|n/?a|n\.a\.?|nan|nr|null|[-?.\u2013\u2014]+|#.*[!?a]")
 NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?")
 # 1,234 and 1.234: a decimal in one country, and thousands in another.
 TWO_READINGS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")

@@ -61,8 +61,10 @@ def build_network(model: Model, reading: Reading, studies: dict[str, Study], sou
     sizes = [arm.n or 0 for arm in arms]
     rows = [studies[name].rows for name in names]
     members = [(node(arm), arm) for kept in rows for row in kept for arm in (row, row.versus) if arm]
-    # A curve needs a class for the reference's agent too.
-    classless = {placebo} | (set() if reference.dose and model.curve_of(reference.agent) else {reference})
+    # Beside a curve, effects are counted from placebo, so another reference needs a class too.
+    classless = {placebo} | (
+        set() if any(t.dose and model.curve_of(t.agent) for t in treatments) else {reference}
+    )
     return Network(
         tuple(names),
         tuple(treatments),
@@ -73,6 +75,8 @@ def build_network(model: Model, reading: Reading, studies: dict[str, Study], sou
         tuple(contrasts),
         round(sum(sizes)) if all(sizes) else None,
         frozenset(arm.name for arm in reading.arms),
+        frozenset(label for arm in reading.arms for label in (arm.name, trialled(arm).label))
+        - {label for arm in arms for label in (arm.name, trialled(arm).label)},
         read_classes(members, classless, placebo) if model.needs_classes else {},
         read_covariates(model, rows) if sound else {},
         reading.roles,

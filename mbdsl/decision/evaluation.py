@@ -108,7 +108,7 @@ class Evaluation:
             lowered, at = estimates.lowered, estimates.population()
             pair = estimates.treatments([option, node.versus or lowered.network.treatments[0].label])
             if node.function == "effect":
-                risk = estimates.baseline(at) if lowered.model.baseline else None
+                risk = estimates.baseline() if lowered.model.baseline else None
                 found = estimates.effects(pair, at, risk=risk) @ [1, -1]
             else:
                 cutoff = lowered.network.observations.cutoffs.index(node.cutoff) if node.cutoff else 0

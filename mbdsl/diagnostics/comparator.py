@@ -95,14 +95,13 @@ def _finish(fit: Fit, refits: Mapping[tuple[str, int], Refit]) -> Check:
         "comparator, by leaving out other trials. "
     )
     if worse:
-        cases = (
-            "{treatment} vs {versus} in study {study}, by way of {comparator}".format_map(row)
-            for row in worse
-        )
+        cases = [
+            "{treatment} vs {versus} in study {study} (by way of {comparator})".format_map(r) for r in worse
+        ]
         verdict += (
-            "That puts an estimate outside a trial's own 95% interval, where the whole network's is "
-            f"inside, for {listing(cases, most=6)}."
+            "That puts an estimate outside a trial's own 95% interval, where the whole network's is inside, "
         )
+        verdict += f"for {listing(cases, most=3)}."
     else:
         verdict += (
             "None puts an estimate outside a trial's own 95% interval where the whole network's is inside."
@@ -112,4 +111,5 @@ def _finish(fit: Fit, refits: Mapping[tuple[str, int], Refit]) -> Check:
             " The whole network's estimate is itself outside the interval of "
             f"{counted(len(both), 'trial result')}."
         )
+        verdict += " With random effects, that is expected of precise trials." * bool(fit.lowered.tau)
     return Check(verdict + trusted(refits)[1], rows, ("comparator", "study", "treatment", "versus"))

@@ -64,7 +64,7 @@ def _read(before: Conclusions, name: str, change: str, fit: Fit) -> Row:
     row: Row = {
         "parameter": name,
         "change": change,
-        "prior": priors.pop() if len(priors) == 1 else "each its own",
+        "prior": priors.pop() if len(priors) == 1 else None,
     }
     alone = len(own) == len(own[0].elements) == 1 and name != "mu"
     return row | moved(before, fit) | (interval(fit.pooled, own[0].symbol, "own") if alone else {})

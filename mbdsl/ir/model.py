@@ -15,7 +15,7 @@ from mbdsl.ir.priors import Distribution, Prior
 from mbdsl.ir.record import Label, Record
 from mbdsl.ir.statements import Baseline, Fix, Regression, Value
 
-MAX_REGRESSIONS = 30
+MAX_CURVES, MAX_REGRESSIONS = 100, 30
 MAX_PREDICTED = 200  # doses of one agent
 Dose = Annotated[float, Field(ge=1e-12, le=1e12)]
 Doses = Annotated[tuple[Annotated[float, Field(ge=0, le=1e12)], ...], Field(max_length=MAX_PREDICTED)]
@@ -37,7 +37,7 @@ class Model(Record):
     effects: str = ""
     reference: Label | None = None
     better: str | None = None
-    curves: tuple[Curve, ...] = ()
+    curves: Annotated[tuple[Curve, ...], Field(max_length=MAX_CURVES)] = ()
     dose: str = "split"
     dose_for: tuple[tuple[Label, str], ...] = ()
     common_dose: Dose | tuple[tuple[Label, Dose], ...] | None = None
@@ -100,7 +100,7 @@ class Model(Record):
             return Baseline(pooled=True, predictive=value != "pooled")
         if isinstance(value, Distribution | tuple):
             return Baseline.model_validate({"distribution": value})
-        return Baseline(value=float(value)) if isinstance(value, Real) else value
+        return Baseline.model_validate({"value": value}) if isinstance(value, Real) else value
 
     @field_validator("effects")
     @classmethod
@@ -137,7 +137,7 @@ class Model(Record):
         try:
             value = validate(list(value.items()) if isinstance(value, Mapping) else value)
         except ValueError:
-            raise ValueError("give a number above 0, or one for each agent") from None
+            raise ValueError("give a number above 0, or one for each agent but placebo") from None
         if isinstance(value, tuple) and not 0 < len(dict(value)) == len(value):
             raise ValueError("give each agent exactly once")
         return tuple(sorted(value)) if isinstance(value, tuple) else value

@@ -116,6 +116,6 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 def choose(word: str, choices: Iterable[str], what: str, origin: Origin) -> None:
     """Insist that a word is one of the choices."""
-    choices = list(choices)
+    word, choices = str(word), list(choices)
     if word not in choices:
         raise error(f"unknown {what} '{word}'", origin, suggest(word, choices))

@@ -20,7 +20,10 @@ Label = Annotated[Line, AfterValidator(lambda text: unicodedata.normalize("NFC",
 
 HINTS = {
     "where": 'build a condition with mbdsl.expression("year >= 2000")',
-    "value": 'give a number, a distribution, a mapping by option, or mbdsl.expression("...")',
+    "value": 'give a number, a distribution, a mapping by option, or mbdsl.expression("..."); '
+    "to fix one agent, use mbdsl.Fix",
+    "dose": 'give words, as in "emax"; for some agents, use dose_for={"A": "linear"}',
+    "predict_at_for": 'give a list of doses for each agent, as in {"A": [5, 10]}',
     "formula": 'build it with mbdsl.expression("a * log(1 + x)")',
     "baseline": 'give "pooled", "pooled predictive", a number, a Distribution or a Baseline',
     "distribution": 'write ("uniform", 0, 4) or mbdsl.Distribution.of("normal", 0, variance=1000)',

@@ -2,7 +2,7 @@
 
 import math
 from numbers import Real
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -15,7 +15,7 @@ Constant = Annotated[float, Field(ge=-1e30, le=1e30)]
 
 
 def _number_or_text(value: Any) -> Any:
-    if not isinstance(value, str) and not (isinstance(value, Real) and abs(float(value)) <= 1e30):
+    if not isinstance(value, str) and not (isinstance(value, Real) and -1e30 <= cast(float, value) <= 1e30):
         raise ValueError("give text, or a number of ordinary size")
     return value if isinstance(value, str) else float(value)
 

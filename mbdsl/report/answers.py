@@ -53,7 +53,7 @@ def describe_answers(fit: Fit) -> Iterator[RenderableType]:
     if lowered.consistent:
         yield from _predictions(fit, marked)
         yield from _ranks(fit, marked)
-        yield from _doses(fit)
+        yield from _doses(fit, marked)
     yield from (text(f"{mark} {meaning}", "dim") for mark, meaning in MARKS.items() if mark in marked.used)
     yield from [""] * bool(marked.used)
 
@@ -76,9 +76,18 @@ def _effects(fit: Fit, marked: Marker) -> Iterator[RenderableType]:
     yield table(
         (f"against {reference.label}", *columns), zip((marked(t.label) for t in others), *cells, strict=True)
     )
-    if centres := [f"{c.label} = {c.centre:.4g}" for m in lowered.modifiers if (c := m.covariate)]:
-        yield text(f"These effects are at {listing(centres)}.", "dim")
+    if lowered.modifiers:
+        yield text(f"These effects are {centres(fit)}.", "dim")
     yield ""
+
+
+def centres(fit: Fit) -> str:
+    found = [
+        f"{c.label} = {c.centre:.6g}" if c.level is None else f"{c.centre:.0%} {c.label}"
+        for modifier in fit.lowered.modifiers
+        if (c := modifier.covariate)
+    ]
+    return f"at {listing(found)}" * bool(found)
 
 
 def _conditions(fit: Fit, at: At) -> str:
@@ -152,11 +161,14 @@ def _ranks(fit: Fit, marked: Marker) -> Iterator[RenderableType]:
 
     if fit.model.better:
         rows = sorted(ranks(fit.estimates, fit.lowered.network.treatments, {}), key=lambda row: -row["sucra"])
-        yield text(f"Ranks, where {fit.model.better} is better", "bold")
+        yield text(
+            f"Ranks, where {fit.model.better} is better" + f", {centres(fit)}" * bool(fit.lowered.modifiers),
+            "bold",
+        )
         yield from (table(("treatment", "SUCRA", "P(best)", "rank (95% CrI)"), map(cells, rows)), "")
 
 
-def _doses(fit: Fit) -> Iterator[RenderableType]:
+def _doses(fit: Fit, marked: Marker) -> Iterator[RenderableType]:
     """Only where the curve has a plateau: a share of any other maximum says more of the design than the
     agent."""
     dosing = fit.lowered.effects.dosing
@@ -167,7 +179,14 @@ def _doses(fit: Fit) -> Iterator[RenderableType]:
             "{} ({}, {})".format(*(_number(row[k]) for k in ("median", "lower", "upper")))
         )
     if cells:
-        flagged = {key.partition("[")[2][:-1] for finding in fit.warnings for key in finding.parameters}
+        shapes = [p for p in fit.lowered.effects.parameters if p.kind == "nonlinear"]
+        flagged = {
+            agent
+            for agent in cells
+            for p in shapes
+            if marked.flagged & {p.name, f"{p.name}[{agent}]", *(p.pool[0].keys if p.pool else ())}
+        }
+        marked.used.update("*" * bool(flagged))
         rows = (
             (agent + " *" * (agent in flagged), *own, f"{dosing[agent].trialled[-1]:g}")
             for agent, own in cells.items()

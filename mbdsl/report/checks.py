@@ -86,7 +86,7 @@ def layouts(fit: Fit) -> Mapping[str, tuple[Cells, int, Callable[[Row], float] |
         ),
         "priors": (
             lambda r: (
-                {"prior": "{parameter} ~ {prior}".format_map(r)}
+                {"prior": ("{parameter} ~ {prior}" if r["prior"] else "{parameter}, {change}").format_map(r)}
                 | _moves(r)
                 | {"width": f"x{r['width_ratio']:.2f}"}
             ),

@@ -50,6 +50,8 @@ def build_spec(tree: Node, source: Source, problems: Problems) -> Spec:
             merges[name] = reduce(_override, _lineage(name, blocks, "model", source), defaults)
             models.append(_model(name, merges[name], block.origin))
         problems.extend(p for p in found if whole or p.origin.parts.get("name") is None)
+    unread = {f"unknown dose '{curve.children[0]}'" for curve in tree.find_data("curve") if not whole}
+    problems[:] = [problem for problem in problems if problem.cause not in unread]
     sound, decisions = not problems, []
     for name, block in choices.items() if whole else ():
         with problems.gather():

@@ -13,7 +13,7 @@ from mbdsl.syntax.values import build_expression, build_label, build_number, che
 
 def read_line(tree: Any, source: Source) -> Iterator[Said]:
     parts, origin = tree.children, source.origin(tree)
-    check_thousands(tree, source, any_digits=tree.data == "threshold")
+    check_thousands(tree, source, r"[0-9]{1,3},[0-9]{3}" if tree.data == "threshold" else "")
     if tree.data == "options":
         places: dict[object, Origin] = {build_label(label): source.origin(label) for label in parts}
         yield Said("options", None, list(map(build_label, parts)), replace(origin, parts=places))

@@ -4,6 +4,7 @@ import re
 
 # Each pattern is searched for in the line, with § put in where the parser stopped. The first match wins.
 HINTS = (
+    (r'\bregress\s+§"', "write the column without quotes, or in `backticks` if it has spaces"),
     ("§['\u2018\u2019\u201c\u201d]", 'text goes in straight double quotes, "like this"'),
     ('§["`]', "close this quote on the same line"),
     ("§[\u2212\u2013]", "type a plain minus sign (-)"),
@@ -24,7 +25,6 @@ HINTS = (
     (r"=\s*\{.*§=", "write each option as option: value"),
     (r"^\s*\w+\s*§<-", "define a quantity with ="),
     (r"\bregress\s[^§]*§[,+*]", "write one 'regress' line for each column"),
-    (r'\bregress\s+§"', "a column name with spaces goes in `backticks`"),
     (r"\bregress\s+[\w.]+\s+§(?!cent|exch|by)\w", "a column name with spaces goes in `backticks`"),
     (r"\bbaseline\s.*§%", "give a probability, such as 0.12"),
     (r"\bpredict\s+at\s.*[0-9]\s*§(?!fo)[^\W\d]", "give the dose as a number, without its unit"),

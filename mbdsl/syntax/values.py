@@ -107,9 +107,9 @@ def _from_model(tree: Any, source: Source) -> FromModel:
     return FromModel(function=function.value, model=unquote(values[0].children[0]), origin=origin, **fields)
 
 
-def check_thousands(tree: Node, source: Source, any_digits: bool = False) -> None:
-    """In a list, 30,000 would be read as 30 and 0."""
-    pattern = r"(?<![\w.])[0-9]{1,3}," + ("[0-9]{3}$" if any_digits else "0[0-9]{2}$")
+def check_thousands(tree: Node, source: Source, also: str) -> None:
+    """In a list, 30,000 would be read as 30 and 0. `also` matches other lists that are too doubtful."""
+    pattern = r"(?<![\w.])([0-9]{1,3},0[0-9]{2}" + f"|{also}" * bool(also) + ")$"
     for number in tree.find_data("number"):
         place = source.origin(number)
         if re.search(pattern, place.text[: place.column - 1 + place.width]):

@@ -1,0 +1,257 @@
+"""The checks find what is planted in simulated networks, and little in clean ones."""
+
+import json
+
+import numpy as np
+import pytest
+from conftest import DOSES, fit, frame, problems, program, spec
+from scipy import integrate, special, stats
+
+import mbdsl
+from mbdsl.compiler.distributions import log_density
+from mbdsl.compiler.rewrites import without
+from mbdsl.diagnostics.priors import widened
+from mbdsl.diagnostics.scores import log_densities
+from mbdsl.ir.priors import FAMILIES
+from mbdsl.report.as_json import results_json
+from mbdsl.sampling import stopping
+
+pytestmark = pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")
+HEADER = "study,treatment,events,n\n"
+LOOP = [("A", "B"), ("A", "C"), ("B", "C"), ("A", "D"), ("C", "D")] * 3
+
+
+def simulated(seed, shift=None, tau=0.0):
+    """Fifteen trials of four treatments. `shift` adds to the second arm of some."""
+    rng, d, rows = np.random.default_rng(seed), {"A": 0, "B": 0.3, "C": 0.6, "D": 1.0}, []
+    for study, pair in enumerate(LOOP):
+        eta = (
+            rng.normal(-1, 0.4)
+            + np.array([d[t] for t in pair])
+            + [0, rng.normal(0, tau) + (shift or {}).get(study, 0)]
+        )
+        rows += [
+            f"{study},{t},{r},300" for t, r in zip(pair, rng.binomial(300, special.expit(eta)), strict=True)
+        ]
+    return HEADER + "\n".join(rows)
+
+
+def dosed(seed, curve):
+    rng, rows = np.random.default_rng(seed), ["study,agent,dose,events,n"]
+    for study, doses in enumerate([(0, 1), (0, 2), (0, 4), (1, 4), (0, 8), (2, 8)] * 2):
+        level = rng.normal(-1, 0.3)
+        rows += [f"{study},a,{x},{rng.binomial(300, special.expit(level + curve(x)))},300" for x in doses]
+    return "\n".join(rows)
+
+
+def test_a_planted_inconsistency_is_found_and_placed():
+    found = fit(simulated(0, dict.fromkeys([2, 7, 12], 0.8)), "effects fixed\ndiagnose ume, nodesplit")
+    assert "That points to inconsistency" in found.checks["ume"].verdict
+    assert "The deviance falls most in studies" in found.checks["ume"].verdict
+    splits = found.check("nodesplit")
+    assert splits.difference_lower["C", "B"] < 0.8 < splits.difference_upper["C", "B"]
+    assert "C vs B" in found.checks["nodesplit"].verdict.partition("disagree on")[2]
+    assert splits.p["D", "A"] > splits.p["C", "B"]
+
+
+def test_a_planted_outlier_is_found_by_each_check():
+    found = fit(simulated(1, {5: 1.5}), "effects fixed\nbetter higher\ndiagnose influence, loo, predictive")
+    assert found.deviance().set_index("study").deviance.idxmax() == "5"
+    assert found.deviance().query("study == '5'").outlying.all()
+    assert found.check("influence")["shift"].abs().idxmax() == "5"
+    assert found.check("loo").elpd.idxmin() == "5"
+    assert "Far outside: B in study 5" in found.checks["predictive"].verdict
+    assert found.deviance().leverage.sum() == pytest.approx(found.goodness.pd)
+
+
+def test_a_wrong_curve_is_told_from_inconsistency():
+    verdict = (
+        fit(dosed(2, lambda x: 1.5 * x / (0.5 + x)), "effects fixed\ndose linear\ndiagnose ume")
+        .checks["ume"]
+        .verdict
+    )
+    assert "That points to a curve that fits badly" in verdict
+    assert "no sign of inconsistency" in verdict
+
+
+def test_clean_data_raise_false_alarms_at_about_the_nominal_rate():
+    fits = [
+        fit(simulated(seed), "effects fixed\ndiagnose ume, nodesplit, predictive", ess=200)
+        for seed in range(100, 150)
+    ]
+    p = np.concatenate([found.check("nodesplit").p for found in fits])
+    assert 0.015 < np.mean(p < 0.05) < 0.1
+    assert np.mean(p < 0.5) == pytest.approx(0.5, abs=0.12)
+    for word, alarm in (("nodesplit", "disagree"), ("ume", "points to"), ("predictive", "More lie outside")):
+        assert (
+            sum(alarm in found.checks[word].verdict for found in fits) <= 6
+        )  # the 99% point of binomial(50, 0.05) is 7
+    assert np.mean([point.outlying for found in fits for point in found.points]) < 0.08
+    curves = [
+        fit(dosed(seed, lambda x: x / 5), "effects fixed\ndose linear\ndiagnose ume", ess=200)
+        for seed in range(30)
+    ]
+    assert sum("points to a curve" in found.checks["ume"].verdict for found in curves) <= 4
+
+
+def test_a_split_of_a_triangle_has_the_closed_form():
+    table = "study,treatment,versus,diff,se\n1,B,A,1,0.3\n2,C,A,3,0.4\n3,C,B,1,0.2"
+    found = fit(
+        table,
+        "likelihood normal\neffects fixed\nprior d ~ normal(0, 1e3)\ndiagnose nodesplit(B vs C)",
+        ess=10_000,
+    )
+    (row,) = found.checks["nodesplit"].rows
+    assert (row["treatment"], row["versus"]) == ("C", "B")
+    for part, mean, sd in (("direct", 1, 0.2), ("indirect", 2, 0.5), ("difference", -1, 0.29**0.5)):
+        assert (row[part]["mean"], row[part]["sd"]) == pytest.approx((mean, sd), abs=0.02)
+    assert row["p"] == pytest.approx(2 * stats.norm.cdf(-1 / 0.29**0.5), abs=0.012)
+    assert "unknown treatment 'E'" in problems(
+        lambda: program(table, "likelihood normal\ndiagnose nodesplit(E vs C)")
+    )
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "1,A,10,50\n1,B,15,50\n1,B,17,50\n2,A,9,50\n2,C,20,50",
+        "1,A,10,50\n1,B,15,50\n1,C,17,50\n2,A,9,50\n2,B,20,50\n2,C,20,50",
+    ],
+    ids=["a star", "three-arm trials only"],
+)
+def test_where_nothing_can_be_tested_the_checks_say_so_and_the_run_goes_on(table):
+    found = fit(HEADER + table, "effects fixed\ndiagnose all", ess=200)
+    assert "none can be split" in found.checks["nodesplit"].verdict
+    assert "cannot test consistency" in found.checks["ume"].verdict
+    assert "already the common-comparator analysis" in found.checks["common_comparator"].verdict
+    assert len(found.check("influence")) == 2
+
+
+MIXED = {
+    "binomial": (DOSES, "dose linear"),
+    "poisson": (DOSES.replace(",n\n", ",exposure\n"), "likelihood poisson\ndose linear\neffects fixed"),
+    "normal": (
+        frame(DOSES).assign(mean=lambda t: 1 + t.events / t.n, se=0.05).to_csv(index=False),
+        "likelihood normal\nlink log\ndose linear",
+    ),
+    "contrasts": (
+        "study,treatment,diff,se\ns1,A,,0.1\ns1,B,1,0.3\ns1,C,2,0.2\ns2,B,,\ns2,C,2,0.4\ns3,A,,\ns3,C,1,0.3\ns4,A,,\ns4,B,0,0.3",
+        "likelihood normal\nreference A",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", MIXED)
+def test_leaving_a_study_out_in_place_is_the_same_as_removing_its_rows(case):
+    table, statements = MIXED[case]
+    statements += "\nprior mu ~ normal(0, 100)" * (case != "contrasts") + "\nprior tau ~ halfnormal(0.5)" * (
+        case != "poisson"
+    )
+    statements += "\nprior d ~ normal(0, 5)" if case == "contrasts" else "\nprior slope ~ normal(0, 1)"
+    whole, fewer = (
+        fit(table, statements, "diagnose influence", ess=4000),
+        fit(table, statements, 'where study != "s1"', ess=4000),
+    )
+    assert without(whole.program, [0]).structure == whole.program.structure
+    row = whole.checks["influence"].rows[0]
+    shared = [label for label in row["effects"] if f"d[{label}]" in fewer.summaries]
+    assert len(shared) >= 2
+    for label, summary in ((label, fewer.summaries[f"d[{label}]"]) for label in shared):
+        assert row["effects"][label] == pytest.approx(summary["median"], abs=0.1 * summary["sd"])
+    if "tau" in row:
+        assert row["tau"] == pytest.approx(
+            fewer.summaries["tau"]["median"], abs=0.1 * fewer.summaries["tau"]["sd"]
+        )
+
+
+def test_the_studies_that_hold_the_network_together_are_named():
+    found = fit(
+        simulated(3) + "\nbridge,D,50,100\nbridge,E,60,100\nfar,E,30,90\nfar,F,70,90",
+        "effects fixed\nbetter higher\ndiagnose influence, loo",
+        ess=400,
+    )
+    table = found.check("influence")
+    assert table.lost[table.lost != ""].to_dict() == {"bridge": "E; F", "far": "F"}
+    assert table.best[table.best_changes].to_dict() == {"bridge": "D", "far": "E"}
+    assert "their contrasts: bridge and far" in found.checks["loo"].verdict
+
+
+@pytest.mark.parametrize(("first", "second"), [((7, 40), (19, 42)), ((0, 30), (6, 30)), ((0, 30), (0, 25))])
+@pytest.mark.parametrize("risk", [0, -0.4])
+def test_a_studys_score_is_its_double_integral(first, second, risk):
+    table = HEADER + "1,A,{},{}\n1,B,{},{}\n2,A,9,50\n2,B,12,50".format(*first, *second)
+    compiled = program(table, "prior mu ~ normal(0, 10)", "regress baseline_risk centred at -2" * bool(risk))
+    draws = {"d": np.array([[0.8], [0.1]]), "tau": np.array([[0.5], [0.1]]), "beta_1": np.full((2, 1), risk)}
+    whole, baseline = log_densities(compiled.lowered, draws, 0, compiled.arrays)
+
+    mu, (z, weight) = np.linspace(-60, 10, 7001), np.polynomial.hermite_e.hermegauss(60)
+    given = stats.norm.pdf(mu, 0, 10) * stats.binom.pmf(*first, special.expit(mu))
+    for i, (d, tau) in enumerate([(0.8, 0.5), (0.1, 0.1)]):
+        other = (
+            stats.binom.pmf(*second, special.expit((mu + d + risk * (mu + 2))[:, None] + tau * z))
+            @ weight
+            / weight.sum()
+        )
+        assert whole[i] - baseline[i] == pytest.approx(np.log(given @ other / given.sum()), abs=0.02)
+
+
+def test_importance_sampling_agrees_with_true_refits_and_models_are_compared():
+    models = "model quick { diagnose loo }\nmodel exact { diagnose loo, influence }\nmodel fixed {\neffects fixed\ndiagnose loo\n}"
+    results = mbdsl.run(spec(models), frame(simulated(4, tau=0.6)))
+    quick, exact = (results[name].check("loo") for name in ("quick", "exact"))
+    assert exact.refitted.all()
+    assert quick.refitted.sum() <= 3
+    assert (quick.elpd - exact.elpd).abs().max() < 0.25
+    table = results.loo()
+    assert table.index[-1] == "fixed"
+    assert table.difference["fixed"] < -table.difference_se["fixed"] < 0
+    assert json.loads(results_json(results))["loo"]["fixed"]["studies"] == 15
+
+
+def test_the_prior_on_tau_matters_with_two_studies_and_not_with_many():
+    few = fit(HEADER + "1,A,100,500\n1,B,150,500\n2,A,100,500\n2,B,170,500", "diagnose priors")
+    assert "depend on the prior on tau (" in few.checks["priors"].verdict
+    assert few.check("priors").prior["tau"].tolist() == ["halfnormal(0.5)", "halfnormal(2)"]
+    assert (
+        "moves no effect" in fit(simulated(5, tau=0.3), "diagnose priors", ess=2000).checks["priors"].verdict
+    )
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_family_widens_and_has_its_density(family):
+    from test_program import REFERENCE
+
+    arguments, reference = REFERENCE[family]
+    prior, x = mbdsl.Distribution.of(family, *arguments), np.array([0.3, 0.7])
+    assert np.diff(log_density(prior, x)) == pytest.approx(np.diff(reference.logpdf(x)))
+
+    def middle_half(distribution):
+        grid = np.linspace(-100, 100, 400_001)
+        cdf = integrate.cumulative_trapezoid(np.exp(log_density(distribution, grid)), grid, initial=0)
+        return np.ptp(np.interp([0.25, 0.75], cdf / cdf[-1], grid))
+
+    assert 0.35 < middle_half(widened(prior, 0.5)) / middle_half(prior) < 0.7
+
+
+def test_one_seed_fixes_every_refit_and_a_failed_refit_shows(monkeypatch):
+    def run():
+        return mbdsl.run(spec("effects fixed\ndiagnose nodesplit, influence"), frame(simulated(6)), ess=200)
+
+    assert results_json(run()) == results_json(run())
+    sample = stopping.sample
+
+    def failing(compiled, worker, start):
+        posterior = sample(compiled, worker, start)
+        return (
+            posterior
+            if compiled.lowered.omitted != {3}
+            else type(posterior)(
+                **{**{f: getattr(posterior, f) for f in posterior.__dataclass_fields__}, "divergences": 99}
+            )
+        )
+
+    monkeypatch.setattr(stopping, "sample", failing)
+    results = run()
+    assert not results.converged
+    assert "The refit without study 3" in dict(results.failures)["main.influence"]
+    assert "leaves out 1 refit" in results["main"].checks["influence"].verdict
