@@ -197,6 +197,10 @@ def test_the_triptans_example_has_the_same_analyses_as_migraine():
         "osteopain_classes",
         "social_anxiety",
         "bcg_vaccine",
+        "ovarian",
+        "smoking",
+        "thrombolytics",
+        "alogliptin_nodesplit",
     ],
 )
 def test_reference_case(case):

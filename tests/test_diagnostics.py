@@ -197,7 +197,7 @@ def test_a_studys_score_is_its_double_integral(first, second, risk):
 
 def test_importance_sampling_agrees_with_true_refits_and_models_are_compared():
     models = "model quick { diagnose loo }\nmodel exact { diagnose loo, influence }\nmodel fixed {\neffects fixed\ndiagnose loo\n}"
-    results = mbdsl.run(spec(models), frame(simulated(4, tau=0.6)))
+    results = mbdsl.run(spec("effects random", models), frame(simulated(4, tau=0.6)))
     quick, exact = (results[name].check("loo") for name in ("quick", "exact"))
     assert exact.refitted.all()
     assert quick.refitted.sum() <= 3

@@ -33,7 +33,7 @@ def test_examples(page, tmp_path, monkeypatch):
             assert mbdsl.compile(spec)
         elif language == "python":
             exec(text, names)
-        else:
+        elif language == "sh":
             for line in (line for line in text.splitlines() if line.startswith("mbdsl ")):
                 done = command(*shlex.split(line)[1:])
                 assert done.returncode == 0, done.stderr

@@ -9,12 +9,15 @@ import pytest
 from conftest import DOSES, fit, flagged, frame, problems, spec
 
 import mbdsl
-from mbdsl.analysis.consistency import ume_verdict
 from mbdsl.report.as_json import results_json
 from mbdsl.sampling import stopping
 
 pytestmark = pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")
 HEADER = "study,treatment,events,n\n"
+
+
+def ume_verdict(found):
+    return found.checks["ume"].verdict
 
 
 @pytest.fixture(scope="module")

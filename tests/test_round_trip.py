@@ -127,7 +127,8 @@ def models(draw, name):
         common_dose=draw(st.none() | common),
         regress=draw(st.lists(regressions, max_size=1)),
         consistency=draw(st.sampled_from(CONSISTENCY)),
-        diagnose=draw(st.sampled_from([(), ("ume",)])),
+        diagnose=draw(st.sampled_from([(), ("ume",), ("all", "loo")])),
+        splits=draw(st.sampled_from([(), [("vs", "t-PA@2")]])),
         ess=draw(st.sampled_from([1000, 100, 100_000])),
         seed=draw(st.integers(0, 2**53 - 1)),
     )

@@ -121,8 +121,8 @@ def lower_effects(model: Model, network: Network, scale: float) -> Effects:
             nodes = np.array([network.place[t] for t in own])
             terms.append(Term(None, nodes, {name: np.array([d.index[label] for label in by_label])}))
     effects = Effects(network.treatment, len(network.treatments), quantities, tuple(terms), dosing)
-    for agent, own in dosing.items():
-        check_finite(model, effects, agent, own.trialled)
+    for agent in dosing:
+        check_finite(model, effects, agent, dosing[agent].trialled)
     return effects
 
 

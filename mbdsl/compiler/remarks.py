@@ -18,7 +18,7 @@ def remarks(model: Model, network: Network, effects: Effects, modifiers: Sequenc
             "curve runs through 0 only at the "
             "centre. Another centre is another model, and a curve that fits badly can pass for a slope."
         )
-    stated = any(each.parameter == "d" for each in (*model.fix, *model.priors))
+    stated = "d" in [fix.parameter for fix in model.fix] + [prior.name for prior in model.priors]
     if effects.dosing and "d" in effects.quantities and network.treatments[0].dose != 0 and stated:
         yield (
             f"In model '{model.name}', 'fix d' and 'prior d' are about effects "

@@ -29,11 +29,7 @@ class Roles:
         self.missing: set[str] = set()
         self.cutoffs: tuple[str, ...] = ()
         named = [part.name for role in data.roles for part in role.parts if isinstance(part, Name)]
-        if (
-            (role := self.stated.get("class"))
-            and isinstance(part := role.parts[0], Name)
-            and part.name == "agent"
-        ):
+        if any(role.name == "class" and role.parts[0] == Name(name="agent") for role in data.roles):
             named.remove("agent")  # { class = agent } groups each agent's doses, and still needs the agent.
         loosely = {name.casefold() for name in named if name not in table.header}
         self.claimed = {column for column in table.header if column in named or column.casefold() in loosely}
