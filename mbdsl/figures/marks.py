@@ -36,7 +36,13 @@ def intervals(axes: Axes, at: ArrayLike, values: Array, style: Style, upright: b
         axes.plot(*(at, values[0])[order], **vary(style, ls=""))
     for end, off, heads in ((low, values[1] < low, "<v"), (high, values[2] > high, ">^")):
         if off.any():
-            head: Style = {"ls": "", "marker": heads[upright], "ms": 4, "clip_on": False}
+            head: Style = {
+                "ls": "",
+                "marker": heads[upright],
+                "ms": 4,
+                "mfc": style.get("mfc"),
+                "clip_on": False,
+            }
             axes.plot(*(at[off], np.full(off.sum(), end))[order], color=style["color"], **head)
 
 

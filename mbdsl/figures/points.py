@@ -43,7 +43,8 @@ def _by_dose(network: Network, points: Array) -> dict[str, Panel]:
 
 
 def _across(axes: Axes, panel: Panel, order: Array) -> Array:
-    """Each point's x. Those at one dose stand side by side, in the given order."""
+    """Each point's x, in the given order if there is no dose. At one dose any order but the studies' would
+    pass for a slope."""
     if panel.dose is None:
         span(axes, "x", [-0.5, len(order) - 0.5])
         axes.set_xticks([])
@@ -52,7 +53,7 @@ def _across(axes: Axes, panel: Panel, order: Array) -> Array:
     room = min(0.7 * np.diff(doses, prepend=0).min(), 0.16 * doses[-1])
     for dose in doses:
         same = np.flatnonzero(panel.dose == dose)
-        steps = np.argsort(np.argsort(order[same], kind="stable")) - (len(same) - 1) / 2
+        steps = np.arange(len(same)) - (len(same) - 1) / 2
         x[same] += steps * min(room / len(same), 0.025 * doses[-1])
     span(axes, "x", [0, x])
     return x
@@ -60,7 +61,7 @@ def _across(axes: Axes, panel: Panel, order: Array) -> Array:
 
 def _worst(fit: Fit, badness: Array, odd: Array) -> tuple[list[int], str]:
     worst = [int(i) for i in np.argsort(-badness, kind="stable") if odd[i]][:NAMED]
-    return worst, numbered("Study {}, {}".format(*fit.lowered.network.points[i]) for i in worst)
+    return worst, numbered("{1} in {0}".format(*fit.lowered.network.points[i]) for i in worst)
 
 
 def _scatter(
@@ -141,7 +142,9 @@ def predictive_figure(fit: Fit) -> Figure:
     )
     again, odd = limits(rows), (p < LEVEL) & ~first
     worst, names = _worst(fit, -p, odd)
-    outcome = outcome_name(fit.lowered) + ", of those at the last" * bool(network.observations.cutoffs)
+    outcome = outcome_name(fit.lowered) + ", of those who reach the one before" * bool(
+        network.observations.cutoffs
+    )
     measures = {False: outcome, True: f"Contrast ({scale_of(fit.lowered).on_link})"}
     mixed = len(set(contrast[~first])) > 1
     panels = [
