@@ -63,18 +63,19 @@ class LineEnds(PostLex):
 
 
 @cache
-def _parser() -> Lark:
+def _parser(all_tokens: bool) -> Lark:
     grammar = files("mbdsl").joinpath("mbn.lark").read_text(encoding="utf-8")
     starts = ["spec", "expression"]
-    return Lark(grammar, parser="lalr", start=starts, postlex=LineEnds(), propagate_positions=True)
+    options = {"propagate_positions": True, "keep_all_tokens": all_tokens}
+    return Lark(grammar, parser="lalr", start=starts, postlex=LineEnds(), **options)
 
 
-def parse_tree(source: Source, start: str, problems: list[Problem]) -> Node:
+def parse_tree(source: Source, start: str, problems: list[Problem], all_tokens: bool = False) -> Node:
     """Lines that cannot be parsed go to `problems`, and the tree is of the rest."""
     lines = list(source.lines)
     while True:
         try:
-            return _parser().parse("\n".join(lines), start=start)
+            return _parser(all_tokens).parse("\n".join(lines), start=start)
         except (UnexpectedCharacters, UnexpectedToken) as unexpected:
             problems.append(_explain(unexpected, source, lines))
             # Go on without a line that stands alone. Past any other, further messages would mislead.
@@ -107,7 +108,9 @@ def _unclosed(lines: list[str], kinds: str) -> tuple[int, int] | None:
 
 
 def _spelling(terminal: str) -> str:
-    return _parser().get_terminal(terminal).pattern.value.removesuffix(r"\b").replace("(red|ered)", "red")
+    return (
+        _parser(False).get_terminal(terminal).pattern.value.removesuffix(r"\b").replace("(red|ered)", "red")
+    )
 
 
 def _explain(unexpected: UnexpectedCharacters | UnexpectedToken, source: Source, lines: list[str]) -> Problem:

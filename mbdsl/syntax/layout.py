@@ -1,0 +1,135 @@
+"""The formatter. It changes nothing but white space."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from mbdsl.ir.problems import Origin, error
+from mbdsl.syntax.tokens import BLOCKS, Line, Piece, read_lines
+
+INDENT = "  "
+BEFORE_COMMENT = "    "
+OPENERS = ("(", "[", "{")
+CLOSERS = (")", "]", "}")
+# What `check_thousands` refuses. A space after the comma would settle it, and only the author may do that.
+THOUSANDS = {
+    "threshold": r"\d{1,3},\d{3}",
+    "predict_at": r"\d,\d{3}|\d{1,3},0\d\d",
+    "quantity": r"\d{1,3},0\d\d",
+}
+
+
+@dataclass
+class Row:
+    line: Line
+    depth: int
+    words: list[str]  # each with the space before it
+    run: int | None = None  # rows that are aligned with each other share this
+
+    @property
+    def code(self) -> str:
+        return INDENT * self.depth + "".join(self.words)
+
+
+def formatted(text: str, file: str = "<spec>") -> str:
+    """The spec in the standard layout. Only its syntax has to be right; messages call it `file`."""
+    lines = read_lines(text, file)
+    rows = [Row(line, depth, list(_spaced(line.pieces))) for line, depth in _indented(lines)]
+    _align_signs(rows)
+    body = re.sub(r"\n{3,}", "\n\n", "\n".join(_commented(rows))).strip("\n") + "\n"
+    if _content(read_lines(body, file)) != _content(lines):
+        raise error("formatting would change what this spec says", Origin(file), "report this as a bug")
+    return "\ufeff" * text.startswith("\ufeff") + (body.replace("\n", "\r\n") if "\r\n" in text else body)
+
+
+def _content(lines: list[Line]) -> list[object]:
+    return [
+        ([(piece.text, piece.terminal, piece.rule) for piece in line.pieces], line.comment.rstrip())
+        for line in lines
+        if line.pieces or line.comment
+    ]
+
+
+def _indented(lines: list[Line]) -> Iterator[tuple[Line, int]]:
+    # For each open bracket: the depth of its line, and whether it holds statements.
+    opened = [(-1, True)]
+    continued = False
+    for line in lines:
+        closes = bool(line.pieces) and line.pieces[0].text in CLOSERS
+        depth = opened[-1][0] + (not closes) + continued
+        yield line, depth
+        for piece in line.pieces:
+            if piece.text in OPENERS:
+                opened.append((depth, piece.rule in BLOCKS))
+            elif piece.text in CLOSERS:
+                opened.pop()
+            continued = piece.text == "," and opened[-1][1]
+
+
+def _spaced(pieces: list[Piece]) -> Iterator[str]:
+    yield from (piece.text for piece in pieces[:1])
+    for index, (left, right) in enumerate(pairwise(pieces)):
+        tight = (
+            left.text in ("(", "[", "^", "@")
+            or right.text in (")", "]", "^", "@", ",", ":")
+            or (left.text, left.rule) == ("-", "unary")
+            or (left.terminal, right.text) in (("NAME", "("), ("LBRACE", "}"))
+            or (index > 0 and _one_number_or_two(pieces[index - 1], left, right))
+        )
+        yield " " * (not tight) + right.text
+
+
+def _one_number_or_two(first: Piece, comma: Piece, second: Piece) -> bool:
+    written = first.text + comma.space + comma.text + second.space + second.text
+    pattern = THOUSANDS.get(comma.statement)
+    return bool(pattern and re.search(rf"(?<![\w.])({pattern})$", written))
+
+
+def _sign(pieces: list[Piece]) -> tuple[str, int] | None:
+    """The kind of line, and which of its pieces lines up with those of its neighbours of that kind."""
+    rule = pieces[0].rule if pieces else ""
+    own = {index: piece.text for index, piece in enumerate(pieces) if piece.rule == rule}
+    signs = [index for index, text in own.items() if text in ("=", "~", "{")]
+    if len(signs) == 1 and (
+        rule in ("quantity", "role", "prior") or (rule in BLOCKS and "}" in own.values())
+    ):
+        return rule + " extends" * any(piece.terminal == "_EXTENDS" for piece in pieces), signs[0]
+    return None
+
+
+def _align_signs(rows: list[Row]) -> None:
+    runs: list[list[tuple[Row, int]]] = []
+    kind, depth = None, 0
+    for row in rows:
+        pieces = row.line.pieces
+        if sign := _sign(pieces):
+            if (sign[0], row.depth) != (kind, depth):
+                kind, depth = sign[0], row.depth
+                runs.append([])
+            runs[-1].append((row, sign[1]))
+            row.run = len(runs)
+        # A comment, or the rest of a long statement, does not part neighbours.
+        elif not (row.depth + (pieces[0].text in CLOSERS) > depth if pieces else row.line.comment):
+            kind = None
+    for run in runs:
+        widths = [sum(map(len, row.words[:index])) for row, index in run]
+        widest = max(widths)
+        for (row, index), width in zip(run, widths, strict=True):
+            row.words[index] = " " * (widest - width) + row.words[index]
+
+
+def _commented(rows: list[Row]) -> list[str]:
+    texts = [(row.code + row.line.comment).rstrip() for row in rows]
+    groups: list[list[int]] = []
+    for index, row in enumerate(rows):
+        if row.words and row.line.comment:
+            last = groups[-1][-1] if groups else None
+            if last is None or not (last == index - 1 or (row.run and row.run == rows[last].run)):
+                groups.append([])
+            groups[-1].append(index)
+    for group in groups:
+        width = max(len(rows[index].code) for index in group)
+        for index in group:
+            texts[index] = rows[index].code.ljust(width) + BEFORE_COMMENT + rows[index].line.comment.rstrip()
+    return texts
