@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mbdsl.analysis import Fit
+    from mbdsl.archive import open
     from mbdsl.decision import Appraisal
     from mbdsl.ir import (
         Baseline,
@@ -19,8 +20,9 @@ if TYPE_CHECKING:
         Regression,
         Spec,
     )
-    from mbdsl.pipeline import FitWarning, compile, fit, run
+    from mbdsl.pipeline import FitWarning, compile, fit, run, simulate
     from mbdsl.results import Results
+    from mbdsl.simulation import Simulation, Trial
     from mbdsl.syntax import expression, load, parse
 
 __all__ = [
@@ -38,21 +40,27 @@ __all__ = [
     "Prior",
     "Regression",
     "Results",
+    "Simulation",
     "Spec",
+    "Trial",
     "compile",
     "expression",
     "fit",
     "load",
+    "open",
     "parse",
     "run",
+    "simulate",
 ]
 # The rest of __all__ are the records of the IR.
 _STAGES = {
     "syntax": ("expression", "load", "parse"),
     "analysis": ("Fit",),
+    "archive": ("open",),
     "decision": ("Appraisal",),
     "results": ("Results",),
-    "pipeline": ("FitWarning", "compile", "fit", "run"),
+    "pipeline": ("FitWarning", "compile", "fit", "run", "simulate"),
+    "simulation": ("Simulation", "Trial"),
     "ir": tuple(__all__),
 }
 

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import shlex
 import sys
 import warnings
@@ -14,7 +15,7 @@ import typer
 import mbdsl
 
 if TYPE_CHECKING:
-    from rich.console import RenderableType
+    from mbdsl.report.layout import Block
 
 BAD_INPUT, UNTRUSTWORTHY, INTERRUPTED = 2, 3, 130
 
@@ -30,52 +31,177 @@ SpecPath = Annotated[Path, typer.Argument(metavar="SPEC", help="A .mbn file.")]
 Models = Annotated[
     list[str] | None, typer.Option("--model", metavar="NAME", help="Only this model. May be repeated.")
 ]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run refits on this Dask cluster.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the results as one JSON object.")]
+Detail = Annotated[bool, typer.Option("--detail", help="Print every table of every fit.")]
+Seed = Annotated[int | None, typer.Option(min=0, max=2**53 - 1, metavar="N", help="Random seed.")]
+Ess = Annotated[
+    int | None, typer.Option(min=100, max=100_000, metavar="N", help="Effective sample size to reach.")
+]
 
 
-def _show(pieces: "Iterable[RenderableType]", stderr: bool = False) -> None:
-    from rich.console import Console
+def _show(blocks: "Iterable[Block]", stderr: bool = False) -> None:
+    from mbdsl.report.console import show
 
-    console = Console(stderr=stderr, highlight=False)
-    with console.capture() as captured:
-        for piece in pieces:
-            console.print(piece)
-    # Rich pads its tables with spaces, which would clutter a saved copy.
-    print(*(line.rstrip() for line in captured.get().splitlines()), sep="\n", file=console.file)
+    show(blocks, stderr)
 
 
-@app.command()
-def run(
-    spec: SpecPath,
-    model: Models = None,
-    json: Annotated[bool, typer.Option("--json", help="Print the results as one JSON object.")] = False,
-    detail: Annotated[bool, typer.Option("--detail", help="Print every table of every fit.")] = False,
-    seed: Annotated[int | None, typer.Option(min=0, max=2**53 - 1, metavar="N", help="Random seed.")] = None,
-    ess: Annotated[
-        int | None, typer.Option(min=100, max=100_000, metavar="N", help="Effective sample size to reach.")
-    ] = None,
-) -> None:
-    """Fit the models of a spec, check them, and print the results."""
+def _tell(results: "mbdsl.Results", json: bool, detail: bool) -> None:
     from mbdsl.report import as_json, terminal
 
-    warnings.simplefilter("ignore", mbdsl.FitWarning)  # They are printed with the results.
-    results = mbdsl.run(spec, models=model, seed=seed, ess=ess)
     if json:
         print(as_json.results_json(results))
         if concerns := list(terminal.describe_concerns(results)):
             _show(concerns, stderr=True)
     else:
         _show(terminal.describe_results(results, detail))
-    if not results.converged:
-        raise typer.Exit(UNTRUSTWORTHY)
+
+
+@app.command()
+def run(
+    spec: SpecPath,
+    model: Models = None,
+    json: Json = False,
+    detail: Detail = False,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Save a report, with tables, figures, draws and programs."),
+    ] = None,
+    seed: Seed = None,
+    ess: Ess = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Fit the models of a spec, check them, evaluate its decisions, and print the results."""
+    warnings.simplefilter("ignore", mbdsl.FitWarning)  # They are printed with the results.
+    if out is not None:
+        from mbdsl.archive import check_destination
+
+        check_destination(out)
+    results = mbdsl.run(spec, models=model, seed=seed, ess=ess, scheduler=scheduler)
+    try:
+        _tell(results, json, detail)
+    finally:
+        # Even if the reader of a pipe has gone.
+        if out is not None:
+            results.save(out)
+            print(f"Saved. The report is {out / 'report.html'}", file=sys.stderr)
+    raise typer.Exit(0 if results.converged else UNTRUSTWORTHY)
+
+
+@app.command()
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder from run --out.")],
+    json: Json = False,
+    detail: Detail = False,
+) -> None:
+    """Print saved results and write their report again, without refitting."""
+    from mbdsl.archive import refresh
+
+    results = mbdsl.open(folder)
+    _tell(results, json, detail)
+    refresh(results, folder)
+    print(f"The report is {folder / 'report.html'}", file=sys.stderr)
+    raise typer.Exit(0 if results.converged else UNTRUSTWORTHY)
+
+
+def _pairs(given: list[str] | None, example: str) -> dict[str, float]:
+    from mbdsl.ir.problems import error
+
+    found = {}
+    for text in given or ():
+        name, _, value = (part.strip() for part in text.rpartition("="))
+        if (
+            not (name and re.fullmatch(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", value))
+            or name in found
+        ):
+            raise error(f"'{text}' does not give a new name its number", hint=f"write each as in {example}")
+        found[name] = float(value)
+    return found
+
+
+@app.command()
+def simulate(
+    spec: SpecPath,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which model, if there are several.")
+    ] = None,
+    datasets: Annotated[int, typer.Option(metavar="N", help="How many to draw and refit.")] = 200,
+    source: Annotated[
+        str, typer.Option("--from", metavar="SOURCE", help="Of true values: posterior or prior.")
+    ] = "posterior",
+    true: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="A true value. May be repeated.")
+    ] = None,
+    arm: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LABEL=SIZE", help="An arm of a planned trial, the control first."),
+    ] = None,
+    sd: Annotated[
+        float | None, typer.Option(metavar="X", help="The SD of one patient's outcome in that trial.")
+    ] = None,
+    checkpoint: Annotated[
+        Path,
+        typer.Option(
+            metavar="FILE", show_default=False, help="Keep finished fits here, to go on from later."
+        ),
+    ] = Path(),
+    json: Json = False,
+    seed: Seed = None,
+    ess: Ess = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Refit simulated datasets, to see what a design or a planned trial can tell."""
+    from mbdsl.report import as_json, simulation
+
+    trial = mbdsl.Trial(_pairs(arm, "--arm placebo=200"), sd) if arm or sd is not None else None
+    found = mbdsl.simulate(
+        spec,
+        model=model,
+        datasets=datasets,
+        source=source,
+        true=_pairs(true, "--true tau=0.2"),
+        trial=trial,
+        seed=seed,
+        ess=ess,
+        checkpoint=checkpoint,
+        scheduler=scheduler,
+    )
+    if json:
+        print(as_json.dumps(simulation.simulation_object(found)))
+    else:
+        _show(simulation.describe_simulation(found))
+    raise typer.Exit(UNTRUSTWORTHY if found.failed == datasets else 0)
+
+
+@app.command()
+def fmt(
+    specs: Annotated[list[Path], typer.Argument(metavar="SPEC...", help="The .mbn files.")],
+    check: Annotated[
+        bool, typer.Option("--check", help="Change nothing; exit with 1 if a file would change.")
+    ] = False,
+) -> None:
+    """Tidy the layout of specs, in place. Comments are kept."""
+    from mbdsl.files import replace_text
+    from mbdsl.syntax import read_text
+    from mbdsl.syntax.layout import formatted
+
+    texts = {path: read_text(path) for path in specs}
+    changed = {path: tidy for path, text in texts.items() if (tidy := formatted(text, str(path))) != text}
+    for path, text in changed.items():
+        if not check:
+            replace_text(path, text)
+        print(f"{'would change' if check else 'changed'} {path}", file=sys.stderr)
+    raise typer.Exit(int(check and bool(changed)))
 
 
 @app.command()
 def check(spec: SpecPath) -> None:
     """Find every error in a spec and its data."""
     programs = mbdsl.compile(spec)
+    from mbdsl.report.layout import Text
     from mbdsl.report.network import describe_data
 
-    _show([*describe_data(programs, in_full=True), "No problems found."])
+    _show([*describe_data(programs, in_full=True), Text("No problems found.")])
 
 
 @app.command()

@@ -1,6 +1,8 @@
 """The files that commands write: examples, programs and specs."""
 
 import hashlib
+import shutil
+import tempfile
 from collections.abc import Mapping
 from http.client import HTTPException
 from pathlib import Path
@@ -75,3 +77,16 @@ def write_new(folder: Path, files: Mapping[str, bytes]) -> list[Path]:
             f"cannot write here: {failure.strerror}", Origin(str(folder)), "choose another folder"
         ) from None
     return list(paths)
+
+
+def replace_text(path: Path, text: str) -> None:
+    """Change a file in one step, so that a full disk cannot leave half of it."""
+    try:
+        place = path.resolve()
+        place.open("ab").close()  # A read-only file stays as it is.
+        with tempfile.TemporaryDirectory(prefix=".mbdsl-", dir=place.parent) as scratch:
+            (new := Path(scratch, "new")).write_bytes(text.encode())
+            shutil.copymode(place, new)
+            new.replace(place)
+    except OSError as failure:
+        raise error(f"cannot change this file: {failure.strerror}", Origin(str(path))) from None

@@ -1,19 +1,25 @@
 """All the fits of a spec, and how they compare."""
 
+import platform
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from mbdsl.analysis.contrasts import Row
-from mbdsl.analysis.fit import Fit
+from mbdsl.analysis.fit import Fit, named_fits
 from mbdsl.analysis.frames import data_frame
 from mbdsl.analysis.summaries import class_summaries
 from mbdsl.decision import Appraisal
 from mbdsl.diagnostics.loo import compare
+from mbdsl.ir import Spec
 from mbdsl.ir.problems import counted
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from mbdsl.figures.methods import ResultsPlots
 
 
 class Compared(NamedTuple):
@@ -25,12 +31,20 @@ class Compared(NamedTuple):
     )  # above the least of its dataset; None if it has no trusted rival, or is not trusted
 
 
-@dataclass(frozen=True, eq=False)
+def _versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("mbdsl", "jax", "jaxlib", "numpyro", "numpy")}
+    return libraries | {"python": platform.python_version()}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Results(Mapping[str, Fit]):
     """The fit of each model, by name, and the appraisal of each decision."""
 
+    spec: Spec  # as it was run
     models: Mapping[str, Fit]
-    decisions: Mapping[str, Appraisal] = field(default_factory=dict)
+    decisions: Mapping[str, Appraisal]
+    typed: str = ""  # the file that it came from, comments and all
+    versions: Mapping[str, str] = field(default_factory=_versions)
 
     def __getitem__(self, name: str) -> Fit:
         return self.models[name]
@@ -50,6 +64,10 @@ class Results(Mapping[str, Fit]):
                 f"{name}.{k}": other for k, other in fit.diagnostics.items() if k != "baseline"
             }
         return found
+
+    @property
+    def every_fit(self) -> dict[str, Fit]:
+        return named_fits(self.models)
 
     @property
     def converged(self) -> bool:
@@ -88,13 +106,15 @@ class Results(Mapping[str, Fit]):
 
     def comparison(self) -> "pd.DataFrame":
         """DIC, pD, residual deviance and between-study SD. DICs compare only within one `dataset`."""
-        rows = (
+        return data_frame(self.comparison_rows(), "model")
+
+    def comparison_rows(self) -> Iterator[Row]:
+        return (
             {"model": name, "dataset": dataset, **fit.goodness._asdict(), "delta_dic": delta}
             | {f"tau_{k}": fit.summaries.get("tau", {}).get(k) for k in ("median", "lower", "upper")}
             | {"converged": fit.converged}
             for name, fit, dataset, delta in self.compared()
         )
-        return data_frame(rows, "model")
 
     def incremental(self) -> "pd.DataFrame":
         """The incremental analysis of every cost-effectiveness decision."""
@@ -106,10 +126,35 @@ class Results(Mapping[str, Fit]):
 
     def classes(self) -> "pd.DataFrame":
         """Class means and SDs, with positive parameters such as ED50 on their natural scale."""
-        rows = (
+        return data_frame(self.class_rows(), "model", "parameter", "statistic")
+
+    def class_rows(self) -> Iterator[Row]:
+        return (
             {"model": name, "parameter": parameter, "statistic": statistic, **summary}
             for name, fit in self.items()
             for parameter, both in class_summaries(fit.lowered, fit.posterior).items()
             for statistic, summary in both.items()
         )
-        return data_frame(rows, "model", "parameter", "statistic")
+
+    def save(self, folder: str | Path) -> None:
+        """Write the report, tables, figures, draws, programs and inputs. `mbdsl.open` reads them back."""
+        from mbdsl.archive import save
+
+        save(self, folder)
+
+    @property
+    def plot(self) -> "ResultsPlots":
+        """Figures of several models, as in `results.plot.curves()`."""
+        from mbdsl.figures.methods import ResultsPlots
+
+        return ResultsPlots(self)
+
+    def _repr_html_(self) -> str:
+        from mbdsl.report.page import notebook_html
+
+        return notebook_html(self)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Results of {', '.join([*self, *self.decisions])}{', NOT TRUSTWORTHY' * (not self.converged)}>"
+        )

@@ -33,7 +33,7 @@ class MadeUp(Answers):
             draws["d"] = np.hstack(
                 [effects.curve_at(a, own.trialled, draws) for a, own in effects.dosing.items()]
             )
-        self.estimates = Estimates(compiled, draws, None)
+        self.estimates = Estimates(compiled.lowered, draws, None)
 
 
 @pytest.fixture(scope="module")

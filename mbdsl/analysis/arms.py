@@ -10,11 +10,13 @@ from mbdsl.data.arithmetic import Array
 NEWTON_STEPS = 4
 
 
-def arm_means(lowered: Lowered, draws: Draws, arms: Array, mu: Array | None = None) -> Array:
+def arm_means(
+    lowered: Lowered, draws: Draws, arms: Array, mu: Array | None = None, noise: Array | float = 0
+) -> Array:
     """(draws, arms): the mean effect of each arm against the baseline arm of its study.
 
     `mu` is that baseline arm's value, for each arm. Without it, baseline risk is taken at its crude value.
-    Where it has to be solved for, the random effects are left out of the solution.
+    Where it has to be solved for, `noise` is the baseline arm's random effect against the reference.
     """
     network = lowered.network
     both = np.array([arms, network.baseline[network.study[arms]]])
@@ -24,12 +26,24 @@ def arm_means(lowered: Lowered, draws: Draws, arms: Array, mu: Array | None = No
         if modifier.covariate and modifier.latent and mu is not None:
             x = mu - modifier.covariate.centre
             x = (
-                (x - effect[:, 1]) / (1 + slope[:, 1])
+                (x - effect[:, 1] - noise) / (1 + slope[:, 1])
                 if lowered.consistent
                 else x * network.has_reference[study]
             )
         effect = effect + slope * np.atleast_2d(x)[:, None]
     return np.asarray(effect[:, 0] - effect[:, 1])
+
+
+def drawn_contrasts(lowered: Lowered, draws: Draws, mu: Array, rng: np.random.Generator) -> Array:
+    """(draws, arms): each arm against its baseline arm, with new random effects. `mu` is by arm."""
+    network = lowered.network
+    arms, first = np.arange(len(network.study)), network.baseline[network.study]
+    u = rng.standard_normal((2, *mu.shape)) * draws.get("tau", np.zeros(1))
+    if lowered.heterogeneity == "uncorrelated":
+        return np.asarray(arm_means(lowered, draws, arms, mu) + u[0] * (first != arms))
+    own, reference = u / np.sqrt(2)
+    noise = (own - reference)[:, first] * ~network.has_reference[network.study]
+    return np.asarray(arm_means(lowered, draws, arms, mu, noise) + own - own[:, first])
 
 
 def own_results(lowered: Lowered, draws: Draws, pairs: Array) -> tuple[Array, Array]:

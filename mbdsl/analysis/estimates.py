@@ -9,7 +9,6 @@ from numbers import Real
 import numpy as np
 
 from mbdsl.analysis.scales import scale_of
-from mbdsl.compiler import Program
 from mbdsl.compiler.distributions import draw
 from mbdsl.compiler.lower import Lowered
 from mbdsl.compiler.population import offsets, outside
@@ -39,13 +38,9 @@ def named(labels: object) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
-    program: Program
+    lowered: Lowered
     draws: Draws
     pooled: Draws | None  # of the synthesis of the reference arms
-
-    @property
-    def lowered(self) -> Lowered:
-        return self.program.lowered
 
     @property
     def size(self) -> int:
@@ -62,8 +57,10 @@ class Estimates:
 
     def _noise(self, purpose: str) -> np.random.Generator:
         """The same for one purpose whatever else is asked, and independent of any other model's."""
-        seed = self.lowered.model.seed, int.from_bytes(self.program.content), zlib.crc32(purpose.encode())
-        return np.random.default_rng(seed)
+        model, first = self.lowered.model, self.draws["d"][:8].tobytes()
+        return np.random.default_rng(
+            [model.seed, *map(zlib.crc32, (model.name.encode(), first, purpose.encode()))]
+        )
 
     def checked(self, at: At | None) -> At:
         model = self.lowered.model
@@ -86,15 +83,12 @@ class Estimates:
         """(draws, 1): what the covariates add to an effect. `risk` is the reference's value on the link
         scale."""
         lowered, total = self.lowered, np.zeros((self.size, 1))
-        if treatment == lowered.network.treatments[0]:
-            return total
         for modifier, offset in zip(lowered.modifiers, offsets(lowered.modifiers, at, Origin()), strict=True):
             if modifier.covariate:
                 x = risk - modifier.covariate.centre if modifier.latent and risk is not None else offset
-                # An agent with no slope of its own is the reference's, or a placebo that no trial had.
-                shared = modifier.covariate.regression.slopes == "shared"
-                index = modifier.slope.index.get(treatment.agent, 0 if shared and treatment.dose == 0 else -1)
-                total += x * modifier.slope.values(self.draws)[:, [index]]
+                total += (
+                    x * modifier.slope.values(self.draws)[:, [modifier.slope_of(treatment, lowered.network)]]
+                )
         return total
 
     def effects(

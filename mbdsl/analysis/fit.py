@@ -12,11 +12,13 @@ import numpy as np
 from mbdsl.analysis import summaries
 from mbdsl.analysis.answers import Answers
 from mbdsl.analysis.check import Check
+from mbdsl.analysis.contrasts import Row
 from mbdsl.analysis.deviance import Goodness, PointDeviance, goodness, point_deviances
+from mbdsl.analysis.doses import effective_doses
 from mbdsl.analysis.estimates import Estimates
 from mbdsl.analysis.frames import data_frame, flat
 from mbdsl.analysis.identification import Finding, uninformed
-from mbdsl.analysis.labelled import dataset
+from mbdsl.analysis.labelled import variables
 from mbdsl.analysis.priors import UsedPrior, used_priors
 from mbdsl.analysis.trust import failure
 from mbdsl.compiler import Program
@@ -28,6 +30,8 @@ from mbdsl.sampling import Posterior
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from mbdsl.figures.methods import FitPlots
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,11 +63,19 @@ class Fit(Answers):
     def estimates(self) -> Estimates:
         if not self.lowered.consistent:
             raise error("this fit gives no indirect contrasts, ranks or predictions", hint="see parameters()")
-        return Estimates(self.program, self.pooled, self.baseline.pooled if self.baseline else None)
+        return Estimates(self.lowered, self.pooled, self.baseline.pooled if self.baseline else None)
 
     @cached_property
     def pooled(self) -> dict[str, Array]:
         return summaries.pooled_draws(self.lowered, self.posterior)
+
+    @property
+    def with_levels(self) -> tuple[dict[str, Array], Array]:
+        """The draws for which each study's baseline was kept, and those baselines."""
+        levels = self.posterior.levels
+        return self.lowered.by_name(
+            np.concatenate(self.posterior.draws[:, : levels.shape[1], :-1])
+        ), np.concatenate(levels)
 
     @cached_property
     def points(self) -> list[PointDeviance]:
@@ -113,6 +125,22 @@ class Fit(Answers):
         further = self.baseline.used_priors if self.baseline else []
         return list(dict.fromkeys(used_priors(self.lowered) + further))
 
+    @cached_property
+    def doses(self) -> list[Row]:
+        return list(effective_doses(self.estimates, list(self.lowered.effects.dosing)))
+
+    @property
+    def plot(self) -> "FitPlots":
+        """Figures, as in `fit.plot.forest()`."""
+        from mbdsl.figures.methods import FitPlots
+
+        return FitPlots(self)
+
+    def _repr_html_(self) -> str:
+        from mbdsl.report.page import notebook_html
+
+        return notebook_html(self)
+
     def parameters(self) -> "pd.DataFrame":
         """Mean, SD, median, 95% interval, R-hat and ESS of each parameter."""
         return data_frame(({"parameter": key, **row} for key, row in self.summaries.items()), "parameter")
@@ -138,7 +166,7 @@ class Fit(Answers):
 
         groups = {"posterior": self} | ({"baseline": self.baseline} if self.baseline else {})
         tree = xr.DataTree.from_dict(
-            {group: dataset(fit.lowered, fit.columns) for group, fit in groups.items()}
+            {group: xr.Dataset(*variables(fit.lowered, fit.columns)) for group, fit in groups.items()}
         )
         # ArviZ 1 works on the tree itself. Python 3.11 gets ArviZ 0, which has a class of its own.
         return import_module("arviz").from_datatree(tree) if version("arviz").startswith("0.") else tree
@@ -154,3 +182,10 @@ def assemble(programs: Mapping[str, Program], posteriors: Mapping[str, Posterior
     for name, _, word in (name.partition(".") for name in programs if "." in name):
         further[name][word] = Fit(programs[f"{name}.{word}"], posteriors[f"{name}.{word}"])
     return {name: Fit(programs[name], posteriors[name], own) for name, own in further.items()}
+
+
+def named_fits(fits: Mapping[str, Fit]) -> dict[str, Fit]:
+    """The reverse of `assemble`."""
+    return dict(fits) | {
+        f"{name}.{word}": own for name, fit in fits.items() for word, own in fit.diagnostics.items()
+    }

@@ -1,37 +1,35 @@
 """Draws with labelled coordinates, as ArviZ takes them."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from mbdsl.compiler.lower import Lowered
 from mbdsl.data.arithmetic import Array
 
-if TYPE_CHECKING:
-    import xarray as xr
 
+def variables(lowered: Lowered, columns: dict[str, Array]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Each variable's dimensions and values, and their coordinates.
 
-def dataset(lowered: Lowered, columns: dict[str, Array]) -> "xr.Dataset":
-    """`columns` holds (chains, draws) for each key, such as tau or emax[sumatriptan]."""
-    import xarray as xr
-
+    `columns` holds (chains, draws) for each key, such as tau or emax[sumatriptan].
+    """
     by_name: dict[str, dict[str, Array]] = {}
     for key, values in columns.items():
         name, _, label = key.partition("[")
         by_name.setdefault(name, {})[label[:-1]] = values
     chains, length = next(iter(columns.values())).shape
     coordinates: dict[str, Any] = {"chain": range(chains), "draw": range(length)}
-    variables: dict[str, Any] = {}
+    found: dict[str, Any] = {}
     for name, own in by_name.items():
         if list(own) == [""]:
-            variables[name] = ("chain", "draw"), own[""].copy()
+            found[name] = ("chain", "draw"), own[""].copy()
             continue
         own.pop("", None)
         dimension = _dimension(lowered, name)
         if coordinates.setdefault(dimension, list(own)) != list(own):
             coordinates[dimension := f"{name}_{dimension}"] = list(own)
-        variables[name] = ("chain", "draw", dimension), np.stack(list(own.values()), axis=-1)
-    return xr.Dataset(variables, coordinates)
+        found[name] = ("chain", "draw", dimension), np.stack(list(own.values()), axis=-1)
+    return found, coordinates
 
 
 def _dimension(lowered: Lowered, name: str) -> str:

@@ -74,6 +74,15 @@ class Effects:
     def typical(self) -> Draws:
         return {parameter.symbol: parameter.typical[None] for parameter in self.parameters}
 
+    def of_nodes(self, draws: Draws) -> Array:
+        """(1, nodes): the mean effects, for one draw of the parameters."""
+        values = {name: quantity.values(draws)[0] for name, quantity in self.quantities.items()}
+        parts = (
+            np.bincount(t.node, np.broadcast_to(t.value(values), t.node.shape), self.nodes)
+            for t in self.terms
+        )
+        return sum(parts, np.zeros((1, self.nodes)))
+
     def curve_at(self, agent: str, dose: Array, draws: Draws) -> Array:
         """An agent's effect against placebo. `dose`, in the data's units, broadcasts against (draws, 1)."""
         dosing, total = self.dosing[agent], np.zeros(1)
@@ -100,7 +109,7 @@ def lower_effects(model: Model, network: Network, scale: float) -> Effects:
         agent: Dosing(curve, unit[agent], tuple(Treatment(agent, dose) for dose in network.doses[agent]))
         for agent, curve in curves.items()
     }
-    terms = [_curve_term(curve, dosing, quantities, network) for curve in dict.fromkeys(curves.values())]
+    terms = [curve_term(curve, dosing, quantities, network) for curve in dict.fromkeys(curves.values())]
     # Beside a curve, effects are counted from placebo. Without one, they are counted from the reference.
     free = [
         t
@@ -146,7 +155,7 @@ def _comparisons(network: Network, blank: Element) -> tuple[Array, list[Element]
     return np.array([nodes.get(arm, 0) for arm in arms]), elements
 
 
-def _curve_term(
+def curve_term(
     curve: Curve, dosing: Mapping[str, Dosing], quantities: Mapping[str, Quantity], network: Network
 ) -> Term:
     rows = [

@@ -145,7 +145,11 @@ LIKELIHOODS = {
         lambda d, eta: -np.expm1(-_exp(eta) * d["followup"]),
     ),
     ("normal", "identity"): _normal("predictor", lambda d: d["mean"], lambda d, eta: eta),
-    ("normal", "log"): _normal("jnp.exp(predictor)", lambda d: np.log(d["mean"]), lambda d, eta: _exp(eta)),
+    ("normal", "log"): _normal(
+        "jnp.exp(predictor)",
+        lambda d: np.log(np.where(d["mean"] > 0, d["mean"], d["se"])),
+        lambda d, eta: _exp(eta),
+    ),
     ("normal", "smd"): _normal(
         "predictor * data.unit", lambda d: d["mean"] / d["unit"], lambda d, eta: eta * d["unit"]
     ),

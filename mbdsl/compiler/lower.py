@@ -1,7 +1,7 @@
 """A model and its network to the lowered form, which has no defaults or labels left to look up."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -47,6 +47,9 @@ class Lowered:
     @cached_property
     def omitted_arms(self) -> Array:
         return np.isin(self.network.study, list(self.omitted))
+
+    def asking(self, *checks: str) -> "Lowered":
+        return replace(self, model=self.model.replace(diagnose=checks, splits=()))
 
     @property
     def keeps_levels(self) -> bool:

@@ -9,7 +9,7 @@ from mbdsl.compiler.evidence import Evidence
 from mbdsl.compiler.parameters import EFFECT_SD, Element, Parameter, normal
 from mbdsl.compiler.sharing import Members, Quantity, agent_class, group
 from mbdsl.data.arithmetic import Array
-from mbdsl.data.network import Network
+from mbdsl.data.network import Network, Treatment
 from mbdsl.ir.model import Model, Sharing
 from mbdsl.ir.problems import Problems, choose, error, listing
 from mbdsl.ir.statements import Regression
@@ -65,6 +65,15 @@ class Modifier:
     def latent(self) -> bool:
         """If so, the model works x out, and the one here serves only to choose coordinates."""
         return bool(self.covariate and self.covariate.regression.latent)
+
+    def slope_of(self, treatment: Treatment, network: Network) -> int:
+        """An agent with no slope of its own is the reference's, or a placebo that no trial had."""
+        zero, shared = len(self.parameter.elements), self.parameter.scalar and treatment.dose == 0
+        return (
+            zero
+            if treatment == network.treatments[0]
+            else self.slope.index.get(treatment.agent, 0 if shared else zero)
+        )
 
     def acts_in(self, network: Network) -> Array:
         """The studies whose arms have different slopes. In the others it cancels."""

@@ -20,7 +20,7 @@ from mbdsl.ir.problems import InputError, Problems, error
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["DataError", "Network", "Networks", "read_network"]
+__all__ = ["DataError", "Network", "Networks"]
 
 
 class DataError(InputError):
@@ -32,8 +32,13 @@ class DataError(InputError):
 class Networks:
     """Reads each network once, however many models share it."""
 
-    def __init__(self, frame: "pd.DataFrame | Mapping[str, pd.DataFrame] | None" = None) -> None:
-        self.frame = frame
+    def __init__(
+        self,
+        frame: "pd.DataFrame | Mapping[str, pd.DataFrame] | None" = None,
+        saved: Mapping[str, Table] | None = None,
+    ) -> None:
+        """`saved` holds tables that were read before, by path."""
+        self.frame, self.saved = frame, saved or {}
         self.read: dict[object, Network | DataError] = {}
 
     def of(self, model: Model) -> Network:
@@ -47,7 +52,7 @@ class Networks:
         key = id(frame), model.data, files, model.where, outcome, model.reference, tuple(forms), columns
         if key not in self.read:
             try:
-                self.read[key] = read_network(model, frame)
+                self.read[key] = read_network(model, frame, self.saved)
             except DataError as failure:
                 self.read[key] = failure
         if isinstance(found := self.read[key], DataError):
@@ -55,11 +60,13 @@ class Networks:
         return found
 
 
-def read_network(model: Model, frame: "pd.DataFrame | None" = None) -> Network:
+def read_network(model: Model, frame: "pd.DataFrame | None", saved: Mapping[str, Table]) -> Network:
     """The model's network, from its files or from a DataFrame that stands in for them."""
     problems, network = Problems(), None
     with problems.gather():
-        reading = read_arms(model, _tables(model, frame), problems)
+        tables = _tables(model, frame, saved)
+        reading = read_arms(model, [(data, _long(data, table)) for data, table in tables], problems)
+        reading.tables = tuple(table for _, table in tables)
         studies = group_studies(reading, problems)
         # Without every label and dose, a gap in the network might not be a real one.
         if not problems or (
@@ -74,7 +81,15 @@ def read_network(model: Model, frame: "pd.DataFrame | None" = None) -> Network:
     return network
 
 
-def _tables(model: Model, frame: "pd.DataFrame | None") -> list[tuple[Data, Table]]:
+def _long(data: Data, table: Table) -> Table:
+    if not data.wide:
+        return table
+    return lengthen(table, expected_columns(data) - {"class"}, Roles(data, table).available("study"))
+
+
+def _tables(
+    model: Model, frame: "pd.DataFrame | None", saved: Mapping[str, Table]
+) -> list[tuple[Data, Table]]:
     if frame is None and not (model.data and all(data.path for data in model.data)):
         hint = 'add a line such as data "trials.csv", or pass a DataFrame to fit'
         raise error(f"model '{model.name}' has no data", model.origin, hint)
@@ -83,15 +98,7 @@ def _tables(model: Model, frame: "pd.DataFrame | None") -> list[tuple[Data, Tabl
         if data in model.data[:i]:
             problems.add("this table is given twice", data.origin, "remove one of them")
         with problems.gather():
-            expected = expected_columns(data)
-            table = read_table(data, expected) if frame is None else frame_table(frame)
-            tables.append(
-                (
-                    data,
-                    lengthen(table, expected - {"class"}, Roles(data, table).available("study"))
-                    if data.wide
-                    else table,
-                )
-            )
+            table = saved.get(data.path) if frame is None else frame_table(frame)
+            tables.append((data, table or read_table(data, expected_columns(data))))
     problems.check()
     return tables

@@ -60,6 +60,7 @@ class Reading:
     rows: list[Arm] = field(default_factory=list)
     roles: dict[str, dict[str, str]] = field(default_factory=dict)  # file: role: expression
     cutoffs: tuple[str, ...] = ()
+    tables: tuple[Table, ...] = ()
     notes: list[str] = field(default_factory=list)
 
     @property

@@ -13,6 +13,7 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.data.numbers import rounded
 from mbdsl.data.observations import Contrasts, Observations
 from mbdsl.data.studies import natural
+from mbdsl.data.table import Table
 from mbdsl.ir.expression import number_text
 
 
@@ -62,6 +63,7 @@ class Network:
     classes: dict[Treatment, str]  # if the model needs them
     covariates: dict[str, dict[str | None, Array]]  # column: level, or None for numbers: each study's value
     roles: dict[str, dict[str, str]]
+    tables: tuple[Table, ...]  # as they were read, one for each `data` statement
     notes: tuple[str, ...]
 
     @cached_property

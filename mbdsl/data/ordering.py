@@ -80,6 +80,7 @@ def build_network(model: Model, reading: Reading, studies: dict[str, Study], sou
         read_classes(members, classless, placebo) if model.needs_classes else {},
         read_covariates(model, rows) if sound else {},
         reading.roles,
+        reading.tables,
         tuple(reading.notes),
     )
 

@@ -23,6 +23,8 @@ from mbdsl.ir.problems import error, listing
 if TYPE_CHECKING:
     import pandas as pd
 
+    from mbdsl.figures.methods import DecisionPlots
+
 PRECISION = 0.01  # the Monte Carlo error of an ICER, as a share of it
 CURVE_POINTS = 41
 
@@ -172,14 +174,43 @@ class Appraisal:
             for name, own in values.items()
         ]
 
+    def quantity_rows(self) -> Iterator[Row]:
+        for name, own in self.summaries.items():
+            yield from ({"quantity": name, "option": option, **row} for option, row in own.items())
+
+    def acceptability_rows(self, thresholds: Sequence[float] | None = None) -> Iterator[Row]:
+        for choice in self.usual_curve if thresholds is None else self.curve(thresholds):
+            for i, option in enumerate(self.decision.options):
+                found = {
+                    "p_optimal": float(choice.p_optimal[i]),
+                    "optimal": i == choice.optimal,
+                    "evpi": choice.evpi,
+                }
+                yield {"threshold": choice.threshold, "option": option, **found}
+
+    @cached_property
+    def usual_curve(self) -> list[economics.Choice]:
+        return self.curve()
+
+    def columns(self, most: int | None = None) -> dict[str, Array]:
+        """The table of draws. They are shuffled, so that any first ones are a fair sample."""
+        order, options = (
+            np.random.default_rng(0).permutation(self.evaluation.size)[:most],
+            self.decision.options,
+        )
+        found = {
+            "draw": np.arange(1, len(order) + 1).repeat(len(options)),
+            "option": np.tile(options, len(order)),
+        }
+        for name in (quantity.name for quantity in self.decision.quantities):
+            found[f"{name} (quantity)" if name in found else name] = self.evaluation.table(name)[
+                order
+            ].ravel()
+        return found
+
     def quantities(self) -> "pd.DataFrame":
         """A summary of each quantity for each option, and how often it is negative."""
-        rows = (
-            {"quantity": name, "option": k, **row}
-            for name, own in self.summaries.items()
-            for k, row in own.items()
-        )
-        return data_frame(rows, "quantity", "option")
+        return data_frame(self.quantity_rows(), "quantity", "option")
 
     def incremental(self) -> "pd.DataFrame":
         """Mean costs and benefits with 95% intervals, dominance, and ICERs with their Monte Carlo errors."""
@@ -191,33 +222,29 @@ class Appraisal:
 
     def acceptability(self, thresholds: Sequence[float] | None = None) -> "pd.DataFrame":
         """The acceptability curves. `optimal` marks their frontier, which follows expected net benefit."""
-        rows = (
-            {
-                "threshold": c.threshold,
-                "option": option,
-                "p_optimal": c.p_optimal[i],
-                "optimal": i == c.optimal,
-                "evpi": c.evpi,
-            }
-            for c in self.curve(thresholds)
-            for i, option in enumerate(self.decision.options)
-        )
-        return data_frame(rows, "threshold", "option")
+        return data_frame(self.acceptability_rows(thresholds), "threshold", "option")
 
     def value_of_information(self) -> "pd.DataFrame":
         """For one patient: the EVPI (`everything`), and the EVPPI of each uncertain input and each model."""
         return data_frame(self.information_rows, "threshold", "source")
 
     def draws(self) -> "pd.DataFrame":
-        """One row for each draw and option, and a column for each quantity. Any first draws are a fair
-        sample."""
+        """One row for each draw and option, and a column for each quantity."""
         import pandas as pd
 
-        size, options = self.evaluation.size, self.decision.options
-        order = np.random.default_rng(0).permutation(size)
-        index = pd.MultiIndex.from_product([range(1, size + 1), options], names=["draw", "option"])
-        names = (quantity.name for quantity in self.decision.quantities)
-        return pd.DataFrame({name: self.evaluation.table(name)[order].ravel() for name in names}, index)
+        return pd.DataFrame(self.columns()).set_index(["draw", "option"])
+
+    @property
+    def plot(self) -> "DecisionPlots":
+        """Figures, as in `appraisal.plot.plane()`."""
+        from mbdsl.figures.methods import DecisionPlots
+
+        return DecisionPlots(self)
+
+    def _repr_html_(self) -> str:
+        from mbdsl.report.page import notebook_html
+
+        return notebook_html(self)
 
     def __repr__(self) -> str:
         verdict = f": {self.optimal} is optimal" * bool(self.optimal) + ", NOT TRUSTWORTHY" * (

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -34,24 +35,51 @@ def check_decision(decision: Decision, models: Mapping[str, Lowered]) -> None:
                 )
                 raise error(f"model '{node.model}' has several cut-offs", node.origin, hint)
     with problems.gather():
-        Evaluation(decision, {}, 1000, 0)
+        evaluate_decision(decision, {}, 1000, 0)
     problems.check()
 
 
+@dataclass(frozen=True, eq=False)
 class Evaluation:
     """Each value is (draws, options), or has one row or one column if it does not vary that way.
 
     Rows follow the chains of each model in order, so that batches of rows are nearly independent.
-    Lines that need a model which is not given are left out.
     """
 
+    decision: Decision
+    size: int
+    values: Mapping[str, Array]
+    taken: Mapping[str, Array]  # (draws, columns): all that the decision takes from each model
+    negative: Mapping[str, Mapping[str, float]]  # for each quantity or difference: by option, how often
+
+    def table(self, name: str) -> Array:
+        return np.broadcast_to(self.values[name], (self.size, len(self.decision.options)))
+
+    def sources(self) -> dict[str, Array]:
+        """What further research could tell: each uncertain input, and each model."""
+        inputs = {q.name: self.values[q.name] for q in self.decision.quantities if q.uncertain}
+        return inputs | {f"model {name}": columns for name, columns in self.taken.items()}
+
+
+def evaluate_decision(
+    decision: Decision, models: Mapping[str, Estimates], size: int, seed: int
+) -> Evaluation:
+    """Lines that need a model which is not given are left out."""
+    work = _Work(decision, models, size, seed)
+    taken = {
+        name: [column for (node, _), column in work.taken.items() if node.model == name] for name in models
+    }
+    return Evaluation(
+        decision, size, work.values, {k: np.column_stack(v) for k, v in taken.items()}, work.negative
+    )
+
+
+class _Work:
     def __init__(self, decision: Decision, models: Mapping[str, Estimates], size: int, seed: int) -> None:
         self.decision, self.models, self.size, self.seed = decision, models, size, seed
         self.values: dict[str, Array] = {}
         self.taken: dict[tuple[FromModel, str], Array] = {}
-        self.negative: dict[
-            str, dict[str, float]
-        ] = {}  # for each quantity or difference: by option, how often
+        self.negative: dict[str, dict[str, float]] = {}
         for quantity in decision.in_order():
             nodes = [node for option in decision.options for node in quantity.reached(option)]
             names = {node.name for node in nodes if isinstance(node, Name)}
@@ -65,9 +93,6 @@ class Evaluation:
                 ]
                 self.values[quantity.name] = np.column_stack(np.broadcast_arrays(*columns))
 
-    def table(self, name: str) -> Array:
-        return np.broadcast_to(self.values[name], (self.size, len(self.decision.options)))
-
     def _column(self, quantity: Quantity, i: int, varies: bool) -> Array:
         option = self.decision.options[i]
         whose = option if varies else ""
@@ -75,7 +100,7 @@ class Evaluation:
         def known(node: Expression) -> Array | None:
             match node:
                 case Name():
-                    return self.table(node.name)[: len(self.values[node.name]), i]
+                    return self.values[node.name][:, i % self.values[node.name].shape[1]]
                 case Table():
                     return evaluate(dict(node.entries)[option], known)
                 case FromModel():
@@ -115,14 +140,6 @@ class Evaluation:
                 found = estimates.outcomes(pair[:1], at)[:, 0, cutoff]
             self.taken[node, option] = stretched(found, self.size)
         return self.taken[node, option]
-
-    def sources(self) -> dict[str, Array]:
-        """What further research could tell: each uncertain input, and all that is taken from each model."""
-        found = {q.name: self.values[q.name] for q in self.decision.quantities if q.uncertain}
-        for model in self.decision.models:
-            columns = [column for (node, _), column in self.taken.items() if node.model == model]
-            found[f"model {model}"] = np.column_stack(columns)
-        return found
 
 
 def _draw(node: Random, arguments: list[Array], rng: np.random.Generator, size: int) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from mbdsl.analysis import Fit
 from mbdsl.decision.appraisal import Appraisal
-from mbdsl.decision.evaluation import Evaluation
+from mbdsl.decision.evaluation import evaluate_decision
 from mbdsl.ir.decision import Decision
 
 LEAST_DRAWS, MOST_DRAWS = 10_000, 200_000
@@ -52,5 +52,5 @@ def _appraise(decision: Decision, fits: Mapping[str, Fit], wanted: int, seed: in
     )
     seed = next((fit.model.seed for fit in own.values()), seed)
     return Appraisal(
-        Evaluation(decision, {name: fit.estimates for name, fit in own.items()}, size, seed), own
+        evaluate_decision(decision, {name: fit.estimates for name, fit in own.items()}, size, seed), own
     )

@@ -22,7 +22,9 @@ PLANNERS: dict[str, Planner] = {
 }
 
 
-def diagnose_all(fits: Mapping[str, Fit], progress: Progress | None = None) -> dict[str, Fit]:
+def diagnose_all(
+    fits: Mapping[str, Fit], progress: Progress | None = None, scheduler: str | None = None
+) -> dict[str, Fit]:
     """The fits with their checks. All the refits run side by side, and two checks can share one."""
     plans = {name: {word: _plan(fit, word) for word in fit.model.checks} for name, fit in fits.items()}
     tasks: dict[tuple[str, Hashable], Task[Any]] = {
@@ -31,7 +33,7 @@ def diagnose_all(fits: Mapping[str, Fit], progress: Progress | None = None) -> d
         for plan in own.values()
         for key, task in plan.tasks.items()
     }
-    found = run_all(tasks, progress, "refits")
+    found = run_all(tasks, progress, "refits", scheduler)
 
     def finished(name: str, plan: Plan) -> Check:
         refits = {key: found[name, key] for key in plan.tasks}

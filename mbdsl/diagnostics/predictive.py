@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mbdsl.analysis import Fit
-from mbdsl.analysis.arms import arm_means
+from mbdsl.analysis.arms import drawn_contrasts
 from mbdsl.analysis.check import Check
 from mbdsl.analysis.contrasts import Row
 from mbdsl.compiler.evidence import cutoffs
@@ -24,18 +24,10 @@ def plan(fit: Fit) -> Plan:
 def _replicates(fit: Fit) -> Iterator[tuple[Array, Array, Array]]:
     """For the observations and then each study of contrasts: their arms, their values, and (draws,
     points)."""
-    lowered, network, levels = fit.lowered, fit.lowered.network, fit.posterior.levels
+    lowered, network, (draws, levels) = fit.lowered, fit.lowered.network, fit.with_levels
     rng = np.random.default_rng([fit.model.seed, int.from_bytes(fit.program.content), 1])
-    draws = lowered.by_name(np.concatenate(fit.posterior.draws[:, : levels.shape[1], :-1]))
-    mu, first = np.concatenate(levels)[:, network.study], network.baseline[network.study]
-    delta, u = arm_means(lowered, draws, np.arange(len(first)), mu), rng.standard_normal(mu.shape)
-    if lowered.tau:
-        apart = (
-            u * (first != np.arange(len(first)))
-            if lowered.heterogeneity == "uncorrelated"
-            else (u - u[:, first]) / 2**0.5
-        )
-        delta = delta + draws["tau"] * apart
+    mu = levels[:, network.study]
+    delta = drawn_contrasts(lowered, draws, mu, rng)
     if likelihood := lowered.evidence.likelihood:
         points = network.observations
         fitted = likelihood.fitted(

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Self
+from typing import Any, Self
 
 from pydantic import model_validator
 
@@ -41,6 +41,10 @@ class Spec(Record):
         problems.check()
         return self
 
+    def replace(self, **changes: Any) -> Self:
+        """A changed spec is no longer the text that it came from."""
+        return super().replace(**{"origin": Origin(self.origin.file), **changes})
+
     def __getitem__(self, name: str) -> Model:
         models = {model.name: model for model in self.models}
         choose(str(name), models, "model", Origin(self.origin.file))
@@ -48,6 +52,30 @@ class Spec(Record):
 
     def __contains__(self, name: object) -> bool:
         return any(model.name == name for model in self.models)
+
+    @classmethod
+    def trimmed(
+        cls, models: Sequence[Model], decisions: Sequence[Decision] = (), origin: Origin | None = None
+    ) -> Self:
+        """Some models of a larger spec, without the statements that only its other models used."""
+        known = _depended_on(models)
+        changes: dict[str, Any] = (
+            {} if any(m.used_curves for m in models) else {"predict_at": (), "predict_at_for": ()}
+        )
+        kept = [
+            model.replace(
+                priors=model.used_priors(),
+                predict_with=[p for p in model.predict_with if p[0] in known],
+                **changes,
+            )
+            for model in models
+        ]
+        return cls(models=tuple(kept), decisions=tuple(decisions), origin=origin or Origin())
+
+    def _repr_html_(self) -> str:
+        from mbdsl.report.page import notebook_html
+
+        return notebook_html(self)
 
     def to_mbn(self) -> str:
         """The spec as text, which `parse` turns back into an equal spec."""
@@ -83,12 +111,16 @@ def unused_priors(models: Iterable[Model], priors: Iterable[Prior]) -> list[Prob
     ]
 
 
+def _depended_on(models: Sequence[Model]) -> list[str]:
+    columns = [regression.column for model in models for regression in model.regress]
+    return columns + ["followup"] * any(model.link_name == "cloglog" for model in models)
+
+
 def unused_predictions(models: Sequence[Model]) -> list[Problem]:
     """A `predict` may be inherited by a model that has no use for it, but some model must have."""
     problems = Problems()
     curved = any(model.used_curves for model in models)
-    known = [regression.column for model in models for regression in model.regress]
-    known += ["followup"] * any(model.link_name == "cloglog" for model in models)
+    known = _depended_on(models)
     for model in models:
         places = (
             ["predict_at"] * bool(model.predict_at),

@@ -3,11 +3,8 @@
 import math
 from collections.abc import Iterator, Mapping
 
-from rich.console import RenderableType
-
 from mbdsl.analysis import Fit
 from mbdsl.analysis.contrasts import Row
-from mbdsl.analysis.doses import effective_doses
 from mbdsl.analysis.estimates import At
 from mbdsl.analysis.predictions import absolute_effects, predictions
 from mbdsl.analysis.ranks import ranks
@@ -15,7 +12,7 @@ from mbdsl.analysis.scales import scale_of
 from mbdsl.analysis.summaries import estimate, summarise
 from mbdsl.ir.printing import baseline_text
 from mbdsl.ir.problems import listing
-from mbdsl.report.layout import table, text
+from mbdsl.report.layout import GAP, Block, Text, table
 
 MARKS = {
     "*": "not identified by the data: see the warning below",
@@ -37,34 +34,38 @@ class Marker:
         return f"{label} {marks}".rstrip()
 
 
-def describe_answers(fit: Fit) -> Iterator[RenderableType]:
+def describe_answers(fit: Fit) -> Iterator[Block]:
     lowered, marked = fit.lowered, Marker(fit)
     yield from _effects(fit, marked)
     effects = (
-        {f"d[{t.label}]" for t in fit.estimates.tabulated} if lowered.consistent else lowered.reported["d"]
+        {f"d[{t.label}]" for t in fit.estimates.tabulated}
+        if lowered.consistent
+        else lowered.reported.get("d", [])
     )
     if others := [
         (marked(key, key), estimate(row)) for key, row in fit.summaries.items() if key not in effects
     ]:
         yield table(("parameter", "median (95% CrI)"), others)
         if lowered.effects.dosing and fit.model.common_dose not in (None, 1):
-            yield text("Curve parameters count doses in multiples of each agent's common dose.", "dim")
-        yield ""
+            yield Text("Curve parameters count doses in multiples of each agent's common dose.", "aside")
+        yield GAP
     if lowered.consistent:
         yield from _predictions(fit, marked)
         yield from _ranks(fit, marked)
         yield from _doses(fit, marked)
-    yield from (text(f"{mark} {meaning}", "dim") for mark, meaning in MARKS.items() if mark in marked.used)
-    yield from [""] * bool(marked.used)
+    yield from (Text(f"{mark} {meaning}", "aside") for mark, meaning in MARKS.items() if mark in marked.used)
+    yield from [GAP] * bool(marked.used)
 
 
-def _effects(fit: Fit, marked: Marker) -> Iterator[RenderableType]:
+def _effects(fit: Fit, marked: Marker) -> Iterator[Block]:
     lowered, scale = fit.lowered, scale_of(fit.lowered)
+    if not lowered.compares:
+        return
     if not lowered.consistent:
         rows = (
             (marked(key[2:-1]), estimate(fit.summaries[key], scale.is_ratio)) for key in lowered.reported["d"]
         )
-        yield from (table(("comparison", f"{scale.effect} (95% CrI)"), rows), "")
+        yield from (table(("comparison", f"{scale.effect} (95% CrI)"), rows), GAP)
         return
     reference, *others = fit.estimates.tabulated
     columns = {f"{scale.effect} (95% CrI)": fit.estimates.effects(others, {})}
@@ -77,8 +78,8 @@ def _effects(fit: Fit, marked: Marker) -> Iterator[RenderableType]:
         (f"against {reference.label}", *columns), zip((marked(t.label) for t in others), *cells, strict=True)
     )
     if lowered.modifiers:
-        yield text(f"These effects are {centres(fit)}.", "dim")
-    yield ""
+        yield Text(f"These effects are {centres(fit)}.", "aside")
+    yield GAP
 
 
 def centres(fit: Fit) -> str:
@@ -105,7 +106,7 @@ def _conditions(fit: Fit, at: At) -> str:
     return f", at {listing(values)}" * bool(values)
 
 
-def _predictions(fit: Fit, marked: Marker) -> Iterator[RenderableType]:
+def _predictions(fit: Fit, marked: Marker) -> Iterator[Block]:
     estimates, scale, at = fit.estimates, scale_of(fit.lowered), fit.estimates.population()
     reference, *others = estimates.tabulated
     if not fit.model.baseline:
@@ -114,8 +115,8 @@ def _predictions(fit: Fit, marked: Marker) -> Iterator[RenderableType]:
             rows = (
                 (marked(t.label, "", estimates.beyond(at)), estimate(row, scale.is_ratio)) for t, row in found
             )
-            yield text(f"Predicted effects{conditions}", "bold")
-            yield from (table((f"against {reference.label}", f"{scale.effect} (95% CrI)"), rows), "")
+            yield Text(f"Predicted effects{conditions}", "heading")
+            yield from (table((f"against {reference.label}", f"{scale.effect} (95% CrI)"), rows), GAP)
         return
     headings = ["treatment", *["cut-off"] * bool(fit.lowered.network.observations.cutoffs)]
     shown = ["NNT"] if scale.outcome == "probability" else ["difference"] * scale.is_ratio
@@ -133,14 +134,15 @@ def _predictions(fit: Fit, marked: Marker) -> Iterator[RenderableType]:
         ]
         for row in predictions(estimates, estimates.tabulated, at)
     ]
-    yield text(f"Predictions from {baseline_text(fit.model.baseline)}{_conditions(fit, at)}", "bold")
+    yield Text(f"Predictions from {baseline_text(fit.model.baseline)}{_conditions(fit, at)}", "heading")
     yield table((*headings, f"{scale.outcome} (95% CrI)", *shown), cells, len(headings))
     if shown == ["NNT"]:
         gain = "one fewer" if fit.model.better == "lower" else "one more"
-        yield text(
-            f"NNT: patients treated for {gain} event than on {reference.label}; below 0, the reverse.", "dim"
+        yield Text(
+            f"NNT: patients treated for {gain} event than on {reference.label}; below 0, the reverse.",
+            "aside",
         )
-    yield ""
+    yield GAP
 
 
 def _needed(row: Mapping[str, float]) -> str:
@@ -154,27 +156,29 @@ def _number(value: float) -> str:
     return f"{value:.0f}" if 100 <= abs(value) < 1e6 else f"{value:#.{2 + (abs(value) >= 9.95)}g}".rstrip(".")
 
 
-def _ranks(fit: Fit, marked: Marker) -> Iterator[RenderableType]:
+def _ranks(fit: Fit, marked: Marker) -> Iterator[Block]:
     def cells(row: Row) -> list[str]:
         rank = "{median_rank} ({lower}, {upper})".format_map(row)
         return [marked(row["treatment"]), f"{row['sucra']:.2f}", f"{row['p_best']:.2f}", rank]
 
     if fit.model.better:
         rows = sorted(ranks(fit.estimates, fit.lowered.network.treatments, {}), key=lambda row: -row["sucra"])
-        yield text(
+        yield Text(
             f"Ranks, where {fit.model.better} is better" + f", {centres(fit)}" * bool(fit.lowered.modifiers),
-            "bold",
+            "heading",
         )
-        yield from (table(("treatment", "SUCRA", "P(best)", "rank (95% CrI)"), map(cells, rows)), "")
+        yield from (table(("treatment", "SUCRA", "P(best)", "rank (95% CrI)"), map(cells, rows)), GAP)
 
 
-def _doses(fit: Fit, marked: Marker) -> Iterator[RenderableType]:
+def _doses(fit: Fit, marked: Marker) -> Iterator[Block]:
     """Only where the curve has a plateau: a share of any other maximum says more of the design than the
     agent."""
     dosing = fit.lowered.effects.dosing
     curved = [agent for agent, own in dosing.items() if own.curve.linear() != own.curve.parameters]
     cells: dict[str, list[str]] = {}
-    for row in (row for row in effective_doses(fit.estimates, curved) if row["of"] == "plateau"):
+    for row in (
+        row for row in (fit.doses if curved else ()) if row["agent"] in curved and row["of"] == "plateau"
+    ):
         cells.setdefault(row["agent"], []).append(
             "{} ({}, {})".format(*(_number(row[k]) for k in ("median", "lower", "upper")))
         )
@@ -191,5 +195,5 @@ def _doses(fit: Fit, marked: Marker) -> Iterator[RenderableType]:
             (agent + " *" * (agent in flagged), *own, f"{dosing[agent].trialled[-1]:g}")
             for agent, own in cells.items()
         )
-        yield text("Doses for 50% and 90% of the plateau, in the data's units", "bold")
-        yield from (table(("agent", "ED50 (95% CrI)", "ED90 (95% CrI)", "top trialled"), rows), "")
+        yield Text("Doses for 50% and 90% of the plateau, in the data's units", "heading")
+        yield from (table(("agent", "ED50 (95% CrI)", "ED90 (95% CrI)", "top trialled"), rows), GAP)

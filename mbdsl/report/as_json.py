@@ -6,7 +6,6 @@ from typing import Any
 
 from mbdsl.analysis import Fit
 from mbdsl.analysis.contrasts import Row, contrasts
-from mbdsl.analysis.doses import effective_doses
 from mbdsl.analysis.predictions import absolute_effects, predictions
 from mbdsl.analysis.ranks import rank_probabilities, ranks
 from mbdsl.analysis.scales import scale_of
@@ -29,6 +28,10 @@ def results_json(results: Results) -> str:
     }
     whole["loo"] = {row["model"]: _without(row, "model") for row in results.loo_rows()}
     whole["decisions"] = {name: _decision(appraisal) for name, appraisal in results.decisions.items()}
+    return dumps(whole)
+
+
+def dumps(whole: dict[str, Any]) -> str:
     return json.dumps(_finite(whole), allow_nan=False)
 
 
@@ -102,7 +105,7 @@ def _answers(fit: Fit) -> dict[str, Any]:
             ranks(estimates, trialled, {}), rank_probabilities(estimates, trialled, {}).tolist(), strict=True
         )
         found["ranks"] = _by_treatment([row | {"probabilities": p} for row, p in pairs])
-    for row in effective_doses(estimates, list(fit.lowered.effects.dosing)):
+    for row in fit.doses:
         found.setdefault("doses", {}).setdefault(row["agent"], {})[row["dose"]] = _without(
             row, "agent", "dose"
         )
@@ -147,7 +150,7 @@ def _decision(appraisal: Appraisal) -> dict[str, Any]:
         | {
             "net_benefit": list(appraisal.net_benefit_rows()),
             "value_of_information": appraisal.information_rows,
-            "ceac": list(map(chosen, appraisal.curve())),
+            "ceac": list(map(chosen, appraisal.usual_curve)),
         }
     )
 

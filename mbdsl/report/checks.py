@@ -1,14 +1,13 @@
 """What the checks found, for reading."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
-
-from rich.console import RenderableType
 
 from mbdsl.analysis import Fit
 from mbdsl.analysis.contrasts import Row
 from mbdsl.analysis.scales import scale_of
 from mbdsl.analysis.summaries import estimate
-from mbdsl.report.layout import table, text
+from mbdsl.report.layout import GAP, Block, Text, table
 from mbdsl.results import Results
 
 TITLES = {
@@ -106,24 +105,35 @@ def check_table(fit: Fit, word: str, rows: list[Row]) -> tuple[list[str], list[l
     return headings, body, words
 
 
-def describe_checks(results: Results, in_full: bool, detail: bool) -> Iterator[RenderableType]:
+def describe_check(name: str, fit: Fit, word: str, most: float) -> Iterator[Block]:
+    """With at most so many rows of its table. A table with no order of interest is shown whole or not at
+    all."""
+    check, interest = fit.checks[word], layouts(fit)[word][2]
+    yield Text(f"{TITLES[word]} {'of' if word == 'ume' else 'for'} {name}", "heading")
+    rows = check.rows if most == math.inf or interest else []
+    if interest and len(rows) > most:
+        rows = sorted(rows, key=interest, reverse=True)[: int(most) // 2]
+    if rows:
+        yield table(*check_table(fit, word, rows))
+        notes = [f"Each effect is the {scale_of(fit.lowered).effect}."] * ("treatment" in rows[0])
+        notes += ["! marks an estimate outside the trial's interval."] * any(
+            row.get("outside") for row in rows
+        )
+        notes += [f"These are the {len(rows)} most telling rows of {len(check.rows)}."] * (
+            len(rows) < len(check.rows)
+        )
+        yield from [Text(" ".join(notes), "aside")] * bool(notes)
+    yield from (Text(check.verdict), GAP)
+
+
+def describe_checks(results: Results, in_full: bool, detail: bool) -> Iterator[Block]:
     for name, fit in results.items():
-        for word, check in fit.checks.items():
-            yield text(f"{TITLES[word]} {'of' if word == 'ume' else 'for'} {name}", "bold")
-            interest, rows = layouts(fit)[word][2], check.rows
-            if interest and not detail and len(rows) > MOST_ROWS:
-                rows = sorted(rows, key=interest, reverse=True)[: MOST_ROWS // 2]
-            if rows and (detail or (in_full and interest)):
-                yield table(*check_table(fit, word, rows))
-                notes = [
-                    f"Effects are each a {scale_of(fit.lowered).effect}.".replace("a odds", "an odds")
-                ] * ("treatment" in rows[0])
-                notes += ["! marks an estimate outside the trial's interval."] * any(
-                    row.get("outside") for row in rows
-                )
-                notes += [f"--detail shows all {len(check.rows)} rows."] * (len(rows) < len(check.rows))
-                yield from [text(" ".join(notes), "dim")] * bool(notes)
-            yield from (text(check.verdict), "")
+        for word in fit.checks:
+            yield from describe_check(name, fit, word, math.inf if detail else MOST_ROWS * in_full)
+    yield from describe_loo(results)
+
+
+def describe_loo(results: Results) -> Iterator[Block]:
     if len(rows := results.loo_rows()) > 1:
         cells = (
             [
@@ -135,7 +145,7 @@ def describe_checks(results: Results, in_full: bool, detail: bool) -> Iterator[R
             ]
             for r in rows
         )
-        yield text("Leave-one-study-out comparison", "bold")
+        yield Text("Leave-one-study-out comparison", "heading")
         yield table(
             ("model", *["group"] * (rows[-1]["group"] > 1), "studies", "elpd", "below the best ± SE"), cells
         )
@@ -143,4 +153,4 @@ def describe_checks(results: Results, in_full: bool, detail: bool) -> Iterator[R
             "A difference within two SEs could be chance. Only models with the same "
             "data and baseline arms are compared."
         )
-        yield from (text(key, "dim"), "")
+        yield from (Text(key, "aside"), GAP)

@@ -3,12 +3,10 @@
 import math
 from collections.abc import Iterator, Mapping
 
-from rich.console import RenderableType
-
 from mbdsl.analysis.summaries import Summary
 from mbdsl.decision import Appraisal
 from mbdsl.ir.decision import ECONOMIC
-from mbdsl.report.layout import facts, table, text
+from mbdsl.report.layout import GAP, Block, Text, facts, table
 
 WIDTH = 80
 Column = dict[str, dict[str, str]]  # heading: row: cell
@@ -80,7 +78,7 @@ def _width(columns: Mapping[str, Column]) -> int:
     return sum(2 + max(map(len, cells)) for cells in zip(["", *columns], *side_by_side(columns), strict=True))
 
 
-def describe_decisions(decisions: Mapping[str, Appraisal], detail: bool) -> Iterator[RenderableType]:
+def describe_decisions(decisions: Mapping[str, Appraisal], detail: bool) -> Iterator[Block]:
     groups: list[dict[str, Column]] = []
     kinds: list[bool] = []
     for name, appraisal in decisions.items():
@@ -91,8 +89,8 @@ def describe_decisions(decisions: Mapping[str, Appraisal], detail: bool) -> Iter
             groups.append(own)
             kinds.append(appraisal.decision.economic)
     for group in groups:
-        yield text("Decisions" if len(group) > 1 else "Decision", "bold")
-        yield from (table(("", *group), side_by_side(group)), "")
+        yield Text("Decisions" if len(group) > 1 else "Decision", "heading")
+        yield from (table(("", *group), side_by_side(group)), GAP)
     key = "Quantities are means with 95% intervals."
     if any(kinds):
         key += (
@@ -101,6 +99,6 @@ def describe_decisions(decisions: Mapping[str, Appraisal], detail: bool) -> Iter
             "the optimal option, and [ ] holds the probability of being so. Values of "
             "information are for one patient."
         )
-    yield from (text(key, "dim"), "") if groups else ()
+    yield from (Text(key, "aside"), GAP) if groups else ()
     if notes := [(name, note) for name, appraisal in decisions.items() for note in appraisal.notes]:
-        yield from (facts(notes), "")
+        yield from (facts(notes), GAP)

@@ -2,34 +2,33 @@
 
 from collections.abc import Iterator, Mapping
 
-from rich.console import RenderableType
-
 from mbdsl.compiler import Program
 from mbdsl.compiler.cautions import narrow_priors
 from mbdsl.data import Network
 from mbdsl.ir.expression import number_text
 from mbdsl.ir.problems import counted, listing
-from mbdsl.report.layout import facts, text
+from mbdsl.report.layout import GAP, Block, Text, facts
 
 
-def describe_data(programs: Mapping[str, Program], in_full: bool = False) -> Iterator[RenderableType]:
+def describe_data(programs: Mapping[str, Program], in_full: bool = False) -> Iterator[Block]:
     """One block for each different reading of the data."""
     groups: dict[object, list[Program]] = {}
     for program in (program for name, program in programs.items() if "." not in name):
         network = program.lowered.network
         key = network.fingerprint, repr(network.roles), network.treatments if in_full else None
         groups.setdefault(key, []).append(program)
+    told: set[tuple[str, str]] = set()
     for group in groups.values():
         network = max((program.lowered.network for program in group), key=lambda n: len(n.treatments))
         names = listing((program.lowered.model.name for program in group), most=len(group))
         notes = dict.fromkeys(note for program in group for note in program.lowered.notes)
         if in_full:
             notes |= dict.fromkeys(n for program in group for n in narrow_priors(program.lowered).values())
-        yield text("Data" if len(groups) == 1 else f"Data of {names}", "bold")
-        yield facts(
-            [*_source(network), *(_treatments(network) if in_full else ()), *(("Note", n) for n in notes)]
-        )
-        yield ""
+        yield Text("Data" if len(groups) == 1 else f"Data of {names}", "heading")
+        rows = [*_source(network), *(_treatments(network) if in_full else ()), *(("Note", n) for n in notes)]
+        # The roles of a file are not repeated.
+        yield from (facts(row for row in rows if row not in told), GAP)
+        told |= {row for row in rows if row[0] == "Roles" and not in_full}
 
 
 def _source(network: Network) -> Iterator[tuple[str, str]]:

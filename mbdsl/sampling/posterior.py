@@ -29,6 +29,11 @@ class Tuning(NamedTuple):
     warp: Array
     arrays: Mapping[str, Array]
 
+    @classmethod
+    def none(cls) -> "Tuning":
+        """For draws that come from disk, and are not continued."""
+        return cls(np.zeros(0), np.zeros(0), np.zeros(0), {})
+
 
 class Stretch(NamedTuple):
     """Successive draws of one chain."""

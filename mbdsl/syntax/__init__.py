@@ -9,7 +9,7 @@ from mbdsl.syntax.blocks import SpecError, build_spec
 from mbdsl.syntax.parser import MAX_CHARACTERS, Source, parse_tree
 from mbdsl.syntax.values import build_expression
 
-__all__ = ["SpecError", "expression", "load", "parse"]
+__all__ = ["SpecError", "expression", "load", "parse", "read_text"]
 
 
 def parse(text: str, file: str = "<spec>") -> Spec:
@@ -21,20 +21,23 @@ def parse(text: str, file: str = "<spec>") -> Spec:
 
 def load(path: str | Path) -> Spec:
     """Read a spec from a file."""
+    return parse(read_text(path), str(path))
+
+
+def read_text(path: str | Path) -> str:
     if not isinstance(path, str | Path):
         raise error(f"a spec or its path is needed, not a {type(path).__name__}")
     if Path(path).suffix.lower() in (".csv", ".tsv", ".xlsx", ".xls", ".parquet", ".rda", ".rds"):
         hint = "'mbdsl init' writes a spec for it"
         raise error("this is a data file, not a spec", Origin(str(path)), hint)
     try:
-        with Path(path).open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_CHARACTERS + 1)
+        with Path(path).open(encoding="utf-8", newline="") as file:
+            return file.read(MAX_CHARACTERS + 1)
     except OSError as failure:
         cause = f"cannot read this spec: {failure.strerror}"
         raise error(cause, Origin(str(path)), "give the path of a .mbn file") from None
     except UnicodeDecodeError:
         raise error("this spec is not UTF-8 text", Origin(str(path)), "save it as UTF-8") from None
-    return parse(text, str(path))
 
 
 def expression(text: str) -> Expression:

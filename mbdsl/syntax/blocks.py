@@ -75,7 +75,12 @@ def build_spec(tree: Node, source: Source, problems: Problems) -> Spec:
             m for name in merges for m in _readable(name, merges[name], blocks[name].origin)
         )
         raise failure
-    return Spec(models=tuple(models), decisions=tuple(decisions), origin=Origin(source.file))
+    whole_text = Origin(text="\n".join(source.lines))
+    return Spec(
+        models=tuple(models),
+        decisions=tuple(decisions),
+        origin=Origin(source.file, parts={"text": whole_text}),
+    )
 
 
 def _readable(name: str, sayings: Sayings, origin: Origin) -> Iterator[Model]:

@@ -1,0 +1,119 @@
+"""Every table of a run as CSV, at full precision."""
+
+import csv
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from io import StringIO
+from typing import Any
+
+from mbdsl.analysis import Fit
+from mbdsl.analysis.contrasts import contrasts, league, measure
+from mbdsl.analysis.frames import flat
+from mbdsl.analysis.predictions import absolute_effects, predictions
+from mbdsl.analysis.ranks import rank_probabilities, ranks
+from mbdsl.data.numbers import NUMBER
+from mbdsl.decision import Appraisal
+from mbdsl.report.as_json import MOST_TREATMENTS_PAIRED
+from mbdsl.results import Results
+
+MOST_DRAWS = 10_000
+Rows = Iterable[Mapping[Any, Any]]
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula, so that gets an apostrophe."""
+    if isinstance(value, str):
+        return (
+            f"'{value}"
+            if value.startswith(("=", "+", "-", "@", "\t", "\r")) and not NUMBER.fullmatch(value)
+            else value
+        )
+    return "" if isinstance(value, float) and math.isnan(value) else value
+
+
+def csv_bytes(rows: Iterable[Sequence[object]], delimiter: str = ",") -> bytes:
+    """With a byte-order mark, without which Excel misreads accents."""
+    text = StringIO()
+    csv.writer(text, delimiter=delimiter).writerows(map(_cell, row) for row in rows)
+    return text.getvalue().encode("utf-8-sig")
+
+
+def tables(results: Results) -> Iterator[tuple[str, str, bytes]]:
+    """The model or decision that each is about, if any; its name; and its content."""
+    found: list[tuple[str, str, Rows]] = [
+        ("", "comparison", results.comparison_rows()),
+        ("", "classes", results.class_rows()),
+        ("", "loo", results.loo_rows()),
+    ]
+    found += [(name, *table) for name, fit in results.fits.items() for table in _of_fit(fit)]
+    found += [
+        (name, *table) for name, appraisal in results.decisions.items() for table in _of_decision(appraisal)
+    ]
+    for owner, name, given in found:
+        if rows := list(map(flat, given)):
+            header = list(dict.fromkeys(key for row in rows for key in row))
+            yield owner, name, csv_bytes([header, *([row.get(key) for key in header] for row in rows)])
+    for name, appraisal in results.decisions.items():
+        columns = appraisal.columns(MOST_DRAWS)
+        yield (
+            name,
+            "draws",
+            csv_bytes([list(columns), *zip(*(column.tolist() for column in columns.values()), strict=True)]),
+        )
+
+
+def _of_fit(fit: Fit) -> Iterator[tuple[str, Rows]]:
+    yield "parameters", ({"parameter": key, **row} for key, row in fit.summaries.items())
+    yield "priors", (prior._asdict() for prior in fit.used_priors)
+    yield "deviance", (point._asdict() for point in fit.points)
+    yield from ((f"check_{word}", check.rows) for word, check in fit.checks.items())
+    if not fit.lowered.consistent:
+        return
+    estimates, trialled, at = fit.estimates, fit.lowered.network.treatments, fit.estimates.population()
+    reference, *others = shown = estimates.tabulated
+    groups = [shown] if len(shown) <= MOST_TREATMENTS_PAIRED else [[reference, other] for other in others]
+    scales = {measure(estimates, scale): scale for scale in ("natural", "link")}
+    yield (
+        "contrasts",
+        (row for scale in scales.values() for group in groups for row in contrasts(estimates, group, scale)),
+    )
+    if fit.lowered.tau:
+        yield (
+            "new_study",
+            (
+                row
+                for other in others
+                for row in contrasts(estimates, [reference, other], "natural", new_study=True)
+            ),
+        )
+    if len(groups) == 1:
+        corner, labels = (
+            f"{measure(estimates, 'natural')} of the row against the column",
+            [t.label for t in shown],
+        )
+        cells = league(estimates, shown, "natural", None, {}, False)
+        yield (
+            "league",
+            (
+                dict(zip([corner, *labels], [label, *row], strict=True))
+                for label, row in zip(labels, cells, strict=True)
+            ),
+        )
+    if fit.model.baseline:
+        yield "predictions", predictions(estimates, shown, at)
+        yield "absolute_effects", absolute_effects(estimates, others, reference, at)
+    if fit.model.better:
+        pairs = zip(
+            ranks(estimates, trialled, {}), rank_probabilities(estimates, trialled, {}).tolist(), strict=True
+        )
+        yield "ranks", (row | {f"p_rank_{i}": p for i, p in enumerate(own, 1)} for row, own in pairs)
+    yield "doses", fit.doses
+
+
+def _of_decision(appraisal: Appraisal) -> Iterator[tuple[str, Rows]]:
+    yield "quantities", appraisal.quantity_rows()
+    if appraisal.decision.economic:
+        yield "incremental", appraisal.incremental_rows()
+        yield "net_benefit", appraisal.net_benefit_rows()
+        yield "acceptability", appraisal.acceptability_rows()
+        yield "value_of_information", appraisal.information_rows

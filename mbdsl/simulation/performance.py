@@ -1,0 +1,141 @@
+"""Performance measures and their Monte Carlo errors (Morris et al. 2019, Stat Med 38:2074)."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mbdsl.analysis import Fit
+from mbdsl.analysis.contrasts import Row
+from mbdsl.analysis.frames import data_frame
+from mbdsl.data.arithmetic import Array
+from mbdsl.ir import Model
+from mbdsl.ir.problems import error
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FIELDS = ("true", "median", "lower", "upper", "mean", "sd", "rank")
+
+
+def _mean(name: str, values: Array) -> Row:
+    spread = float(values.std(ddof=1)) if len(values) > 1 else math.nan
+    return {name: float(values.mean()), f"{name}_mcse": spread / math.sqrt(len(values))}
+
+
+def _share(name: str, values: Array) -> Row:
+    """The error allows for a share of 0 or 1, by adding two cases of each kind (Agresti and Coull 1998)."""
+    count = len(values) + 4
+    p = (values.sum() + 2) / count
+    return {name: float(values.mean()), f"{name}_mcse": math.sqrt(p * (1 - p) / count)}
+
+
+def uniformity(ranks: Array) -> float:
+    """The p-value of Neyman's smooth test of order 2. It is keenest on a shifted or a mis-scaled
+    posterior."""
+    x = 2 * ranks - 1
+    return math.exp(-len(x) * (3 * x.mean() ** 2 + 5 * np.mean((3 * x**2 - 1) / 2) ** 2) / 2)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Simulation:
+    """The refits of simulated datasets. Those that could not be trusted are counted, and left out."""
+
+    model: Model
+    source: str  # of the true values that are not stated: posterior, prior or, if all are, stated
+    true: Mapping[str, float]
+    keys: Sequence[str]
+    results: Sequence[Row]
+    now: Array | None  # with a planned trial, (draws, keys) from the real trials alone
+    fit: Fit | None  # to the real trials, if that was needed
+
+    @property
+    def failed(self) -> int:
+        return sum(not result["converged"] for result in self.results)
+
+    @property
+    def calibrates(self) -> bool:
+        """Whether the ranks of the true values must be uniform (Talts et al. 2018)."""
+        return self.source == "prior" and not self.true
+
+    @cached_property
+    def values(self) -> Array:
+        """(keys, fields, datasets)"""
+        kept = [result["values"] for result in self.results if result["converged"]]
+        return np.reshape(kept, (len(kept), len(FIELDS), len(self.keys))).T
+
+    def performance_rows(self) -> Iterator[Row]:
+        for key, (true, median, lower, upper, _, _, rank) in zip(self.keys, self.values, strict=True):
+            if len(true) and (upper > lower).any():
+                squared = _mean("mse", (median - true) ** 2)
+                rmse = math.sqrt(squared["mse"])
+                row = {"parameter": key, "true": float(true.mean()), **_mean("bias", median - true)}
+                row |= {"rmse": rmse, "rmse_mcse": squared["mse_mcse"] / (2 * rmse)}
+                row |= _share("coverage", (lower <= true) & (true <= upper)) | _mean("width", upper - lower)
+                yield row | ({"p_uniform": uniformity(rank)} if self.calibrates else {})
+
+    def success_rows(self) -> Iterator[Row]:
+        outcomes = np.transpose([result["success"] for result in self.results if "success" in result])
+        names = [*self.keys[: len(outcomes) - 1], "any arm"]
+        for name, own in zip(names[: None if len(names) > 2 else 1], outcomes, strict=False):
+            yield {"comparison": name, **_share("p_success", own)}
+
+    def precision_rows(self) -> Iterator[Row]:
+        for key, now, (*_, mean, sd, _) in zip(
+            self.keys, [] if self.now is None else self.now.T, self.values, strict=False
+        ):
+            if len(sd) < 2 or not now.std():
+                continue
+            if self.true:
+                # The variance now has Monte Carlo error too.
+                left, error = _mean("", sd**2 / now.var()).values()
+                error = math.hypot(error, left * math.sqrt(2 / self.model.ess))
+            else:
+                # The variance now is that of the later mean, plus the mean later variance. Their ratio is
+                # far more precise than a difference between two estimated variances.
+                moves = (mean - mean.mean()) ** 2 * len(mean) / (len(mean) - 1)
+                whole = (moves + sd**2).mean()
+                left = float((sd**2).mean() / whole)
+                error = _mean("", (sd**2 - left * (moves + sd**2)) / whole)["_mcse"]
+            after = float(now.std() * math.sqrt(left))
+            yield {
+                "parameter": key,
+                "sd_now": float(now.std()),
+                "sd": after,
+                "variance_removed": 1 - left,
+                "variance_removed_mcse": error,
+            }
+
+    def performance(self) -> "pd.DataFrame":
+        """Bias and RMSE of the posterior median, and coverage and width of the 95% interval."""
+        return data_frame(self.performance_rows(), "parameter")
+
+    def success(self) -> "pd.DataFrame":
+        """The probability that each arm of the planned trial beats its control."""
+        return self._of_trial(self.success_rows(), "comparison")
+
+    def precision(self) -> "pd.DataFrame":
+        """The network's precision now, and what is expected with the planned trial."""
+        return self._of_trial(self.precision_rows(), "parameter")
+
+    def _of_trial(self, rows: Iterator[Row], index: str) -> "pd.DataFrame":
+        if self.now is None:
+            raise error("this simulation has no planned trial", hint="give trial=mbdsl.Trial(...)")
+        return data_frame(rows, index)
+
+    def datasets(self) -> "pd.DataFrame":
+        """Each trustworthy refit: the true value, the estimate, and the share of the draws below the
+        truth."""
+        rows = (
+            {"dataset": number, "parameter": key, **dict(zip(FIELDS, own, strict=True))}
+            for number, result in enumerate(self.results, 1)
+            if result["converged"]
+            for key, own in zip(self.keys, zip(*result["values"], strict=True), strict=True)
+        )
+        return data_frame(rows, "dataset", "parameter")
+
+    def __repr__(self) -> str:
+        return f"<Simulation of '{self.model.name}': {len(self.results)} datasets, {self.failed} failed>"
