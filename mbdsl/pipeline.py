@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -55,7 +56,9 @@ def run(
     _check_cluster(scheduler)
     with progress_display(progress) as tell:
         fits = assemble(programs, sample_all(programs, tell))
-        fits, decisions = appraise_all(_decisions(spec, programs), fits, seed or 1, partial(_extended, tell))
+        fits, decisions = appraise_all(
+            _decisions(spec, programs), fits, 1 if seed is None else seed, partial(_extended, tell)
+        )
         fits = diagnose_all(fits, tell, scheduler)
     ran = Spec.trimmed(
         [fit.model for fit in fits.values()],
@@ -72,6 +75,8 @@ def run(
 
 
 def _with_sampler(spec: Spec, seed: int | None, ess: int | None) -> Spec:
+    if not (seed is None or (isinstance(seed, Integral) and int(seed) >= 0)):
+        raise error("the seed must be a whole number, 0 or above")
     changes = {name: value for name, value in (("seed", seed), ("ess", ess)) if value is not None}
     return spec.replace(models=[model.replace(**changes) for model in spec.models])
 

@@ -251,3 +251,29 @@ def test_the_ovarian_example_has_the_closed_form_icers_and_flags_the_common_comp
     assert np.exp([-row["trial"]["upper"], -row["trial"]["lower"]]) == pytest.approx(
         [0.702, 1.234], abs=0.002
     )
+
+
+def test_monte_carlo_error_never_decides_in_silence():
+    for seed in range(1, 7):
+        found = alone(
+            "options A, B; g ~ normal(0.002, 0.5); benefit = { A: 0, B: g }; cost = { A: 0, B: 20 }; threshold 30000",
+            seed=seed,
+        )
+        assert found.evaluation.size == 200_000
+        assert "At the cap" in found.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"), [("threshold = 5", "leave out the = sign"), ("Benefit = 2", "only in case")]
+)
+def test_an_override_that_would_do_nothing_is_an_error(line, cause):
+    parent = block("options A; cost = 1; benefit = 1; threshold 3")
+    assert cause in problems(lambda: mbdsl.parse(f"{parent}\ndecision e extends d {{ {line} }}"))
+
+
+def test_the_baselines_of_two_models_on_the_same_trials_are_independent():
+    models = "reference placebo\nmodel low { baseline ~ beta(2, 9) }\nmodel high { baseline ~ beta(2, 9) }"
+    found = mbdsl.run(
+        spec(models, block("options placebo; l = response(low); h = response(high)")), frame(DOSES)
+    )
+    assert abs(found.decisions["d"].draws().corr().l.h) < 0.08

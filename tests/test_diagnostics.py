@@ -172,7 +172,7 @@ def test_the_studies_that_hold_the_network_together_are_named():
     )
     table = found.check("influence")
     assert table.lost[table.lost != ""].to_dict() == {"bridge": "E; F", "far": "F"}
-    assert table.best[table.best_changes].to_dict() == {"bridge": "D", "far": "E"}
+    assert (table.best["bridge"], table.best.isna()["far"], table.best_changes.any()) == ("F", True, False)
     assert "their contrasts: bridge and far" in found.checks["loo"].verdict
 
 
@@ -255,3 +255,42 @@ def test_one_seed_fixes_every_refit_and_a_failed_refit_shows(monkeypatch):
     assert not results.converged
     assert "The refit without study 3" in dict(results.failures)["main.influence"]
     assert "leaves out 1 refit" in results["main"].checks["influence"].verdict
+
+
+def contrasts(*rows):
+    return "\n".join(["study,treatment,versus,diff,se,x", *(f"{i},{row}" for i, row in enumerate(rows, 1))])
+
+
+def test_influence_sees_a_comparison_that_the_reference_is_far_from():
+    table = contrasts("B,A,1,2,0", "B,A,1,2,0", "C,B,0.6,0.1,0", "C,B,0.1,0.1,0", "C,B,0.1,0.1,0")
+    row = (
+        fit(table, "likelihood normal\neffects fixed\nreference A\ndiagnose influence")
+        .check("influence")
+        .loc["3"]
+    )
+    assert (row["moves_most"], row["shift"]) == (
+        "C vs B",
+        pytest.approx(-(0.5 / 3) / (0.1 / 3**0.5), abs=0.25),
+    )
+
+
+def test_a_loop_that_a_covariate_uses_up_cannot_be_split_and_a_lone_loop_is_one_test():
+    table, plain = (
+        contrasts("B,A,1,0.2,0", "C,B,1,0.2,0", "C,A,2.85,0.2,1"),
+        "likelihood normal\neffects fixed\ndiagnose nodesplit",
+    )
+    assert "none can be split" in fit(table, plain, "regress x").checks["nodesplit"].verdict
+    assert "disagree. The splits amount to 1 different test." in fit(table, plain).checks["nodesplit"].verdict
+
+
+def test_a_study_with_no_events_holds_nothing_together():
+    table = HEADER + "1,A,9,50\n1,B,12,50\n2,A,8,50\n2,B,14,50\n3,A,0,50\n3,C,0,50\n4,B,10,50\n4,C,20,50"
+    assert (
+        fit(table, "effects fixed\nreference A\ndiagnose influence", ess=200).check("influence").lost["4"]
+        == "C"
+    )
+
+
+def test_a_uniform_prior_keeps_its_end_nearest_zero():
+    for given, halved in (((0.001, 5), (0.001, 2.5005)), ((-4, 0), (-2, 0)), ((-2, 6), (-1, 3))):
+        assert widened(mbdsl.Distribution.of("uniform", *given), 0.5).arguments == pytest.approx(halved)

@@ -28,13 +28,11 @@ class Structure:
     def _bounded(self) -> tuple[set[int], set[int]]:
         """The nodes whose likelihood falls off both ways against the reference, and against any other.
 
-        An arm with events bounds its mean below, and one with non-events bounds it above. An effect is
-        bounded both ways only if chains of such comparisons lead from the reference to it, and back.
+        An effect is bounded both ways only if chains of bounding pairs lead from the reference to it, and
+        back.
         """
         lowered, network = self.lowered, self.lowered.network
-        below, above = lowered.evidence.bounded
-        arms = np.concatenate([network.pairs, network.pairs[:, ::-1]])
-        edges = lowered.effects.node[arms[below[arms[:, 0]] & above[arms[:, 1]]]]
+        edges = lowered.effects.node[lowered.bounding_pairs]
         root = network.place.get(network.placebo, 0) if lowered.effects.dosing else 0
         out, back = (next(reached(way.tolist(), [root])) for way in (edges, edges[:, ::-1]))
         found = set(map(tuple, edges.tolist()))
@@ -113,12 +111,11 @@ class Structure:
 def _rank(design: Design) -> Rank:
     matrix, keys = design.matrix(own)
     blind = design.blind_spots(matrix)
-    # At the covariates' centres, a node's effect is that of any of its arms without the slopes.
-    slopes = {key for modifier in design.modifiers for key in modifier.parameter.keys}
-    nodes, arms = np.unique(design.effects.node, return_index=True)
-    effects = matrix[design.row[arms]] * [key not in slopes for key in keys]
+    effects = design.at_centres(matrix, keys)
     lost = {str(key) for key, is_lost in zip(keys, hidden(np.eye(len(keys)), blind), strict=True) if is_lost}
-    return Rank(len(keys) - len(blind), lost, set(nodes[hidden(effects - effects[0], blind)].tolist()))
+    return Rank(
+        len(keys) - len(blind), lost, set(np.flatnonzero(hidden(effects - effects[0], blind)).tolist())
+    )
 
 
 def loops_tested(ume: Lowered) -> int:

@@ -92,6 +92,14 @@ class Design:
         matrix = np.transpose(np.reshape([*columns.values()], (-1, self.rows)))
         return matrix / np.maximum(np.abs(matrix).max(axis=0), 1e-300), list(columns)
 
+    def at_centres(self, matrix: Array, keys: list[Hashable]) -> Array:
+        """(nodes, unknowns). There a node's effect is that of any of its arms, without the slopes."""
+        slopes = {
+            key for m in self.modifiers for p in (m.parameter, *(m.parameter.pool or ())) for key in p.keys
+        }
+        _, arms = np.unique(self.effects.node, return_index=True)
+        return matrix[arms] * [key not in slopes for key in keys] if self.modifiers else matrix
+
     def blind_spots(self, matrix: Array, arms: Array | None = None) -> Array:
         """(directions, unknowns): the changes that alter no contrast between a study's arms, or those
         given."""

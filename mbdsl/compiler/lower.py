@@ -71,6 +71,14 @@ class Lowered:
         return self.consistent and any(modifier.needs_solving(self.network) for modifier in self.modifiers)
 
     @cached_property
+    def bounding_pairs(self) -> Array:
+        """Pairs of a study's arms whose data bound their difference: the first has events, the second non-
+        events."""
+        (below, above), pairs = self.evidence.bounded, self.network.pairs
+        pairs = np.concatenate([pairs, pairs[:, ::-1]])
+        return np.asarray(pairs[below[pairs[:, 0]] & above[pairs[:, 1]]])
+
+    @cached_property
     def design(self) -> Design:
         return Design(self.network, self.effects, self.modifiers)
 

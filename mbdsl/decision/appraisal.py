@@ -1,6 +1,6 @@
 """One evaluated decision, as the user sees it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -18,7 +18,7 @@ from mbdsl.decision.evaluation import Evaluation
 from mbdsl.decision.information import partial_values
 from mbdsl.ir.decision import ECONOMIC, Decision
 from mbdsl.ir.expression import FromModel
-from mbdsl.ir.problems import error, listing
+from mbdsl.ir.problems import error, listing, percent, suggest
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from mbdsl.figures.methods import DecisionPlots
 
 PRECISION = 0.01  # the Monte Carlo error of an ICER, as a share of it
+SAFE = 3  # Monte Carlo errors
 CURVE_POINTS = 41
 
 
@@ -62,15 +63,43 @@ class Appraisal:
         """The option with the greatest expected net benefit at the first threshold."""
         return self.decision.options[self.choices[0].optimal] if self.decision.thresholds else None
 
+    @cached_property
+    def icer_error(self) -> float:
+        """The largest, as a share of its ICER. One that is far below the threshold may have more."""
+        floor = min(self.decision.thresholds, default=0) / 10
+        return max(
+            ((step.icer_mcse or 0) / max(step.icer, floor) for step in self.steps if step.icer), default=0
+        )
+
+    @cached_property
+    def closest_call(self) -> float:
+        """How many Monte Carlo errors lie between a dominance, or the optimal option, and its reverse."""
+        costs, benefits = self.outcomes
+        frontier = [i for i, step in enumerate(self.steps) if step.status == "frontier"]
+        margins = [
+            max(
+                min(
+                    economics.margin(costs[:, i] - costs[:, j]),
+                    economics.margin(benefits[:, j] - benefits[:, i]),
+                )
+                for j in frontier
+            )
+            for i, step in enumerate(self.steps)
+            if step.status == "dominated"
+        ]
+        for choice in self.choices[:1]:
+            net = choice.threshold * benefits - costs
+            margins += [economics.margin(net[:, choice.optimal] - column) for column in net.T]
+        return min(margins, default=np.inf)
+
     @property
     def imprecision(self) -> float:
-        """The largest error of an ICER, over what is wanted. An ICER far below the threshold may have
-        more."""
-        if not self.decision.economic:
-            return 0
-        floor = min(self.decision.thresholds, default=0) / 10
-        errors = ((step.icer_mcse or 0) / max(step.icer, floor) for step in self.steps if step.icer)
-        return max(errors, default=0) / PRECISION
+        """The Monte Carlo error, over what is wanted."""
+        return (
+            max(self.icer_error / PRECISION, SAFE / max(self.closest_call, 0.1))
+            if self.decision.economic
+            else 0
+        )
 
     @cached_property
     def summaries(self) -> dict[str, dict[str, Summary]]:
@@ -88,10 +117,13 @@ class Appraisal:
 
     @cached_property
     def notes(self) -> list[str]:
-        return list(dict.fromkeys([*self._weak_options(), *self._negatives(), *self._noise()]))
+        return list(
+            dict.fromkeys([*self._weak_options(), *self._negatives(), *self._noise(), *self._strays()])
+        )
 
     def _weak_options(self) -> Iterator[str]:
-        for node, option in self.decision.uses():
+        uses = [(node, label) for node, own in self.decision.uses() for label in (own, node.versus) if label]
+        for node, option in uses:
             fit = self.fits[node.model]
             treatment = fit.lowered.treatment(option)
             if fit.estimates.extrapolated(treatment):
@@ -107,25 +139,29 @@ class Appraisal:
         for name, shares in self.evaluation.negative.items():
             if name not in effects:
                 parts = (
-                    f"{100 * p:.2g}% of draws" + f" for {option}" * bool(option)
-                    for option, p in shares.items()
+                    f"{percent(p)} of draws" + f" for {option}" * bool(option) for option, p in shares.items()
                 )
                 yield f"{name} is negative in {listing(parts)}."
 
     def _noise(self) -> Iterator[str]:
-        if self.imprecision > 1.25:
-            yield (
-                f"At the cap of {self.evaluation.size:,} draws, an ICER still has a Monte Carlo error of "
-                f"{self.imprecision:.2g}%. Its options differ little in benefit: go "
-                "by net benefit, or raise --ess."
-            )
+        cap = f"At the cap of {self.evaluation.size:,} draws"
+        if self.decision.economic and self.icer_error > 1.25 * PRECISION:
+            error = f"an ICER still has a Monte Carlo error of {percent(self.icer_error)}"
+            yield f"{cap}, {error}. Its options differ little in benefit, so go by net benefit."
+        if self.decision.economic and self.closest_call < SAFE - 1:
+            yield f"{cap}, Monte Carlo error could still reverse a dominance or the optimal option."
+
+    def _strays(self) -> Iterator[str]:
+        names = [quantity.name for quantity in self.decision.quantities]
+        for name in self.decision.leaves() if self.decision.economic else ():
+            if (near := suggest(name, {*names, "threshold"} - {name})).startswith("did"):
+                yield f"{name} enters neither cost nor benefit; {near}"
 
     def incremental_rows(self) -> Iterator[Row]:
         """In order of cost."""
+        steps = self.steps
         options, (cost, benefit) = self.decision.options, (self.summaries[name] for name in ECONOMIC)
-        for option, step in sorted(
-            zip(options, self.steps, strict=True), key=lambda pair: cost[pair[0]]["mean"]
-        ):
+        for option, step in sorted(zip(options, steps, strict=True), key=lambda pair: cost[pair[0]]["mean"]):
             row: Row = {"option": option}
             for name, summary in (("cost", cost[option]), ("benefit", benefit[option])):
                 row |= {
@@ -155,6 +191,7 @@ class Appraisal:
             thresholds = sorted(
                 {*np.linspace(0, top, CURVE_POINTS).tolist(), *stated, *(x for x in icers if x < top)}
             )
+        thresholds = list(thresholds) if isinstance(thresholds, Iterable) else [thresholds]
         if not all(
             isinstance(threshold, Real) and 0 <= float(threshold) < np.inf for threshold in thresholds
         ):
@@ -218,7 +255,7 @@ class Appraisal:
 
     def net_benefit(self) -> "pd.DataFrame":
         """Net monetary benefit at each threshold, and the probability that each option has the most."""
-        return data_frame(self.net_benefit_rows(), "threshold", "option")
+        return self._at_thresholds(self.net_benefit_rows(), "option")
 
     def acceptability(self, thresholds: Sequence[float] | None = None) -> "pd.DataFrame":
         """The acceptability curves. `optimal` marks their frontier, which follows expected net benefit."""
@@ -226,7 +263,15 @@ class Appraisal:
 
     def value_of_information(self) -> "pd.DataFrame":
         """For one patient: the EVPI (`everything`), and the EVPPI of each uncertain input and each model."""
-        return data_frame(self.information_rows, "threshold", "source")
+        return self._at_thresholds(self.information_rows, "source")
+
+    def _at_thresholds(self, rows: Iterable[Row], index: str) -> "pd.DataFrame":
+        if not self.decision.thresholds:
+            raise error(
+                f"decision '{self.decision.name}' has no threshold",
+                hint="give it cost, benefit and threshold",
+            )
+        return data_frame(rows, "threshold", index)
 
     def draws(self) -> "pd.DataFrame":
         """One row for each draw and option, and a column for each quantity."""

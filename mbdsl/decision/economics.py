@@ -22,6 +22,12 @@ def monte_carlo_error(values: Array) -> float:
     return float(means.std(ddof=1) / np.sqrt(BATCHES))
 
 
+def margin(difference: Array) -> float:
+    """Its mean, in Monte Carlo errors. An exact tie is as certain as can be."""
+    mean, error = float(difference.mean()), monte_carlo_error(difference)
+    return mean / error if error > 1e-13 else np.inf if mean > -1e-13 else -np.inf
+
+
 def _levelled(means: Array) -> Array:
     """Make equal the values that only rounding tells apart."""
     close = np.isclose(means[:, None], means, rtol=1e-11, atol=0)

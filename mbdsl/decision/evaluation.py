@@ -15,7 +15,7 @@ from mbdsl.ir.decision import Decision, Quantity
 from mbdsl.ir.expression import Binary, Expression, FromModel, Name, Random, Table
 from mbdsl.ir.printing import expression_text
 from mbdsl.ir.priors import INPUTS, Distribution, usual_form
-from mbdsl.ir.problems import Problems, choose, error, listing
+from mbdsl.ir.problems import Problems, choose, error, listing, percent
 
 
 def check_decision(decision: Decision, models: Mapping[str, Lowered]) -> None:
@@ -117,7 +117,7 @@ class _Work:
         with np.errstate(all="ignore"):
             column = np.atleast_1d(evaluate(quantity.value, known))
         if bad := np.mean(~(np.abs(column) < 1e150)):
-            where = f" for {whose}" * varies + (f", in {100 * bad:.2g}% of the draws" if bad < 1 else "")
+            where = f" for {whose}" * varies + (f", in {percent(float(bad))} of the draws" if bad < 1 else "")
             hint = "look for a division by 0, or the log or root of a negative number"
             raise error(f"{quantity.name} is not a finite number{where}", quantity.origin, hint)
         return self._watched(quantity.name, whose, column)
@@ -148,12 +148,17 @@ def _draw(node: Random, arguments: list[Array], rng: np.random.Generator, size: 
     )
     stated = partial(Distribution.stated, node.family, (), origin=node.origin, families=INPUTS)
     rows = np.column_stack(np.broadcast_arrays(*map(np.atleast_1d, arguments)))
+    if not np.isfinite(rows).all():
+        raise error(
+            "an argument of this distribution is not always a finite number", node.origin, "check its formula"
+        )
     try:
         # What is legal is an interval of each argument, nearly always, so the extremes stand for the rest.
         for row in rows[np.unique([rows.argmin(axis=0), rows.argmax(axis=0)])]:
             family = stated(named=dict(zip(names, row.tolist(), strict=True))).family
-        usual = np.array([convert(**dict(zip(names, row, strict=True))) for row in rows.tolist()])
-        return IMPLEMENTATIONS[family].draw(rng, size, *usual.T)
+        # These conversions use functions that take one number at a time.
+        convert = np.vectorize(convert) if family in ("lognormal", "beta") else convert
+        return IMPLEMENTATIONS[family].draw(rng, size, *convert(**dict(zip(names, rows.T, strict=True))))
     except (ValueError, ArithmeticError):
         raise error(
             f"in some draws, no {node.family} distribution has these arguments", node.origin

@@ -21,7 +21,9 @@ def appraise_all(
 ) -> tuple[dict[str, Fit], dict[str, Appraisal]]:
     """The fits, with any further draws, and the decisions that are evaluated on them."""
     wanted = {
-        decision.name: LEAST_DRAWS * (decision.economic or not decision.models) for decision in decisions
+        decision.name: LEAST_DRAWS
+        * (decision.economic or not decision.models or any(q.uncertain for q in decision.quantities))
+        for decision in decisions
     }
     for turn in range(ROUNDS):
         found = {

@@ -37,8 +37,12 @@ def diagnose_all(
 
     def finished(name: str, plan: Plan) -> Check:
         refits = {key: found[name, key] for key in plan.tasks}
+        check, failures = plan.finish(refits), [refit.failure for refit in refits.values() if refit.failure]
+        void = failures and len(failures) == len(refits) and "elpd" not in check.facts
         return replace(
-            plan.finish(refits), failures=[refit.failure for refit in refits.values() if refit.failure]
+            check,
+            failures=failures,
+            verdict="No refit could be trusted, so this check is void." if void else check.verdict,
         )
 
     return {

@@ -12,8 +12,10 @@ from mbdsl.analysis.arms import arm_means, own_results
 from mbdsl.analysis.check import Check
 from mbdsl.analysis.contrasts import Row
 from mbdsl.analysis.summaries import summarise
+from mbdsl.compiler.design import pooled
 from mbdsl.compiler.rewrites import without
 from mbdsl.data.arithmetic import Array
+from mbdsl.diagnostics.reach import Reach
 from mbdsl.diagnostics.refits import NotApplicable, Plan, Refit, needs_consistency, refit, trusted
 from mbdsl.ir.problems import counted, listing
 
@@ -22,13 +24,13 @@ Z = 1.959964
 
 def plan(fit: Fit) -> Plan:
     needs_consistency(fit)
-    network, tasks = fit.lowered.network, {}
+    network, reach, tasks = fit.lowered.network, Reach(fit.lowered, pooled), {}
     partners = Counter(treatment for pair in network.comparisons for treatment in pair)
     for comparator in sorted(treatment for treatment, count in partners.items() if count > 1):
         kept = np.isin(network.study, network.study[network.treatment == comparator])
         ends = network.treatment[network.pairs]
         pairs = network.pairs[np.isin(ends, network.treatment[kept]).all(axis=1) & (ends[:, 0] != ends[:, 1])]
-        if not kept.all():
+        if not kept.all() and len(pairs := pairs[reach.linked(kept, network.treatment[pairs])]):
             label, program = (
                 network.treatments[comparator].label,
                 partial(without, fit.program, network.study[~kept].tolist()),
@@ -101,7 +103,7 @@ def _finish(fit: Fit, refits: Mapping[tuple[str, int], Refit]) -> Check:
         verdict += (
             "That puts an estimate outside a trial's own 95% interval, where the whole network's is inside, "
         )
-        verdict += f"for {listing(cases, most=3)}."
+        verdict += f"for {listing(dict.fromkeys(cases), most=3)}."
     else:
         verdict += (
             "None puts an estimate outside a trial's own 95% interval where the whole network's is inside."

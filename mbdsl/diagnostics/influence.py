@@ -8,9 +8,9 @@ import numpy as np
 from mbdsl.analysis import Fit
 from mbdsl.analysis.check import Check
 from mbdsl.analysis.contrasts import Row
-from mbdsl.analysis.summaries import summarise
 from mbdsl.compiler.design import pooled
 from mbdsl.compiler.rewrites import without
+from mbdsl.data.arithmetic import Array
 from mbdsl.diagnostics.reach import Reach
 from mbdsl.diagnostics.refits import Conclusions, NotApplicable, Plan, Refit, moved, refit, trusted
 from mbdsl.diagnostics.scores import held_out_score
@@ -29,23 +29,33 @@ def plan(fit: Fit) -> Plan:
 
 def leave_out(fit: Fit, reach: Reach, studies: list[int]) -> dict[tuple[str, int], Task[Refit]]:
     """`influence` and `loo` share these."""
-    before, names, tasks = Conclusions.of(fit), fit.lowered.network.studies, {}
+    before, network, tasks = Conclusions.of(fit), fit.lowered.network, dict[tuple[str, int], Task[Refit]]()
+    nodes = np.arange(fit.lowered.effects.nodes)
+    asked = np.vstack([before.pairs, np.column_stack([0 * nodes + (before.best or 0), nodes])])
+    usual = reach.linked(network.study >= 0, asked)
     for study in studies:
-        lost, rewrite = reach.lost(study), partial(without, fit.program, [study])
-        read = partial(_read, before, study, lost, fit.posterior.tuning.arrays)
-        tasks["without", study] = partial(
-            refit, f"without study {names[study]}", rewrite, read, None if lost else fit.posterior.tuning
-        )
-    return dict(tasks)
+        linked = reach.linked(network.study != study, asked)
+        lost = np.flatnonzero((usual & ~linked)[: len(nodes) - 1]).tolist()
+        read = partial(_read, before, study, lost, linked, fit.posterior.tuning.arrays)
+        title, rewrite = f"without study {network.studies[study]}", partial(without, fit.program, [study])
+        tasks["without", study] = partial(refit, title, rewrite, read, None if lost else fit.posterior.tuning)
+    return tasks
 
 
 def _read(
-    before: Conclusions, study: int, lost: list[int], working: Mapping[str, np.ndarray], fit: Fit
+    before: Conclusions, study: int, lost: list[int], linked: Array, working: Mapping[str, Array], fit: Fit
 ) -> Row:
-    row: Row = {"study": fit.lowered.network.studies[study], **moved(before, fit, lost)}
-    found = enumerate(zip(before.keys, summarise(fit.pooled["d"]), strict=True), 1)
-    row["effects"] = {key[2:-1]: summary["median"] for node, (key, summary) in found if node not in lost}
-    row["lost"] = [before.keys[node - 1][2:-1] for node in lost]
+    estimable, rivals = np.split(linked, [len(before.pairs)])
+    row: Row = {
+        "study": fit.lowered.network.studies[study],
+        **moved(before, fit, estimable, np.flatnonzero(rivals)),
+    }
+    labels, medians = (
+        [key[2:-1] for key in fit.lowered.recorded["d"]],
+        np.median(fit.pooled["d"], axis=0).tolist(),
+    )
+    row["effects"] = {label: medians[i] for i, label in enumerate(labels) if estimable[i]}
+    row["lost"] = [labels[i] for i in lost]
     return row | ({"score": held_out_score(fit, study, working)} if "loo" in fit.model.checks else {})
 
 
@@ -74,7 +84,11 @@ def _finish(fit: Fit, refits: Mapping[tuple[str, int], Refit]) -> Check:
         best = fit.lowered.network.treatments[Conclusions.of(fit).best or 0].label
         sentences.append(
             f"The best mean effect is that of {best}, "
-            + (f"but of {listing(changes, most=6)}." if changes else "whichever study is left out.")
+            + (
+                f"but of {listing(changes, most=6)}."
+                if changes
+                else "without any one study that leaves it in the network."
+            )
         )
     every = [{key: value for key, value in found.row.items() if key != "score"} for found in refits.values()]
     if vital := [f"{row['study']} (for {listing(row['lost'], most=3)})" for row in every if row["lost"]]:

@@ -20,6 +20,7 @@ from mbdsl.diagnostics.refits import NotApplicable, Plan, Refit, needs_consisten
 from mbdsl.ir.problems import counted, listing
 
 LEVEL = 0.05
+MOST_GROUPED = 20  # Among more splits, a few that coincide hardly matter.
 PARTS = ("direct", "indirect", "difference")
 
 
@@ -51,10 +52,21 @@ def plan(fit: Fit) -> Plan:
         )
         for pair in pairs
     }
-    return Plan(
-        tasks,
-        partial(_finish, f" Not split, for want of both {lacking}: {listing(skipped)}." * bool(skipped)),
-    )
+    unsplit = f" Not split, for want of both {lacking}: {listing(skipped)}." * bool(skipped)
+    return Plan(tasks, partial(_finish, unsplit, _distinct(lowered, reach, pairs)))
+
+
+def _distinct(lowered: Lowered, reach: Reach, pairs: list[tuple[int, int]]) -> int:
+    """How many different tests the splits are. The sides of a lone loop are one: each needs the others."""
+    if len(pairs) > MOST_GROUPED:
+        return len(pairs)
+    kept = {pair: ~direct_arms(lowered.network, *pair) for pair in pairs}
+    tests: list[tuple[int, int]] = []
+    for pair in pairs:
+        tests += [pair] * all(
+            reach.linked(kept[pair] & kept[other], np.array([pair, other])).any() for other in tests
+        )
+    return len(tests)
 
 
 def _program(lowered: Lowered, a: int, b: int) -> Program:
@@ -71,12 +83,12 @@ def _read(a: int, b: int, fit: Fit) -> Row:
     return row | ({"tau": float(np.median(fit.pooled["tau"]))} if fit.lowered.tau else {})
 
 
-def _finish(skipped: str, refits: Mapping[str, Refit]) -> Check:
+def _finish(skipped: str, tests: int, refits: Mapping[str, Refit]) -> Check:
     for row in (found.row for found in refits.values()):
         # A handful of draws cannot measure a far tail, so there the normal approximation may only raise p.
         difference, draws = row["difference"], row.pop("draws")
         far = max(2 * NormalDist().cdf(-abs(difference["mean"]) / difference["sd"]), row["p"])
-        row["p_adjusted"] = min(1.0, len(refits) * (row["p"] if row["p"] * draws > 20 else far))
+        row["p_adjusted"] = min(1.0, tests * (row["p"] if row["p"] * draws > 20 else far))
     rows, lost = trusted(refits)
     low = sorted((row for row in rows if row["p"] < LEVEL), key=lambda row: row["p"])
     names = [f"{row['treatment']} vs {row['versus']}" for row in low]
@@ -92,10 +104,11 @@ def _finish(skipped: str, refits: Mapping[str, Refit]) -> Check:
         )
     elif firm:
         found += f": {listing(names)}. Direct and indirect evidence disagree"
-        found += f" on {listing(firm)}, even allowing for the number of splits." if len(refits) > 1 else "."
+        found += f" on {listing(firm)}, even allowing for the number of splits." if tests > 1 else "."
     else:
         found += (
             f": {listing(names)}. Chance alone would give about {LEVEL * len(rows):.2g}, and "
             "none is small enough to rule it out."
         )
+    found += f" The splits amount to {counted(tests, 'different test')}." * (tests < len(refits))
     return Check(found + lost + skipped, [found.row for found in refits.values()], ("treatment", "versus"))

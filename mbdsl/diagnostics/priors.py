@@ -38,17 +38,17 @@ def plan(fit: Fit) -> Plan:
 
 
 def widened(prior: Distribution, factor: float) -> Distribution:
-    """The same family and centre, with its spread multiplied. One that starts at 0 is stretched from
-    there."""
+    """The same family and centre, with its spread multiplied. A uniform one stretches from its point
+    nearest 0."""
     *rest, last = prior.arguments
     match prior.family:
         case "exponential":
             arguments = [last / factor]
         case "gamma" | "beta":
             arguments = [value / factor**2 for value in prior.arguments]
-        case "uniform" if rest[0]:
-            middle, half = (last + rest[0]) / 2, factor * (last - rest[0]) / 2
-            arguments = [max(middle - half, 0) if rest[0] > 0 else middle - half, middle + half]
+        case "uniform":
+            anchor = min(max(0, rest[0]), last)
+            arguments = [anchor + factor * (end - anchor) for end in prior.arguments]
         case _:
             arguments = [*rest, last * factor]
     return prior.replace(arguments=arguments)

@@ -1,6 +1,6 @@
 """What the checks share: running a refit, and saying what it changes."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,39 +64,45 @@ def needs_consistency(fit: Fit) -> None:
 
 
 class Conclusions(NamedTuple):
-    """What a reader would take from a fit."""
+    """What a reader would take from a fit: each effect against the reference, and each trialled
+    comparison."""
 
-    keys: list[str]
+    pairs: Array  # of nodes
+    names: list[str]
     mean: Array
     sd: Array
     width: Array  # of the 95% interval
-    best: int | None  # among the reference and then the keys
+    best: int | None  # a node
 
     @classmethod
     def of(cls, fit: Fit) -> "Conclusions":
-        keys, values = _watched(fit)
-        mean, better = values.mean(axis=0), fit.model.better if fit.lowered.consistent else None
-        best = int((np.r_[0, mean] * (1 if better == "higher" else -1)).argmax()) if better else None
-        return cls(
-            keys, mean, values.std(axis=0), np.ptp(np.quantile(values, [0.025, 0.975], axis=0), axis=0), best
-        )
+        lowered, values = fit.lowered, _nodes(fit)
+        names = [*lowered.recorded["d" if lowered.compares else "mu"]]
+        others = [(a, b) for a, b in sorted(lowered.network.comparisons) if a] if lowered.consistent else []
+        pairs = np.array([*((0, node) for node in range(1, len(names) + 1)), *others])
+        labels = [treatment.label for treatment in lowered.network.treatments]
+        names = [name.removeprefix("d[").removesuffix("]") for name in names]
+        names = [f"{labels[b]} vs {labels[a]}" for a, b in pairs.tolist()] if lowered.consistent else names
+        found = np.ascontiguousarray((values[:, pairs[:, 1]] - values[:, pairs[:, 0]]).T)
+        better = fit.model.better if lowered.consistent else None
+        best = int((values.mean(axis=0) * (1 if better == "higher" else -1)).argmax()) if better else None
+        width = np.ptp(np.quantile(found, [0.025, 0.975], axis=1), axis=0)
+        return cls(pairs, names, found.mean(axis=1), found.std(axis=1), width, best)
 
 
-def _watched(fit: Fit) -> tuple[list[str], Array]:
-    symbol = "d" if fit.lowered.compares else "mu"
-    return fit.lowered.recorded[symbol], fit.pooled[symbol]
+def _nodes(fit: Fit) -> Array:
+    return np.pad(fit.pooled["d" if fit.lowered.compares else "mu"], ((0, 0), (1, 0)))
 
 
 # A new best treatment must beat the old one this often, or Monte Carlo error alone could have changed it.
 CLEARLY = 0.55
 
 
-def moved(before: Conclusions, fit: Fit, lost: Collection[int] = ()) -> Row:
-    """How a refit differs. `lost` are the treatments whose effects it cannot estimate."""
-    after, values = Conclusions.of(fit), np.pad(_watched(fit)[1], ((0, 0), (1, 0)))
-    kept = np.flatnonzero(
-        ~np.isin(np.arange(1, len(before.keys) + 1), list(lost)) & (before.sd > 1e-12 * fit.lowered.scale)
-    )
+def moved(before: Conclusions, fit: Fit, estimable: Array | bool = True, rivals: Array | None = None) -> Row:
+    """How a refit differs, in the pairs that are `estimable`. `rivals` are the nodes that it can compare
+    with the best."""
+    after, values = Conclusions.of(fit), _nodes(fit)
+    kept = np.flatnonzero(estimable & (before.sd > 1e-12 * fit.lowered.scale))
     row: Row = {"moves_most": None, "shift": 0.0, "widens_most": None, "width_ratio": 1.0}
     if len(kept):
         shift, ratio = (
@@ -107,20 +113,18 @@ def moved(before: Conclusions, fit: Fit, lost: Collection[int] = ()) -> Row:
         row = dict(
             zip(
                 row,
-                (before.keys[kept[i]], float(shift[i]), before.keys[kept[j]], float(ratio[j])),
+                (before.names[kept[i]], float(shift[i]), before.names[kept[j]], float(ratio[j])),
                 strict=True,
             )
         )
     row |= interval(fit.pooled, "tau", "tau") if fit.lowered.tau and fit.lowered.compares else {}
     if before.best is not None:
         values = values * (1 if fit.model.better == "higher" else -1)
-        rivals = [i for i in range(values.shape[1]) if i not in lost]
-        best = rivals[int(values[:, rivals].mean(axis=0).argmax())]
-        changed = before.best in lost or np.mean(values[:, best] > values[:, before.best]) > CLEARLY
-        row |= {
-            "best": fit.lowered.network.treatments[best if changed else before.best].label,
-            "best_changes": bool(changed),
-        }
+        rivals = np.arange(values.shape[1]) if rivals is None else rivals
+        best = rivals[values[:, rivals].mean(axis=0).argmax()]
+        changed = bool(np.mean(values[:, best] > values[:, before.best]) > CLEARLY)
+        label = fit.lowered.network.treatments[best if changed else before.best].label
+        row |= {"best": label if len(rivals) > 1 else None, "best_changes": changed}
     return row
 
 

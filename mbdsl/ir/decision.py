@@ -41,7 +41,7 @@ class Quantity(Record):
         if isinstance(value, Mapping):
             return Table(entries=tuple((label, cls._from_python(entry)) for label, entry in value.items()))
         if isinstance(value, tuple) and value:
-            value = Distribution(family=value[0], arguments=value[1:])
+            value = Distribution.of(*value)
         if isinstance(value, Distribution):
             return Random(family=value.family, arguments=tuple(map(operand, value.arguments)))
         return operand(float(value)) if isinstance(value, Real) else value
@@ -100,15 +100,15 @@ class Decision(Record):
         return self
 
     def _check_outline(self, problems: Problems) -> None:
-        names = [quantity.name for quantity in self.quantities]
+        names, leaves = [quantity.name for quantity in self.quantities], self.leaves()
         if not WORD.fullmatch(self.name):
             problems.add(f"the decision name '{self.name}' is not one word", self.origin, "use letters and _")
         for word, stated in (("options", self.options), ("threshold", self.thresholds)):
-            if word in names and not stated and (word == "options" or self.economic):
+            if word in leaves and (self.economic or (word == "options" and not stated)):
                 problems.add(f"this makes {word} a quantity", self[word].origin, "leave out the = sign")
             elif len(set(stated)) < len(stated):
                 problems.add(f"'{word}' lists something twice", self.origin.of(word), "list each once")
-        if not (self.options or "options" in names):
+        if not (self.options or "options" in leaves):
             problems.add(
                 f"decision '{self.name}' has no options", self.origin, "add a line such as: options A, B"
             )
@@ -126,7 +126,15 @@ class Decision(Record):
             cause = f"decision '{self.name}' has no {listing(missing, 'or')}, which cost-effectiveness needs"
             problems.add(cause, self.origin, hint)
         for i, quantity in enumerate(self.quantities):
-            if quantity.name in names[:i] or not NAME.fullmatch(quantity.name):
+            if quantity.name in leaves and (
+                twin := next((n for n in names[:i] if n.casefold() == quantity.name.casefold()), "")
+            ):
+                problems.add(
+                    f"nothing uses {quantity.name}, which differs from {twin} only in case",
+                    quantity.origin,
+                    "spell them alike",
+                )
+            elif quantity.name in names[:i] or not NAME.fullmatch(quantity.name):
                 problems.add(f"'{quantity.name}' is not a new name of one word", quantity.origin, "rename it")
 
     def _check_quantity(self, quantity: Quantity, problems: Problems) -> None:
@@ -161,6 +169,11 @@ class Decision(Record):
     @property
     def economic(self) -> bool:
         return set(ECONOMIC) <= {quantity.name for quantity in self.quantities}
+
+    def leaves(self) -> list[str]:
+        """The quantities that no other uses, but for cost and benefit."""
+        used = {*ECONOMIC, *(node.name for quantity in self.quantities for node in quantity.value.names())}
+        return [quantity.name for quantity in self.quantities if quantity.name not in used]
 
     def in_order(self) -> list[Quantity]:
         """Each after those that it needs."""

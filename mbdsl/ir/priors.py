@@ -41,8 +41,8 @@ FAMILIES = {
         ("sd",),
         REAL,
         {
-            ("mean", "precision"): lambda mean, precision: (mean, 1 / math.sqrt(precision)),
-            ("mean", "variance"): lambda mean, variance: (mean, math.sqrt(variance)),
+            ("mean", "precision"): lambda mean, precision: (mean, precision**-0.5),
+            ("mean", "variance"): lambda mean, variance: (mean, variance**0.5),
         },
     ),
     "halfnormal": Family(
@@ -50,8 +50,8 @@ FAMILIES = {
         ("sd",),
         POSITIVE,
         {
-            ("precision",): lambda precision: (1 / math.sqrt(precision),),
-            ("variance",): lambda variance: (math.sqrt(variance),),
+            ("precision",): lambda precision: (precision**-0.5,),
+            ("variance",): lambda variance: (variance**0.5,),
         },
     ),
     "halfcauchy": Family(("scale",), ("scale",), POSITIVE),
@@ -112,7 +112,13 @@ class Distribution(Record):
     ) -> "Distribution":
         names, convert = usual_form(family, len(values), list(named), origin, families)
         given = dict(zip(names, (*values, *named.values()), strict=True))
-        _positive(family, given, ("sd", "variance", "precision", "median", "events"), origin)
+        signed = family in ("normal", "student_t")
+        _positive(
+            family,
+            given,
+            ("sd", "variance", "precision", "median", "events", *["mean"] * (not signed)),
+            origin,
+        )
         try:
             arguments = convert(**given)
         except (ValueError, ArithmeticError):
@@ -169,7 +175,7 @@ def _positive(family: str, given: Mapping[str, float], names: Sequence[str], ori
 
 
 def _from_tuple(value: Any) -> Any:
-    return Distribution(family=value[0], arguments=value[1:]) if isinstance(value, tuple) and value else value
+    return Distribution.of(*value) if isinstance(value, tuple) and value else value
 
 
 # From Python, ("uniform", 0, 4) will do for a distribution.

@@ -101,6 +101,11 @@ def listing(items: Iterable[object], last: str = "and", most: int = 12) -> str:
     return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
 
 
+def percent(share: float) -> str:
+    """Never rounded to none or to all."""
+    return f"{100 * share:.2g}%" if share < 0.99 else f"{100 - float(f'{100 - 100 * share:.1g}'):.10g}%"
+
+
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 

@@ -20,8 +20,7 @@ Label = Annotated[Line, AfterValidator(lambda text: unicodedata.normalize("NFC",
 
 HINTS = {
     "where": 'build a condition with mbdsl.expression("year >= 2000")',
-    "value": 'give a number, a distribution, a mapping by option, or mbdsl.expression("..."); '
-    "to fix one agent, use mbdsl.Fix",
+    "value": 'give a number, a distribution, a mapping by option, or mbdsl.expression("...")',
     "dose": 'give words, as in "emax"; for some agents, use dose_for={"A": "linear"}',
     "predict_at_for": 'give a list of doses for each agent, as in {"A": [5, 10]}',
     "formula": 'build it with mbdsl.expression("a * log(1 + x)")',
@@ -56,6 +55,10 @@ class Record(BaseModel):
         if detail["type"] == "extra_forbidden":
             fields = [field for field in cls.model_fields if field != "origin"]
             return Problem(f"{cls.__name__} has no field '{name}'", origin, suggest(name, fields))
+        if detail["type"] == "too_long":
+            return Problem(
+                f"the limit on {name} is {detail['ctx']['max_length']}", origin.of(name), "use fewer"
+            )
         cause = detail["msg"].removeprefix("Value error, ").replace("Input should", "this should")
         return Problem(f"{name}: {cause[0].lower()}{cause[1:]}", origin.of(name), HINTS.get(name, ""))
 

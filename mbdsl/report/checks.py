@@ -25,7 +25,7 @@ Cells = Callable[[Row], dict[str, str]]
 
 def _moves(row: Row) -> dict[str, str]:
     cells = {
-        "moves most": (row["moves_most"] or "").removeprefix("d[").removesuffix("]"),
+        "moves most": row["moves_most"] or "",
         "by SDs": f"{row['shift']:+.2f}",
     }
     return cells | ({"tau": f"{row['tau']:#.2g}"} if "tau" in row else {})

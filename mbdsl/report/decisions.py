@@ -24,7 +24,7 @@ def with_interval(summary: Summary) -> str:
     if not summary["sd"]:
         return f"{summary['mean']:,.10g}"
     if {summary["lower"], summary["upper"]} <= {0, 1} and 0 < summary["mean"] < 1:
-        return f"{summary['mean']:.3f}"  # a probability
+        return f"{summary['mean']:.{2 + (summary['mean'] > 0.1)}g}"  # a probability
     size = max(abs(summary[name]) for name in ("lower", "upper"))
     return "{} ({}, {})".format(*(amount(summary[name], size) for name in ("mean", "lower", "upper")))
 
@@ -36,7 +36,7 @@ def with_error(value: float, error: float) -> str:
 def column(appraisal: Appraisal, detail: bool) -> Column:
     decision, found = appraisal.decision, {}
     for name, own in appraisal.summaries.items():
-        if detail or name in ECONOMIC or not decision.economic:
+        if detail or name in (*ECONOMIC, *decision.leaves()) or not decision.economic:
             shared = appraisal.evaluation.values[name].shape[1] < len(own)
             found[name] = {
                 "all options" if shared else option: with_interval(row) for option, row in own.items()

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from mbdsl.ir.decision import Decision, Quantity
-from mbdsl.ir.problems import Origin, error
+from mbdsl.ir.priors import INPUTS
+from mbdsl.ir.problems import Origin, choose, error
 from mbdsl.syntax.parser import Source
 from mbdsl.syntax.statements import Said, Sayings
 from mbdsl.syntax.values import build_expression, build_label, build_number, check_thousands
@@ -13,7 +14,7 @@ from mbdsl.syntax.values import build_expression, build_label, build_number, che
 
 def read_line(tree: Any, source: Source) -> Iterator[Said]:
     parts, origin = tree.children, source.origin(tree)
-    check_thousands(tree, source, r"[0-9]{1,3},[0-9]{3}" if tree.data == "threshold" else "")
+    check_thousands(tree, source, tree.data)
     if tree.data == "options":
         places: dict[object, Origin] = {build_label(label): source.origin(label) for label in parts}
         yield Said("options", None, list(map(build_label, parts)), replace(origin, parts=places))
@@ -21,6 +22,8 @@ def read_line(tree: Any, source: Source) -> Iterator[Said]:
         yield Said("thresholds", None, [build_number(part, source) for part in parts], origin)
     else:
         name, sign, value = parts
+        if sign == "~" and value.data == "call" and value.children[0] not in ("dnorm", "effect", "response"):
+            choose(value.children[0], INPUTS, "distribution", source.origin(value.children[0]))
         quantity = Quantity(name=str(name), value=build_expression(value, source), origin=source.origin(name))
         if quantity.uncertain != (sign == "~"):
             cause = (

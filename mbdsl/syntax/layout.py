@@ -7,17 +7,12 @@ from itertools import pairwise
 
 from mbdsl.ir.problems import Origin, error
 from mbdsl.syntax.tokens import BLOCKS, Line, Piece, read_lines
+from mbdsl.syntax.values import one_number_or_two
 
 INDENT = "  "
 BEFORE_COMMENT = "    "
 OPENERS = ("(", "[", "{")
 CLOSERS = (")", "]", "}")
-# What `check_thousands` refuses. A space after the comma would settle it, and only the author may do that.
-THOUSANDS = {
-    "threshold": r"\d{1,3},\d{3}",
-    "predict_at": r"\d,\d{3}|\d{1,3},0\d\d",
-    "quantity": r"\d{1,3},0\d\d",
-}
 
 
 @dataclass
@@ -82,8 +77,8 @@ def _spaced(pieces: list[Piece]) -> Iterator[str]:
 
 def _one_number_or_two(first: Piece, comma: Piece, second: Piece) -> bool:
     written = first.text + comma.space + comma.text + second.space + second.text
-    pattern = THOUSANDS.get(comma.statement)
-    return bool(pattern and re.search(rf"(?<![\w.])({pattern})$", written))
+    # A space after the comma would settle it, and only the author may do that.
+    return one_number_or_two(written, comma.statement)
 
 
 def _sign(pieces: list[Piece]) -> tuple[str, int] | None:

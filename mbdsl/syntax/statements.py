@@ -80,7 +80,7 @@ def read_statement(tree: Any, source: Source) -> Iterator[Said]:
         case "baseline":
             yield Said("baseline", None, _baseline(parts, source), origin)
         case "predict_at":
-            check_thousands(parts[0], source, r"[0-9],[0-9]{3}")
+            check_thousands(parts[0], source, "predict_at")
             doses = [build_number(dose, source) for dose in parts[0].children]
             yield from _for_agents("predict_at", doses, parts[0], parts[1:], source)
         case "predict_with":

@@ -107,12 +107,23 @@ def _from_model(tree: Any, source: Source) -> FromModel:
     return FromModel(function=function.value, model=unquote(values[0].children[0]), origin=origin, **fields)
 
 
-def check_thousands(tree: Node, source: Source, also: str) -> None:
-    """In a list, 30,000 would be read as 30 and 0. `also` matches other lists that are too doubtful."""
-    pattern = r"(?<![\w.])([0-9]{1,3},0[0-9]{2}" + f"|{also}" * bool(also) + ")$"
+THOUSANDS = {
+    "threshold": r"[0-9]{1,3},[0-9]{3}(\.[0-9]*)?|[0-9]{1,3}, *0[0-9]{2}",
+    "predict_at": r"[0-9],[0-9]{3}|[0-9]{1,3},0[0-9]{2}",
+    "quantity": r"[0-9]{1,3},0[0-9]{2}",
+}
+
+
+def one_number_or_two(text: str, statement: str) -> bool:
+    """Whether some of a statement ends in what may be a number with a comma in it."""
+    return statement in THOUSANDS and bool(re.search(rf"(?<![\w.])({THOUSANDS[statement]})$", text))
+
+
+def check_thousands(tree: Node, source: Source, statement: str) -> None:
+    """In a list, 30,000 would be read as 30 and 0."""
     for number in tree.find_data("number"):
         place = source.origin(number)
-        if re.search(pattern, place.text[: place.column - 1 + place.width]):
+        if one_number_or_two(place.text[: place.column - 1 + place.width], statement):
             hint = "write thousands with no separator, or put a space after the comma"
             raise error("this could be one number or two", place, hint)
 

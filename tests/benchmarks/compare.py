@@ -1,130 +1,170 @@
-"""Time the whole command beside JAGS and hand-written NumPyro, with Emax and ED50 both exchangeable.
+"""Time the whole command beside JAGS, CmdStan and hand-written NumPyro. docs/speed.md gives the method.
 
-Usage: python tests/benchmarks/compare.py [DATA.csv] [--repeats N] [--studies N --agents N]
-Without DATA.csv the trials are simulated. docs/speed.md gives the method. Needs `jags` on the PATH.
+Usage: python tests/benchmarks/compare.py [JOB...] [--triptans FILE.csv] [--repeats N] [--work DIR]
+It needs `jags`, R with rjags, and $CMDSTAN. Without the triptans, 70 simulated trials stand in for them.
 """
 
 import argparse
-import compileall
 import json
 import os
-import runpy
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from io import StringIO
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import peer_jags
+from problems import MODELS, arrays, reported, spec
+from timing import MBDSL, ROOT, compile_bytecode, simulated, timed
 
-import mbdsl
 from mbdsl.sampling.convergence import convergence
 
-HERE = Path(__file__).parent
-ESS = 1000
-SPEC = """
-data "trials.csv"
-likelihood binomial
-effects random
-dose emax
-common_dose 1
-exchangeable emax, ed50
-prior mu ~ normal(0, variance = 1000)
-prior tau ~ uniform(0, 4)
-prior emax.mean ~ normal(0, variance = 1000)
-prior emax.sd ~ uniform(0, 4)
-prior log_ed50.mean ~ normal(0, variance = 1000)
-prior log_ed50.sd ~ uniform(0, 4)
-"""
-# Peer: its warm-up, and the kept draws a chain in the long run that measures its efficiency.
-PEERS = {"jags": (1000, 30_000), "numpyro": (500, 8000)}
+HERE, ESS, MAIN = Path(__file__).parent, 1000, ["both_exchangeable"]
+PILOT = {"jags": 4000, "jags from R": 4000, "stan": 1500, "numpyro": 1500}  # kept draws in each chain
+FAR_BEHIND = 1.5  # A peer this much slower than the fastest is timed only once.
 
 
-def timed(command, **environment):
-    """Seconds, peak megabytes and standard output of one whole process."""
-    start = time.perf_counter()
-    with subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.PIPE, env=os.environ | environment
-    ) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, f"{command} failed"
-    return time.perf_counter() - start, usage.ru_maxrss / 1024, output
+def triptans(options):
+    return (
+        pd.read_csv(options.triptans).rename(columns={"studyID": "study", "r": "events"})
+        if options.triptans
+        else simulated(70, 7)
+    )
+
+
+def smoking(_):
+    table = pd.read_csv(ROOT / "examples/smoking/smoking.csv")
+    return table.assign(dose=1 * (table.treatment != "No contact")).rename(columns={"treatment": "agent"})
+
+
+# Name: its trials, its models and its peers.
+THREE = ["jags", "stan", "numpyro"]
+JOBS = {
+    "triptans": (triptans, MAIN, THREE),
+    "large": (lambda _: simulated(700, 30), MAIN, THREE),
+    "nine": (triptans, list(MODELS), THREE),
+    "small": (smoking, ["split"], ["jags from R", "stan", "numpyro"]),
+    "7000": (lambda _: simulated(7000, 100), MAIN, []),
+    "500": (lambda _: simulated(2300, 100), ["split"], []),
+}
 
 
 def run_peer(peer, folder, seed, draws):
-    out = folder / "draws.npy"
-    command = [
-        sys.executable,
-        HERE / f"peer_{peer}.py",
-        folder / "trials.csv",
-        seed,
-        PEERS[peer][0],
-        draws,
-        out,
-    ]
-    seconds, megabytes, _ = timed(command)
-    found = np.load(out)
-    return seconds, megabytes, convergence(found).ess_bulk.min(), np.median(found[..., 0])
+    """Seconds, megabytes, and for each model the least bulk ESS and the median of tau."""
+    if peer == "jags from R":
+        ((name, count),) = draws.items()
+        peer_jags.write(folder, data := arrays(folder / "trials.csv", name), seed)
+        seconds, megabytes, _ = timed(["Rscript", HERE / "peer_jags.R", count, *reported(data)], folder)
+        np.save(folder / f"{name}.npy", np.fromfile(folder / "draws.bin").reshape(2, count, -1))
+    else:
+        command = [
+            sys.executable,
+            HERE / f"peer_{peer}.py",
+            folder,
+            seed,
+            *(f"{k}:{v}" for k, v in draws.items()),
+        ]
+        seconds, megabytes, _ = timed(command, PEER_STAN=str(folder.parent / "peer"))
+    found = [np.load(folder / f"{name}.npy") for name in draws]
+    return (
+        seconds,
+        megabytes,
+        [convergence(each).ess_bulk.min() for each in found],
+        np.median(found[-1][..., 0]),
+    )
 
 
 def run_mbdsl(folder, seed, cache):
-    command = [sys.executable, "-m", "mbdsl", "run", folder / "spec.mbn", "--json", "--seed", seed]
-    seconds, megabytes, output = timed(command, MBDSL_CACHE_DIR=str(cache))
-    parameters = json.loads(output)["models"]["main"]["parameters"]
-    return seconds, megabytes, min(p["ess_bulk"] for p in parameters.values()), parameters["tau"]["median"]
+    seconds, megabytes, output = timed(
+        [*MBDSL, "run", folder / "spec.mbn", "--json", "--seed", seed], MBDSL_CACHE_DIR=str(cache)
+    )
+    found = [model["parameters"] for model in json.loads(output)["models"].values()]
+    return (
+        seconds,
+        megabytes,
+        [min(p["ess_bulk"] for p in each.values()) for each in found],
+        found[-1]["tau"]["median"],
+    )
 
 
-def trials(options):
-    if options.data:
-        return pd.read_csv(options.data).rename(columns={"studyID": "study", "r": "events"})
-    simulate = runpy.run_path(str(HERE.parents[1] / "examples/migraine/simulate.py"))["simulate"]
-    return pd.read_csv(StringIO(simulate(options.studies, options.agents, seed=1, in_mg=False)))
+def needed_draws(peer, folder, names):
+    """From an untimed run, which is kept in the work folder."""
+    if not (path := folder / f"{peer}.json").exists():
+        reached = run_peer(peer, folder, 0, dict.fromkeys(names, PILOT[peer]))[2]
+        path.write_text(
+            json.dumps(
+                {name: round(PILOT[peer] * ESS / ess) for name, ess in zip(names, reached, strict=True)}
+            )
+        )
+    return json.loads(path.read_text())
+
+
+def measure(job, options):
+    trials, names, peers = JOBS[job]
+    table, folder, runs = trials(options), options.work / job, {}
+    folder.mkdir(exist_ok=True)
+    (folder / "spec.mbn").write_text(spec(names))
+    table.to_csv(folder / "trials.csv", index=False)
+    needed = {peer: needed_draws(peer, folder, names) for peer in peers}
+    for repeat in range(1, options.repeats + 1):
+        table.to_csv(folder / "trials.csv", index=False)
+        for peer in peers:
+            if (
+                repeat == 1
+                or job == "small"
+                or runs[peer][0][0] < FAR_BEHIND * min(runs[other][0][0] for other in peers)
+            ):
+                runs.setdefault(peer, []).append(run_peer(peer, folder, repeat, needed[peer]))
+        with tempfile.TemporaryDirectory() as cache:
+            runs.setdefault("mbdsl, first run", []).append(run_mbdsl(folder, repeat, cache))
+            table.assign(events=table.events + (table.index == repeat)).to_csv(
+                folder / "trials.csv", index=False
+            )
+            runs.setdefault("mbdsl, re-run", []).append(run_mbdsl(folder, 100 + repeat, cache))
+    print(
+        f"\n{f'{job}: {len(table)} arms':22}{'runs':>5}{'median s':>9}{'range':>15}{'speed':>8}{'peak MB':>9}{'bulk ESS':>10}{'tau':>7}"
+    )
+    best = min(
+        (statistics.median(run[0] for run in runs[peer]) for peer in peers if peer in runs), default=np.nan
+    )
+    for name, found in runs.items():
+        seconds, megabytes, ess, tau = map(np.array, zip(*found, strict=True))
+        spread, median = f"{seconds.min():.1f} to {seconds.max():.1f}", np.median(seconds)
+        print(
+            f"{name:22}{len(found):5}{median:9.2f}{spread:>15}{best / median:7.1f}x{megabytes.max():9.0f}{np.median(ess):10.0f}{np.median(tau):7.3f}",
+            flush=True,
+        )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("jobs", nargs="*", default=list(JOBS), help=", ".join(JOBS))
+    parser.add_argument("--triptans", help="with columns study (or studyID), agent, dose, events (or r), n")
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument(
-        "data", nargs="?", help="with columns study (or studyID), agent, dose, events (or r), n"
+        "--work", type=Path, help="keeps the compiled Stan program, and the draws that peers need"
     )
-    parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--studies", type=int, default=70)
-    parser.add_argument("--agents", type=int, default=7)
     options = parser.parse_args()
-    for package in (Path(mbdsl.__file__).parent, Path(np.__file__).parents[1]):
-        compileall.compile_dir(package, quiet=2)
-
-    table, runs = trials(options), {}
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "spec.mbn").write_text(SPEC)
-        table.to_csv(folder / "trials.csv", index=False)
-        needed = {
-            peer: round(long * ESS / run_peer(peer, folder, 0, long)[2]) for peer, (_, long) in PEERS.items()
-        }
-        for repeat in range(1, options.repeats + 1):
-            table.to_csv(folder / "trials.csv", index=False)
-            for peer, draws in needed.items():
-                runs.setdefault(peer, []).append(run_peer(peer, folder, repeat, draws))
-            cache = folder / f"cache{repeat}"
-            runs.setdefault("mbdsl, first run", []).append(run_mbdsl(folder, repeat, cache))
-            edited = table.copy()
-            edited.loc[repeat, "events"] += 1
-            edited.to_csv(folder / "trials.csv", index=False)
-            runs.setdefault("mbdsl, re-run", []).append(run_mbdsl(folder, 100 + repeat, cache))
-
-    best = min(statistics.median(run[0] for run in runs[peer]) for peer in PEERS)
-    print(f"{'':18}{'median s':>9}{'range':>14}{'speed':>8}{'peak MB':>9}{'bulk ESS':>10}{'tau':>7}")
-    for name, found in runs.items():
-        seconds, megabytes, ess, tau = np.transpose(found)
-        spread, median = f"{seconds.min():.1f} to {seconds.max():.1f}", np.median(seconds)
-        print(
-            f"{name:18}{median:9.2f}{spread:>14}{best / median:7.1f}x"
-            f"{megabytes.max():9.0f}{np.median(ess):10.0f}{np.median(tau):7.3f}"
-        )
+    compile_bytecode()
+    with tempfile.TemporaryDirectory() as scratch:
+        options.work = (options.work or Path(scratch)).resolve()
+        options.work.mkdir(exist_ok=True)
+        if not (options.work / "peer").exists():
+            shutil.copy(HERE / "peer.stan", options.work)
+            make = [
+                "make",
+                "-C",
+                os.environ["CMDSTAN"],
+                options.work / "peer",
+                "STANCFLAGS=--O1",
+                "STAN_NO_RANGE_CHECKS=true",
+            ]
+            subprocess.run(make, check=True, stdout=subprocess.DEVNULL)
+        for job in options.jobs:
+            measure(job, options)
 
 
 if __name__ == "__main__":

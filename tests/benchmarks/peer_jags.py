@@ -1,18 +1,15 @@
-"""The Emax model with both parameters exchangeable, in JAGS. One chain runs on each of two cores.
+"""The benchmark's models in JAGS, in the usual form of NICE DSU TSD 2. One chain runs on each of two cores."""
 
-Usage: peer_jags.py DATA.csv SEED WARMUP DRAWS OUT.npy
-"""
-
-import csv
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
+from problems import jobs, reported
 
-MODEL = """model {
-  for (s in 1:studies) {
+TRIALS = """
+  for (s in 1:(length(first) - 1)) {
     mu[s] ~ dnorm(0, 0.001)
     delta[first[s]] <- 0
     w[first[s]] <- 0
@@ -27,60 +24,72 @@ MODEL = """model {
       r[i] ~ dbin(p[i], n[i])
     }
   }
-  f[1] <- 0
-  for (t in 1:length(dose)) {
-    d[t] <- emax[agent[t]] * dose[t] / (ed50[agent[t]] + dose[t])
-    f[t + 1] <- d[t]
-  }
-  for (a in 1:max(agent)) {
-    emax[a] ~ dnorm(emax_mean, 1 / emax_sd^2)
-    log_ed50[a] ~ dnorm(log_ed50_mean, 1 / log_ed50_sd^2)
-    ed50[a] <- exp(log_ed50[a])
-  }
   tau ~ dunif(0, 4)
-  emax_mean ~ dnorm(0, 0.001)
-  emax_sd ~ dunif(0, 4)
-  log_ed50_mean ~ dnorm(0, 0.001)
-  log_ed50_sd ~ dunif(0, 4)
-}
+  f[1] <- 0
 """
-MONITORED = ("tau", "emax_mean", "emax_sd", "log_ed50_mean", "log_ed50_sd", "emax", "ed50", "d")
-THIN = 5  # Successive draws are so alike that writing them all would only cost JAGS time.
+WARMUP, THIN = 1000, 5  # Successive draws are so alike that writing them all would only cost JAGS time.
 
-path, seed, warmup, draws, out = sys.argv[1:]
-rows = list(csv.DictReader(Path(path).read_text(encoding="utf-8").splitlines()))
-rows.sort(key=lambda row: (row["study"], float(row["dose"]) > 0, row["agent"], float(row["dose"])))
-active = sorted({(row["agent"], float(row["dose"])) for row in rows if float(row["dose"])})
-nodes = {treatment: i for i, treatment in enumerate(active, 2)}
-agents = sorted({agent for agent, _ in active})
-first = [i + 1 for i, row in enumerate(rows) if i == 0 or row["study"] != rows[i - 1]["study"]]
-data = {
-    "studies": [len(first)],
-    "first": [*first, len(rows) + 1],
-    "node": [nodes.get((row["agent"], float(row["dose"])), 1) for row in rows],
-    "r": [row["events"] for row in rows],
-    "n": [row["n"] for row in rows],
-    "agent": [agents.index(agent) + 1 for agent, _ in active],
-    "dose": [dose for _, dose in active],
-}
 
-with tempfile.TemporaryDirectory() as name:
-    folder = Path(name)
-    (folder / "model.bug").write_text(MODEL)
-    (folder / "data.R").write_text("".join(f"{k} <- c({', '.join(map(str, v))})\n" for k, v in data.items()))
-    runs = []
+def model(data):
+    node = [
+        "d[t] ~ dnorm(0, 0.001)",
+        "d[t] <- slope[agent[t]] * dose[t]" + " + a[agent[t]]" * data["intercept"],
+        "d[t] <- emax[agent[t]] * dose[t] / (ed50[agent[t]] + dose[t])",
+    ][data["curve"]]
+    agent, pools = ["slope[k] ~ dnorm(0, 0.001)", *["a[k] ~ dnorm(0, 0.001)"] * data["intercept"]], []
+    if data["curve"] == 2:
+        agent = ["ed50[k] <- exp(log_ed50[k])"]
+        for name, own, alone in (("emax", "emax", "0, 0.04"), ("ed50", "log_ed50", "0, 1")):
+            agent.append(
+                f"{own}[k] ~ dnorm({f'{name}_mean, 1 / {name}_sd^2' if data[f'pool_{name}'] else alone})"
+            )
+            pools += [f"{name}_mean ~ dnorm(0, 0.001)", f"{name}_sd ~ dunif(0, 4)"] * data[f"pool_{name}"]
+    lines = ["for (t in 1:length(dose)) {", node, "f[t + 1] <- d[t]", "}", *pools]
+    return "\n".join(
+        ["model {", TRIALS, *lines, *["for (k in 1:max(agent)) {", *agent, "}"] * bool(data["curve"]), "}\n"]
+    )
+
+
+def write(folder, data, seed):
+    """The model, its data, and each chain's starting values, as JAGS and R both read them."""
+    values = {"first": [*data["first"] + 1, len(data["r"]) + 1], "node": data["node"] + 1} | {
+        k: data[k] for k in ("r", "n", "dose")
+    }
+    values |= {"agent": data["agent"] + 1} if data["curve"] else {}
+    (folder / "model.bug").write_text(model(data))
+    (folder / "data.R").write_text(
+        "".join(f"{k} <- c({', '.join(map(str, v))})\n" for k, v in values.items())
+    )
+    start = (
+        "tau <- 0.3\n"
+        + "emax_mean <- 2\nemax_sd <- 0.5\n" * data["pool_emax"]
+        + "ed50_mean <- 0\ned50_sd <- 0.5\n" * data["pool_ed50"]
+    )
     for chain in range(2):
-        start = "tau <- 0.3\nemax_mean <- 2\nemax_sd <- 0.5\nlog_ed50_mean <- 0\nlog_ed50_sd <- 0.5\n"
-        generator = f'".RNG.name" <- "base::Mersenne-Twister"\n".RNG.seed" <- {2 * int(seed) + chain}\n'
+        generator = f'".RNG.name" <- "base::Mersenne-Twister"\n".RNG.seed" <- {2 * seed + chain + 1}\n'
         (folder / f"start{chain}.R").write_text(start + generator)
-        script = ["model in model.bug", "data in data.R", "compile", f"parameters in start{chain}.R"]
-        script += ["initialize", f"update {warmup}", *(f"monitor {p}, thin({THIN})" for p in MONITORED)]
-        script += [f"update {int(draws) * THIN}", f"coda *, stem(out{chain})", "exit\n"]
-        (folder / f"run{chain}").write_text("\n".join(script))
-        runs.append(subprocess.Popen(["jags", f"run{chain}"], cwd=folder, stdout=subprocess.DEVNULL))
-    assert not any([run.wait() for run in runs])  # noqa: C419
-    chains = [
-        np.loadtxt(folder / f"out{chain}chain1.txt", usecols=1).reshape(-1, int(draws)).T
-        for chain in range(2)
-    ]
-np.save(out, chains)
+
+
+if __name__ == "__main__":
+    for data, seed, draws, out in jobs(sys.argv[1:]):
+        with tempfile.TemporaryDirectory() as name:
+            write(folder := Path(name), data, seed)
+            runs = []
+            for chain in range(2):
+                script = [
+                    "model in model.bug",
+                    "data in data.R",
+                    "compile",
+                    f"parameters in start{chain}.R",
+                    "initialize",
+                ]
+                script += [f"update {WARMUP}", *(f"monitor {p}, thin({THIN})" for p in reported(data))]
+                (folder / f"run{chain}").write_text(
+                    "\n".join([*script, f"update {draws * THIN}", f"coda *, stem(out{chain})", "exit\n"])
+                )
+                runs.append(subprocess.Popen(["jags", f"run{chain}"], cwd=folder, stdout=subprocess.DEVNULL))
+            assert not any([run.wait() for run in runs])  # noqa: C419
+            np.save(
+                out,
+                [np.loadtxt(folder / f"out{c}chain1.txt", usecols=1).reshape(-1, draws).T for c in range(2)],
+            )
