@@ -274,6 +274,7 @@ def main() -> None:
     # Chains already use every core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("JAX_PLATFORMS", "cpu")
+    os.environ.setdefault("JAX_CPU_ENABLE_ASYNC_DISPATCH", "false")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = 0
     try:

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from conftest import ROOT, command
 
-from mbdsl.sampling import cache
+from mbdsl import cache
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def test_concurrent_cached_and_damaged_runs_all_give_the_same_numbers(folder):
     first, second = ThreadPoolExecutor(2).map(run, range(2))
     assert first[0] == second[0]
     assert run() == (first[0], False)  # NumPyro is imported only to compile.
-    (entry,) = folder.iterdir()
+    _, entry = sorted(folder.iterdir(), key=lambda path: path.stat().st_size)  # the parser and the program
     entry.write_bytes(entry.read_bytes()[:5000])
     assert run() == (first[0], True)
     assert entry.stat().st_size > 5000

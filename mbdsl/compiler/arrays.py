@@ -19,7 +19,7 @@ class Arrays:
     def add(self, name: str, value: ArrayLike, meaning: str = "") -> ast.expr:
         """Register an array, and return the expression that reads it. A meaning heads a group of them."""
         name, array = python.identifier(name), np.asarray(value)
-        self.values[name] = array.astype(np.uint32 if array.dtype.kind in "iu" else np.float64)
+        self.values[name] = array.astype(np.uint32 if array.dtype.kind in "iu" else np.float64, order="C")
         self.meanings.setdefault(name, "" if meaning in self.meanings.values() else meaning)
         return ast.Attribute(ast.Name("data"), name)
 

@@ -108,7 +108,11 @@ def _probes(lowered: Lowered, members: list[Parameter], arrays: Arrays) -> list[
             columns = np.pad(columns, ((0, int(probe == len(columns))), (0, 0)), constant_values=-1)
             columns[probe, rows] = offset + place
         offset += len(parameter.elements)
-    arrays.add("column", np.maximum(columns, 0).T)
+    rows, comparison = np.unique(design.row[lowered.network.pairs], axis=0, return_inverse=True)
+    arrays.add("pairs", lowered.network.pairs.T)
+    arrays.add("comparison", comparison.ravel())
+    arrays.add("compared_rows", rows.T)
+    arrays.add("column", np.maximum(columns, 0)[:, rows.T].reshape(-1, len(rows)))
     return [
         arrays.add(
             f"{p.symbol}_probe",
@@ -127,8 +131,6 @@ def _linear(lowered: Lowered, members: list[Parameter], effect: ast.expr, arrays
     mean, sd = np.array(normals, float).T
     arrays.add("linear_mean", mean)
     arrays.add("linear_precision", 1 / sd**2)
-    arrays.add("pairs", lowered.network.pairs)
-    arrays.add("pair_rows", lowered.design.row[lowered.network.pairs])
 
     pilot = []
     if len(mean) > MOST_REFACTORISED and lowered.tau and members == lowered.effect_parameters and not means:

@@ -68,7 +68,7 @@ class Program:
 def _runtime() -> tuple[list[ast.stmt], str]:
     """The imports of runtime.py, and the text of the rest, which keeps its comments."""
     text = Path(__file__).with_name("runtime.py").read_text(encoding="utf-8")
-    imports = [node for node in ast.parse(text).body if isinstance(node, ast.Import | ast.ImportFrom)]
+    imports = [node for node in python.parse(text).body if isinstance(node, ast.Import | ast.ImportFrom)]
     return [*imports], "\n".join(text.splitlines()[imports[-1].end_lineno :])
 
 

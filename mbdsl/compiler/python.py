@@ -3,6 +3,7 @@
 import ast
 import re
 import textwrap
+import threading
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 
@@ -18,6 +19,14 @@ WIDTH = 100
 
 # What fills a hole in a template: a tree, a constant, or the arguments of a call.
 Filling = ast.expr | str | float | Sequence[ast.expr] | None
+
+
+_parsing = threading.Lock()  # In Python 3.11, two threads in ast.parse can corrupt its count of depth.
+
+
+def parse(text: str) -> ast.Module:
+    with _parsing:
+        return ast.parse(text)
 
 
 def identifier(name: str) -> str:
@@ -50,7 +59,7 @@ def statements(template: str, /, **holes: Filling) -> list[ast.stmt]:
             trees = _tree(holes.get(node.id, node))
             return trees[0] if len(trees) == 1 else trees
 
-    module: ast.Module = Fill().visit(ast.parse(textwrap.dedent(template)))
+    module: ast.Module = Fill().visit(parse(textwrap.dedent(template)))
     return module.body
 
 

@@ -73,11 +73,13 @@ class Chart:
     def by_study(self, values: jax.Array) -> jax.Array:
         return add_at(jnp.zeros(len(self.data.baseline)), self.data.study, values)
 
-    def pair_weights(self, weights: Weights) -> jax.Array:
+    def by_comparison(self, weights: Weights, times: Any = 1.0) -> jax.Array:
         """With the study levels integrated out, every two arms of a study are like one independent
-        observation of their difference, with this weight (Ruecker 2012, Res Synth Methods 3:312)."""
-        (_, weight, total), (first, second) = weights, self.data.pairs.T
-        return (weight[first] * weight[second] / total[self.data.study[first]])[:, None]
+        observation of their difference (Ruecker 2012, Res Synth Methods 3:312). This adds up their
+        weights."""
+        data, (_, weight, total), (first, second) = self.data, weights, self.data.pairs
+        terms = weight[first] * weight[second] / total[data.study[first]] * times
+        return add_at(jnp.zeros(data.compared_rows.shape[1]), data.comparison, terms)
 
     def linear(
         self,
@@ -90,26 +92,27 @@ class Chart:
     ) -> list[jax.Array]:
         """The parameters that the mean effects are linear in, by weighted least squares, all at once.
 
-        The effect in row t is design[0, t], and unknown number column[t, k] adds design[k + 1, t] less that.
+        The effect in row t is design[0, t], and one unknown adds design[k + 1, t] less that for each k.
+        `column` says which, for each k and each of the two rows of each comparison.
         A large system is solved once, at the `pilot` weights; then only each unknown's spread follows tau.
         """
         data = self.data
         ends = np.cumsum([0, *(self.z[name].size for name in names)])
         place = {name: slice(start, end) for name, start, end in zip(names, ends, ends[1:], strict=False)}
         size = ends[-1]
-        rows = data.pair_rows
-        x = ((design[1:] - design[0]).T[rows] * np.array([[-1.0], [1.0]])).reshape(len(rows), -1)
-        column = data.column[rows].reshape(x.shape)
-        weighted = self.pair_weights(pilot or weights) * x
+        rows = data.compared_rows  # (2, comparisons)
+        x = ((design[1:] - design[0])[:, rows] * np.array([[-1.0], [1.0]])).reshape(data.column.shape)
+        weight = self.by_comparison(pilot or weights)
 
         precision = jnp.diag(data.linear_precision)
         for members, (mean, own, sd) in classes.items():
             deviations = np.eye(size)[place[members]] - jax.nn.one_hot(place[mean].start + own, size)
             precision += deviations.T @ deviations / sd**2
-        cells = column[:, :, None] * size + column[:, None, :]
-        precision = add_at(precision.ravel(), cells, weighted[:, :, None] * x[:, None, :]).reshape(size, size)
-        differences = jnp.diff(self.y[data.pairs] - design[0][rows])
-        score = add_at(data.linear_precision * data.linear_mean, column, weighted * differences)
+        cells = data.column[:, None] * size + data.column
+        precision = add_at(precision.ravel(), cells, (weight * x)[:, None] * x).reshape(size, size)
+        observed = self.by_comparison(pilot or weights, self.y[data.pairs[1]] - self.y[data.pairs[0]])
+        residual = observed - weight * (design[0][rows[1]] - design[0][rows[0]])
+        score = add_at(data.linear_precision * data.linear_mean, data.column, x * residual)
 
         root = jax.lax.linalg.cholesky(precision, symmetrize_input=False)
         z = jnp.concatenate([self.z[name].ravel() for name in names])
@@ -117,7 +120,7 @@ class Chart:
             stretch = jnp.ones(size)
             value = solve_triangular(root, solve_triangular(root, score, lower=True) + z, lower=True, trans=1)
         else:
-            now = add_at(data.linear_precision, column, self.pair_weights(weights) * x**2)
+            now = add_at(data.linear_precision, data.column, self.by_comparison(weights) * x**2)
             stretch = jnp.sqrt(jnp.diagonal(precision) / now)
             value = cho_solve((root, True), score) + stretch * solve_triangular(root, z, lower=True, trans=1)
         scale = stretch / jnp.diagonal(root)

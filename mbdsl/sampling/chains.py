@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
-import jax
 import numpy as np
 
 from mbdsl.compiler import Program
@@ -95,11 +94,10 @@ class Chains:
     def _blocks(
         self, chain: int, count: int, gain: float, most_steps: int, tick: Callable[[], None]
     ) -> Iterator[Block]:
-        arrays = jax.device_put(self.arrays)
         for block in range(count):
             tick()
             gains = gain / np.sqrt(1 + (block * BLOCK + np.arange(BLOCK)) / 3)
-            outputs = self.kernel(*self._arguments(chain, gains, most_steps), arrays)
+            outputs = self.kernel(*self._arguments(chain, gains, most_steps), self.arrays)
             log_step, x, record, counts = map(np.asarray, outputs)
             self.x[chain], self.log_step[chain] = x[-1], log_step
             divergences, gradients = counts[1:].sum(axis=0)

@@ -3,6 +3,7 @@
 ArviZ has these too, and the tests hold ours to its values. Importing it takes longer than a fit.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from statistics import NormalDist
 from typing import NamedTuple
@@ -10,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mbdsl.data.arithmetic import Array
+from mbdsl.sampling.jobs import cores
 
-VALUES_AT_ONCE = 500_000
+VALUES_AT_ONCE = 60_000  # so that the work stays in the cache
 
 
 class Convergence(NamedTuple):
@@ -23,13 +25,14 @@ class Convergence(NamedTuple):
 def convergence(draws: Array) -> Convergence:
     """Of draws shaped (chains, draws, quantities). Stuck or infinite draws get the worst values."""
     step = max(1, VALUES_AT_ONCE // draws[..., 0].size)
-    with np.errstate(all="ignore"):
-        parts = [_measure(draws[..., i : i + step]) for i in range(0, draws.shape[-1], step)]
+    with ThreadPoolExecutor(cores()) as pool:
+        parts = list(pool.map(_measure, (draws[..., i : i + step] for i in range(0, draws.shape[-1], step))))
     rhat, bulk, tail = np.concatenate(parts, axis=1)
     sound = np.isfinite(draws).all(axis=(0, 1)) & np.isfinite(rhat + bulk + tail)
     return Convergence(np.where(sound, rhat, np.inf), np.where(sound, bulk, 0), np.where(sound, tail, 0))
 
 
+@np.errstate(all="ignore")
 def _measure(draws: Array) -> Array:
     chains, length, count = draws.shape
     halves = np.moveaxis(draws[:, : length // 2 * 2], 2, 0).reshape(count, 2 * chains, -1)

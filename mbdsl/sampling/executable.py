@@ -16,8 +16,8 @@ import jax
 import numpy as np
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
+from mbdsl import cache as disk
 from mbdsl.compiler import Program
-from mbdsl.sampling import cache as disk
 from mbdsl.sampling import kernel
 
 OPTIONS = {

@@ -1,13 +1,19 @@
 """Text to a parse tree, or to messages about its syntax."""
 
+import hashlib
 import re
+import sys
 from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
+from io import BytesIO
+from pathlib import Path
 
+import lark
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from lark.lark import PostLex
 
+from mbdsl import cache as disk
 from mbdsl.ir.problems import InputError, Origin, Problem, error, listing, suggest
 from mbdsl.syntax.hints import syntax_hint
 
@@ -65,9 +71,15 @@ class LineEnds(PostLex):
 @cache
 def _parser(all_tokens: bool) -> Lark:
     grammar = files("mbdsl").joinpath("mbn.lark").read_text(encoding="utf-8")
-    starts = ["spec", "expression"]
+    # Building the tables takes ten times as long as loading them.
+    recipe = grammar, Path(__file__).read_bytes(), all_tokens, lark.__version__, sys.version
+    if saved := disk.read(key := hashlib.sha256(repr(recipe).encode()).hexdigest()):
+        return Lark.load(BytesIO(saved))
     options = {"propagate_positions": True, "keep_all_tokens": all_tokens}
-    return Lark(grammar, parser="lalr", start=starts, postlex=LineEnds(), **options)
+    parser = Lark(grammar, parser="lalr", start=["spec", "expression"], postlex=LineEnds(), **options)
+    parser.save(content := BytesIO())
+    disk.write(key, content.getvalue())
+    return parser
 
 
 def parse_tree(source: Source, start: str, problems: list[Problem], all_tokens: bool = False) -> Node:

@@ -1,4 +1,5 @@
-"""Compiled programs on disk. The cache can only save time: whatever goes wrong with it, we compile."""
+"""Compiled programs, and the parser's tables, on disk. The cache can only save time: whatever goes wrong
+with it, we compile."""
 
 import hashlib
 import os
