@@ -111,7 +111,7 @@ def meaning(text):
 )
 def test_doubtful_thousands_stay_doubtful(place, numbers):
     text = HEAD + "dose emax\n" + place % numbers
-    assert meaning(text.replace(",", ", "))
+    assert meaning(text.replace(",0", ",9").replace(",", ", "))
     assert meaning(formatted(text)) == meaning(text)
 
 
