@@ -10,6 +10,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import mbdsl
+from mbdsl.sampling.startup import start_jax
+
+start_jax()  # as the command does, before any test imports it
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"

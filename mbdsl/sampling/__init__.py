@@ -6,12 +6,14 @@ from functools import partial
 from mbdsl.compiler import Program
 from mbdsl.sampling.jobs import Progress, Task, Worker, run_all
 from mbdsl.sampling.posterior import Posterior, Tuning
+from mbdsl.sampling.startup import start_jax
 
 __all__ = ["Posterior", "Progress", "Task", "Worker", "extend_all", "run_all", "sample", "sample_all"]
 
 
 def sample(program: Program, worker: Worker, start: Tuning | None = None) -> Posterior:
     """`start` is from a fit of the same structure and nearly the same posterior. It shortens the warm-up."""
+    start_jax()
     from mbdsl.sampling import stopping
 
     return stopping.sample(program, worker, start)

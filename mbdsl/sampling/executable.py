@@ -19,6 +19,7 @@ from jax.experimental.serialize_executable import deserialize_and_load, serializ
 from mbdsl import cache as disk
 from mbdsl.compiler import Program
 from mbdsl.sampling import kernel
+from mbdsl.sampling.startup import started_quick
 
 OPTIONS = {
     # Chains already use the cores. By default XLA would spread each over all of them, at a loss.
@@ -49,7 +50,7 @@ def _environment() -> str:
     code = [Path(file).read_bytes() for file in (__file__, kernel.__file__)]
     versions = jax.__version__, version("jaxlib"), version("numpyro"), platform.python_version()
     processor = platform.system(), platform.machine(), np.show_config("dicts").get("SIMD Extensions")
-    return repr((code, versions, processor, os.environ.get("XLA_FLAGS")))
+    return repr((code, versions, processor, os.environ.get("XLA_FLAGS"), started_quick()))
 
 
 class _Slot:
