@@ -14,14 +14,14 @@ from mbdsl.data.numbers import rounded
 from mbdsl.ir.expression import number_text
 from mbdsl.ir.problems import Origin, choose, error
 
-# Multiples of the top trialled dose. A crossing is bracketed on this grid, and then bisected.
+# Multiples of the top trialled dose. A crossing is bracketed on this grid, bisected, and then interpolated.
 GRID = np.r_[
     np.geomspace(1e-12, 0.01, 11),
     np.linspace(0.025, 1, 40),
     np.geomspace(1.1, 4, 10),
     np.geomspace(6, 1e12, 14),
 ]
-BISECTIONS = 22
+BISECTIONS = 12
 FAR = np.array([1e6, 1e12, 1e24, 1e48, 1e96])
 
 
@@ -79,6 +79,9 @@ class Search:
             middle = np.sqrt(low * high)
             passed = side * (self.curve(middle) - level) >= 0
             low, high = np.where(passed, low, middle), np.where(passed, middle, high)
+        below, above = self.curve(low), self.curve(high)
+        with np.errstate(all="ignore"):
+            high = low + (high - low) * np.clip(np.nan_to_num((level - below) / (above - below), nan=1), 0, 1)
         doses = np.where(reached.any(axis=1), np.where(first > 0, high, self.least)[:, 0], np.inf)
         median, lower, upper = np.quantile(doses, [0.5, 0.025, 0.975], method="inverted_cdf").tolist()
         return {

@@ -88,7 +88,7 @@ class Effects:
         dosing, total = self.dosing[agent], np.zeros(1)
         quantities = {name: self.quantities[name] for name in dosing.curve.parameters}
         for owner, x in dosing.rows(dose):
-            own = {name: q.values(draws)[:, [q.index[owner]]] for name, q in quantities.items()}
+            own = {name: q.of(owner, draws) for name, q in quantities.items()}
             total = total + curve_value(dosing.curve, x, dosing.trialled[-1] / dosing.unit, own)
         return np.where(dose > 0, total, 0.0)
 

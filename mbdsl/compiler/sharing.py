@@ -30,6 +30,15 @@ class Quantity:
         free = draws[self.parameter.symbol]
         return np.hstack([free, np.broadcast_to(self.constants, (len(free), len(self.constants)))])
 
+    def of(self, owner: str, draws: Draws) -> Array:
+        """(draws or 1, 1)"""
+        i, free = self.index[owner], len(self.parameter.elements) if self.parameter else 0
+        return (
+            draws[self.parameter.symbol][:, [i]]
+            if self.parameter and i < free
+            else self.constants[None, [i - free]]
+        )
+
     @cached_property
     def typical(self) -> Array:
         return np.append(self.parameter.typical if self.parameter else [], self.constants)

@@ -1,6 +1,7 @@
 """What was read, for `check` and at the head of a run."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from mbdsl.compiler import Program
 from mbdsl.compiler.cautions import narrow_priors
@@ -10,7 +11,9 @@ from mbdsl.ir.problems import counted, listing
 from mbdsl.report.layout import GAP, Block, Text, facts
 
 
-def describe_data(programs: Mapping[str, Program], in_full: bool = False) -> Iterator[Block]:
+def describe_data(
+    programs: Mapping[str, Program], in_full: bool = False, folders: bool = True
+) -> Iterator[Block]:
     """One block for each different reading of the data."""
     groups: dict[object, list[Program]] = {}
     for program in (program for name, program in programs.items() if "." not in name):
@@ -25,15 +28,19 @@ def describe_data(programs: Mapping[str, Program], in_full: bool = False) -> Ite
         if in_full:
             notes |= dict.fromkeys(n for program in group for n in narrow_priors(program.lowered).values())
         yield Text("Data" if len(groups) == 1 else f"Data of {names}", "heading")
-        rows = [*_source(network), *(_treatments(network) if in_full else ()), *(("Note", n) for n in notes)]
+        rows = [
+            *_source(network, folders),
+            *(_treatments(network) if in_full else ()),
+            *(("Note", n) for n in notes),
+        ]
         # The roles of a file are not repeated.
         yield from (facts(row for row in rows if row not in told), GAP)
         told |= {row for row in rows if row[0] == "Roles" and not in_full}
 
 
-def _source(network: Network) -> Iterator[tuple[str, str]]:
+def _source(network: Network, folders: bool) -> Iterator[tuple[str, str]]:
     for file, roles in network.roles.items():
-        yield "File", file
+        yield "File", file if folders else Path(file).name
         yield "Roles", ", ".join(f"{role} = {value}" for role, value in roles.items())
     counts = [
         counted(len(network.studies), "study", "studies"),

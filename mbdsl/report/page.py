@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
@@ -17,7 +17,7 @@ from mbdsl.ir import Spec
 from mbdsl.report.answers import describe_answers
 from mbdsl.report.checks import describe_check, describe_loo
 from mbdsl.report.decisions import describe_decisions
-from mbdsl.report.findings import describe_findings
+from mbdsl.report.findings import describe_findings, featured
 from mbdsl.report.fits import describe_classes, describe_comparison, describe_fit
 from mbdsl.report.layout import Block, Text, facts, table
 from mbdsl.report.methods import describe_methods
@@ -31,6 +31,13 @@ if TYPE_CHECKING:
 
 MOST_IN_LEAGUE = 6
 MOST_ROWS = 60  # of a check's table. The CSV has them all.
+
+
+class Folded(NamedTuple):
+    """Blocks that are shown, and printed, only once the reader opens them."""
+
+    summary: str
+    blocks: list[Any]
 
 
 def _equation(template: str) -> Markup:
@@ -57,13 +64,15 @@ def report_html(results: Results, exhibits: "Sequence[Exhibit]") -> str:
         ]
 
     def effects() -> Iterator[Any]:
-        for name, fit in results.items():
-            yield from (
+        for name in sorted(results, key=lambda name: name not in main):
+            fit = results[name]
+            blocks = [
                 *describe_fit(name, fit),
                 *describe_answers(fit),
                 *_league(fit),
                 *shown("effects", name),
-            )
+            ]
+            yield from blocks if name in main else [Folded(f"The estimates of {name}", blocks)]
         yield from shown("effects", "")
 
     def checks() -> Iterator[Any]:
@@ -73,11 +82,11 @@ def report_html(results: Results, exhibits: "Sequence[Exhibit]") -> str:
                 yield from (Text(f"Diagnostic figures for {name}", "heading"), *figures)
         yield from (*describe_loo(results), *shown("checks", ""))
 
-    name = Path(results.spec.origin.file).stem.strip("<>")
+    main, name = featured(results), Path(results.spec.origin.file).stem.strip("<>")
     sections: dict[str, Iterable[Any]] = {
         "Findings": [*describe_concerns(results), *describe_findings(results)],
         "Evidence": [
-            *describe_data({k: fit.program for k, fit in results.items()}, in_full=True),
+            *describe_data({k: fit.program for k, fit in results.items()}, in_full=True, folders=False),
             *shown("evidence"),
         ],
         "Methods": describe_methods(results),

@@ -24,8 +24,10 @@ from mbdsl.sampling.startup import started_quick
 OPTIONS = {
     # Chains already use the cores. By default XLA would spread each over all of them, at a loss.
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
-    # This pass splits each sum into several pieces of code, which makes compiling 8% slower.
-    "xla_disable_hlo_passes": "tree_reduction_rewriter",
+    "xla_cpu_multi_thread_eigen": False,
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    # The first of these splits each sum into several pieces of code, which makes compiling 8% slower.
+    "xla_disable_hlo_passes": "tree_reduction_rewriter,cpu-parallel-task-assigner",
 }
 _tracing = threading.Lock()  # NumPyro keeps its handlers in one global stack.
 

@@ -74,4 +74,4 @@ def _attempt(chains: Chains, failed: Array | None, warm: bool = False) -> Poster
         out_of_reach = size * shortfall > 2 * limit and (not final or size > limit / 3)
         if shortfall <= 1 or size >= 0.9 * limit or out_of_reach or (posterior.diverged and not final):
             return posterior
-        wanted = min(size * min(max(1.1 * shortfall, 1.25), 3), limit)
+        wanted = min(size * min(max(shortfall, 1.15), 3), limit)
