@@ -31,6 +31,14 @@ def test_examples(page, tmp_path, monkeypatch):
             if not (path := tmp_path / spec.models[0].data[0].path).exists():
                 path.write_text(table, encoding="utf-8")
             assert mbdsl.compile(spec)
+        elif language == "output":
+            # Some of what the spec above prints, but for Monte Carlo error.
+            (tmp_path / "shown.mbn").write_text(spec.to_mbn(), encoding="utf-8")
+            printed = command("run", "shown.mbn").stdout.partition(text.partition("\n")[0])[2]
+            shown, found = (re.findall(r"\d+\.\d+", each) for each in (text, printed))
+            for stated, value in zip(map(float, shown), map(float, found), strict=False):
+                assert value == pytest.approx(stated, abs=4 if stated > 1 else 0.4 if stated == 0 or stated > 0.5 else 0.03)
+            assert len(found) >= len(shown)
         elif language == "python":
             exec(text, names)
         elif language == "sh":

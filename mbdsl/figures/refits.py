@@ -63,7 +63,7 @@ def _changes(row: Row) -> str:
 def influence_figure(fit: Fit) -> Figure:
     every, warning = check_rows(fit, "influence")
     rows = sorted(every, key=lambda row: (not row.get("best_changes"), -abs(row["shift"])))[:MOST]
-    columns = {"Effect that moves most": [(row["moves_most"] or "")[2:-1] for row in rows]}
+    columns = {"Effect that moves most": [row["moves_most"] or "" for row in rows]}
     if "tau" in rows[0]:
         columns[f"tau ({fit.summaries['tau']['median']:#.2g} with all)"] = [f"{r['tau']:#.2g}" for r in rows]
     if any(changes := list(map(_changes, rows))):
