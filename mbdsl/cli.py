@@ -74,8 +74,9 @@ def run(
     """Fit the models of a spec, check them, evaluate its decisions, and print the results."""
     warnings.simplefilter("ignore", mbdsl.FitWarning)  # They are printed with the results.
     if out is not None:
-        from mbdsl.archive import check_destination
+        from mbdsl.archive import check_destination, check_source
 
+        check_source(out, spec)
         check_destination(out)
     results = mbdsl.run(spec, models=model, seed=seed, ess=ess, scheduler=scheduler)
     try:

@@ -146,7 +146,7 @@ def test_the_printed_program_is_the_one_that_runs_and_needs_no_mbdsl(tmp_path):
 
 def test_examples_are_listed_and_copied_but_never_over_an_edit(tmp_path):
     listed = [line.split()[0] for line in command("example").stdout.splitlines() if line[0] != " "]
-    assert listed == ["copd", "diabetes", "migraine", "smoking", "triptans"]
+    assert listed == ["copd", "diabetes", "migraine", "ovarian", "smoking", "triptans"]
     assert [command("example", "migraine", tmp_path).returncode for _ in range(2)] == [0, 0]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["migraine.csv", "migraine.mbn"]
     assert len([name for name in mbdsl.compile(tmp_path / "migraine.mbn") if "." not in name]) == 9
@@ -172,8 +172,9 @@ def test_the_migraine_data_are_their_simulation_and_the_fit_recovers_its_values(
 
 def test_the_triptans_example_has_the_same_analyses_as_migraine():
     real, simulated = (mbdsl.load(ROOT / f"examples/{name}/{name}.mbn") for name in ("triptans", "migraine"))
-    assert [m.replace(data=(), common_dose=1) for m in simulated.models] == [
-        m.replace(data=()) for m in real.models
+    for_the_decision = {"better": None, "reference": None, "baseline": None}
+    assert [m.replace(data=(), common_dose=1, **for_the_decision) for m in simulated.models] == [
+        m.replace(data=(), **for_the_decision) for m in real.models
     ]
 
 

@@ -260,7 +260,7 @@ def test_monte_carlo_error_never_decides_in_silence():
             seed=seed,
         )
         assert found.evaluation.size == 200_000
-        assert "At the cap" in found.notes[0]
+        assert any("At the cap" in note for note in found.notes)
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,9 @@ def test_examples(page, tmp_path, monkeypatch):
             printed = command("run", "shown.mbn").stdout.partition(text.partition("\n")[0])[2]
             shown, found = (re.findall(r"\d+\.\d+", each) for each in (text, printed))
             for stated, value in zip(map(float, shown), map(float, found), strict=False):
-                assert value == pytest.approx(stated, abs=4 if stated > 1 else 0.4 if stated == 0 or stated > 0.5 else 0.03)
+                assert value == pytest.approx(
+                    stated, abs=4 if stated > 1 else 0.4 if stated == 0 or stated > 0.5 else 0.03
+                )
             assert len(found) >= len(shown)
         elif language == "python":
             exec(text, names)

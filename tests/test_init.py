@@ -29,7 +29,7 @@ def test_the_spec_suits_the_table_and_compiles_from_another_folder(tmp_path, tab
         text.replace("# reference", "reference").replace("# diagnose", "diagnose").replace("# prior", "prior")
     )
     programs = mbdsl.compile(spec)
-    assert list(programs) == ["main", "main.ume"]
+    assert [name for name in programs if name != "main.split"] == ["main", "main.ume"]
     assert {name: getattr(programs["main"].lowered.model, name) for name in expected} == expected
 
 

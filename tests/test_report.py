@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from conftest import DOSES, command, frame, problems
 import mbdsl
 from mbdsl.archive import writing
 from mbdsl.report.as_json import results_json
+from mbdsl.report.spreadsheets import tables
 
 pytestmark = pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")
 SCRIPT, FORMULA = "<script>document.title='run'</script>", "=1+1"
@@ -59,8 +61,7 @@ def copy(saved, tmp_path):
 
 
 def numbers(results):
-    found = json.loads(results_json(results))
-    return json.loads(re.sub(r'"[^"]*trials.csv"', '"file"', json.dumps(found)))
+    return json.loads(results_json(results))
 
 
 def test_the_folder_opens_whole_without_its_sources(saved):
@@ -74,6 +75,29 @@ def test_the_folder_opens_whole_without_its_sources(saved):
         .equals(results["line"].predictions([f"{FORMULA}@7"], new_study=True))
     )
     assert (opened.typed, opened["line"].model.ess, opened.versions) == (SPEC, 200, results.versions)
+
+
+def test_the_saved_spec_repeats_the_run_and_is_tidy(saved):
+    results, folder = saved
+    assert numbers(mbdsl.run(folder / "spec.mbn")) == numbers(results)
+    assert command("fmt", "--check", folder / "spec.mbn").returncode == 0
+    assert str(folder.parent) not in (folder / "results.json").read_text(encoding="utf-8")
+    assert "their own spec" in command("run", folder / "spec.mbn", "--out", folder).stderr
+
+
+def test_a_decision_alone_keeps_its_seed_and_a_private_folder_stays_private(tmp_path):
+    (folder := tmp_path / "out").mkdir(mode=0o700)
+    mbdsl.run(mbdsl.parse("decision d {\noptions A, B\nx ~ normal(0, 1)\n}"), seed=7).save(folder)
+    assert json.loads((folder / "manifest.json").read_text())["seeds"] == {"d": 7}
+    assert "--seed 7" in (folder / "spec.mbn").read_text()
+    assert folder.stat().st_mode & 0o777 == 0o700
+
+
+def test_the_tables_of_an_untrustworthy_fit_say_so(saved):
+    fit = saved[0]["line"]
+    failed = replace(fit, posterior=replace(fit.posterior, divergences=500))
+    results = mbdsl.Results(saved[0].spec, {"line": failed}, {})
+    assert {owner for owner, name, _ in tables(results) if name == "contrasts"} >= {"line.UNTRUSTWORTHY"}
 
 
 def test_the_first_format_still_opens():
@@ -138,7 +162,7 @@ def test_the_page_is_self_contained_and_labels_stay_text(saved):
     shown = [
         page,
         *(Tags(each._repr_html_()) for each in (results, results["line"])),
-        Tags((folder / "figures/line_forest.svg").read_text(encoding="utf-8")),
+        Tags((folder / "figures/line-forest.svg").read_text(encoding="utf-8")),
     ]
     for each in shown:
         assert SCRIPT in each.text

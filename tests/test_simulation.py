@@ -11,13 +11,14 @@ import time
 import numpy as np
 import pytest
 from calibration import LEVEL, SCENARIOS, calibrate
-from conftest import DOSES, command, frame, problems, spec
+from conftest import DOSES, command, frame, problems, program, spec
 from scipy import stats
 
 import mbdsl
 from mbdsl.compiler import program as programs
 from mbdsl.report.as_json import results_json
 from mbdsl.simulation import runs
+from mbdsl.simulation.datasets import redrawn, with_every_cutoff
 
 pytestmark = pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")
 MEANS = frame("study,treatment,mean,se\n1,A,0,0.3\n1,B,0.6,0.4\n2,A,1,0.3\n2,B,1.2,0.4")
@@ -62,6 +63,36 @@ def test_a_planned_trial_may_have_an_untrialled_dose_and_keeps_the_knots():
     found = mbdsl.simulate(text, frame(DOSES), trial=trial, true={"b1": 0.1, "b2": -0.1}, datasets=6, ess=200)
     assert found.datasets().true[1].to_dict() == pytest.approx({"a@8 vs a@1": 0.1, "placebo vs a@1": -0.1})
     assert found.precision().variance_removed["a@8 vs a@1"] > 0.9
+
+
+def test_a_planned_trial_is_measured_at_its_own_covariates():
+    table = MEANS.assign(age=[40, 40, 60, 60])
+    text = spec(NORMAL, "regress age\npredict with age = 90")
+    found = mbdsl.simulate(text, table, trial=mbdsl.Trial({"A": 1e6, "B": 1e6}, sd=1), datasets=6, ess=100)
+    assert found.precision().sd["B vs A"] < 0.02 < 1 < found.precision().sd_now["B vs A"]
+
+
+def test_only_values_that_generated_the_data_are_scored():
+    text = spec("effects fixed\ndose lumped\nexchangeable d\nbetter higher")
+    found = mbdsl.simulate(text, frame(DOSES), true={"d": -1}, datasets=2, ess=100)
+    assert found.keys == ["d[a]", "d[b]"]
+    trial = mbdsl.Trial({"A": 9, "B": 9}, sd=1)
+    found = mbdsl.simulate(spec(NORMAL), MEANS, trial=trial, true={"d": 3}, datasets=2, ess=100)
+    assert "did not come from the stated values" in problems(found.performance)
+
+
+def test_simulated_patients_can_reach_a_cutoff_that_no_real_one_did():
+    table = "study,treatment,n,r1,r2,r3\n1,A,900,0,0,0\n1,B,900,12,6,2"
+    lowered = program(
+        table, 'likelihood ordinal\neffects fixed\ndata "t.csv" { at_least = [r1, r2, r3] }'
+    ).lowered
+    truth = {"mu": np.ones((1, 1)), "d": np.zeros((1, 1)), "gap": np.full((1, 2), 0.1)}
+    truth |= {p.symbol: np.zeros((1, 1)) for p in lowered.parameters if p.name == "d"}
+    points = redrawn(with_every_cutoff(lowered), truth, np.random.default_rng(1), [0]).network.observations
+    assert points.arm.tolist() == [0, 0, 0, 1, 1, 1]
+    assert points.values["cut"].tolist() == [0, 1, 2] * 2
+    assert points.values["n"][1:3].tolist() == points.values["events"][:2].tolist()
+    assert points.values["events"].min() > 400
 
 
 @pytest.mark.parametrize("scenario", ["sparse", "ordinal", "exchangeable"])

@@ -4,6 +4,7 @@ one."""
 import hashlib
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -14,7 +15,7 @@ from mbdsl.ir.problems import Origin, error, listing
 
 FORMAT = 1
 MANIFEST = "manifest.json"
-LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "__pycache__"}  # that looking at a folder leaves in it
+LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}  # that looking at a folder leaves in it
 
 
 def checksum(content: bytes) -> str:
@@ -47,6 +48,13 @@ def _untouched(path: Path, recorded: object) -> bool:
     return not path.is_symlink() and path.is_file() and checksum(path.read_bytes()) == recorded
 
 
+def check_source(folder: Path, spec: Path) -> None:
+    if spec.is_file() and spec.resolve().is_relative_to(folder.resolve()) and read_manifest(folder):
+        raise error(
+            "results cannot replace the folder of their own spec", Origin(str(folder)), "name a new folder"
+        )
+
+
 def check_destination(folder: Path) -> None:
     """Raise unless results can go here without anything else being lost."""
     with _writing(folder):
@@ -64,7 +72,9 @@ def check_destination(folder: Path) -> None:
         names = (
             path.relative_to(place) for path in place.rglob("*") if path.is_symlink() or not path.is_dir()
         )
-        for name in (name for name in names if LITTER.isdisjoint(name.parts)):
+        for name in (
+            name for name in names if name.name not in LITTER and not name.match("__pycache__/*.pyc")
+        ):
             if not manifest:
                 raise error(
                     "this folder is not an earlier result, and is left as it is",
@@ -100,6 +110,7 @@ def write_folder(folder: Path, files: Iterable[tuple[str, bytes]], facts: Mappin
             check_destination(folder)  # Drawing the figures took a while.
             try:
                 if place.exists():
+                    shutil.copymode(place, new)
                     place.rename(old)
                 new.rename(place)
             finally:

@@ -93,7 +93,7 @@ def _restored(text: str, state: dict[str, Any], arrays: dict[str, Any], place: O
         values, taken = (
             {name: arrays[key] for name, key in saved[part].items()} for part in ("values", "taken")
         )
-        evaluation = Evaluation(decision, saved["size"], values, taken, saved["negative"])
+        evaluation = Evaluation(decision, saved["size"], saved["seed"], values, taken, saved["negative"])
         decisions[decision.name] = Appraisal(evaluation, {name: fits[name] for name in decision.models})
     results = Results(spec, fits, decisions)
     for name, fit in results.every_fit.items():

@@ -12,7 +12,7 @@ import numpy as np
 
 from mbdsl.analysis import Fit
 from mbdsl.analysis.labelled import variables
-from mbdsl.archive.folder import rewrite_files, write_folder
+from mbdsl.archive.folder import check_source, rewrite_files, write_folder
 from mbdsl.archive.reading import ARRAYS, SPEC, STATE, TYPED
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.table import Table
@@ -20,6 +20,7 @@ from mbdsl.ir import Data, Spec
 from mbdsl.report.as_json import results_json
 from mbdsl.report.spreadsheets import csv_bytes, tables
 from mbdsl.results import Results
+from mbdsl.syntax.layout import formatted
 
 
 class _Names:
@@ -38,6 +39,8 @@ class _Names:
 
 def save(results: Results, folder: str | Path) -> None:
     seeds = {name: fit.model.seed for name, fit in results.items()}
+    seeds |= {name: appraisal.evaluation.seed for name, appraisal in results.decisions.items()}
+    check_source(Path(folder), Path(results.spec.origin.file))
     files = (*_inputs(results), *_outputs(results), *_views(results).items())
     write_folder(Path(folder), files, {"versions": results.versions, "seeds": seeds})
 
@@ -69,13 +72,16 @@ def _inputs(results: Results) -> Iterator[tuple[str, bytes]]:
         for stated, table in zip(fit.model.data or [Data()], fit.lowered.network.tables, strict=True):
             if not (path := next((path for other, path in saved if other == table), "")):
                 saved.append((table, path := name("data", Path(table.file.strip("<>")).stem, ".csv")))
-                yield (
-                    path,
-                    csv_bytes([table.header, *zip(*table.columns, strict=True)], table.delimiter or ","),
-                )
+                rows = [table.header, *zip(*table.columns, strict=True)]
+                # Reading drops a zero-width space, so the copy gives the same labels.
+                yield path, csv_bytes(rows, table.delimiter or ",", guard="\u200b")
             data.append(stated.replace(path=path, sheet=None, encoding=None))
         models.append(fit.model.replace(data=data))
-    yield SPEC, Spec.trimmed(models, results.spec.decisions).to_mbn().encode()
+    text = Spec.trimmed(models, results.spec.decisions).to_mbn()
+    if not models:
+        seed = next(iter(results.decisions.values())).evaluation.seed
+        text = f"# Run this with --seed {seed}.\n{text}"
+    yield SPEC, formatted(text).encode()
     if results.typed:
         yield TYPED, results.typed.encode()
 
@@ -102,7 +108,7 @@ def _inputs(results: Results) -> Iterator[tuple[str, bytes]]:
             name: {word: asdict(check) for word, check in fit.checks.items()} for name, fit in results.items()
         },
         "decisions": {
-            name: {"size": found.size, "negative": found.negative}
+            name: {"size": found.size, "seed": found.seed, "negative": found.negative}
             | {
                 part: {key: put(array) for key, array in getattr(found, part).items()}
                 for part in ("values", "taken")

@@ -60,11 +60,13 @@ class Networks:
         return found
 
 
-def read_network(model: Model, frame: "pd.DataFrame | None", saved: Mapping[str, Table]) -> Network:
+def read_network(
+    model: Model, frame: "pd.DataFrame | None" = None, saved: Mapping[str, Table] | None = None
+) -> Network:
     """The model's network, from its files or from a DataFrame that stands in for them."""
     problems, network = Problems(), None
     with problems.gather():
-        tables = _tables(model, frame, saved)
+        tables = _tables(model, frame, saved or {})
         reading = read_arms(model, [(data, _long(data, table)) for data, table in tables], problems)
         reading.tables = tuple(table for _, table in tables)
         studies = group_studies(reading, problems)

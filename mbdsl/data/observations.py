@@ -21,6 +21,7 @@ class Observations:
     arm: Array
     values: dict[str, Array]
     cutoffs: tuple[str, ...] = ()  # those that some arm reports
+    unreached: tuple[tuple[int, int], ...] = ()  # (arm, cut-off) with nobody left at risk, which is no point
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,14 @@ def observe(model: Model, studies: list[list[Arm]], cutoffs: tuple[str, ...]) ->
         unit for study in studies for unit in [_unit(study) if model.link_name == "smd" else 0] * len(study)
     ]
     points = [(i, point) for i, arm in enumerate(arms) for point in _points(model, arm, units[i], reported)]
+    unreached = tuple((i, int(point["cut"])) for i, point in points if "cut" in point and not point["n"])
+    points = [(i, point) for i, point in points if "cut" not in point or point["n"]]
     values = {
         role: np.array([point[role] for _, point in points]) for role in (points[0][1] if points else ())
     }
-    return Observations(np.array([i for i, _ in points], int), values, tuple(cutoffs[i] for i in reported))
+    return Observations(
+        np.array([i for i, _ in points], int), values, tuple(cutoffs[i] for i in reported), unreached
+    )
 
 
 def _points(model: Model, arm: Arm, unit: float, reported: list[int]) -> Iterator[Point]:
@@ -60,14 +65,13 @@ def _points(model: Model, arm: Arm, unit: float, reported: list[int]) -> Iterato
         at_risk = whole["n"]
         for i, (cut, count) in enumerate(at_least(values).items()):
             reached = float(round(count))
-            if at_risk:
-                yield {
-                    "events": reached,
-                    "n": at_risk,
-                    "total": whole["n"],
-                    "cut": reported.index(cut),
-                    "later": float(i > 0),
-                }
+            yield {
+                "events": reached,
+                "n": at_risk,
+                "total": whole["n"],
+                "cut": reported.index(cut),
+                "later": float(i > 0),
+            }
             at_risk = reached
 
 

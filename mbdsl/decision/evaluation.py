@@ -48,6 +48,7 @@ class Evaluation:
 
     decision: Decision
     size: int
+    seed: int
     values: Mapping[str, Array]
     taken: Mapping[str, Array]  # (draws, columns): all that the decision takes from each model
     negative: Mapping[str, Mapping[str, float]]  # for each quantity or difference: by option, how often
@@ -70,7 +71,7 @@ def evaluate_decision(
         name: [column for (node, _), column in work.taken.items() if node.model == name] for name in models
     }
     return Evaluation(
-        decision, size, work.values, {k: np.column_stack(v) for k, v in taken.items()}, work.negative
+        decision, size, seed, work.values, {k: np.column_stack(v) for k, v in taken.items()}, work.negative
     )
 
 

@@ -52,7 +52,7 @@ def _appraise(decision: Decision, fits: Mapping[str, Fit], wanted: int, seed: in
     size = min(
         max(wanted, LEAST_DRAWS * decision.economic, *(fit.posterior.size for fit in own.values())), cap
     )
-    seed = next((fit.model.seed for fit in own.values()), seed)
+    seed = next((fit.model.seed for fit in (own or fits).values()), seed)
     return Appraisal(
         evaluate_decision(decision, {name: fit.estimates for name, fit in own.items()}, size, seed), own
     )

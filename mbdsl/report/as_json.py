@@ -2,6 +2,7 @@
 
 import json
 import math
+from pathlib import Path
 from typing import Any
 
 from mbdsl.analysis import Fit
@@ -54,7 +55,7 @@ def _model(fit: Fit) -> dict[str, Any]:
         },
         "warnings": [finding._asdict() for finding in fit.warnings],
         "notes": [*lowered.notes, *(check.verdict for check in fit.checks.values())],
-        "data": {"reference": network.treatments[0].label, "roles": network.roles},
+        "data": {"reference": network.treatments[0].label, "roles": _without_folders(network.roles)},
     }
     found |= _answers(fit) if lowered.consistent else {}
     found["checks"] = {word: _without(vars(check), "index") for word, check in fit.checks.items()}
@@ -162,3 +163,9 @@ def _finite(value: Any) -> Any:
     if isinstance(value, list):
         return [_finite(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _without_folders(by_file: dict[str, Any]) -> dict[str, Any]:
+    """Results are shared, so a folder is named only if two files need it to tell them apart."""
+    short = {Path(file).name: value for file, value in by_file.items()}
+    return short if len(short) == len(by_file) else by_file

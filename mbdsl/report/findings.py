@@ -85,8 +85,19 @@ def _effects(fit: Fit) -> Iterator[str]:
             f"{counted(left, 'treatment')}: see the warnings."
         )
     elif fit.model.better:
-        top = max(ranks(fit.estimates, network.treatments, {}), key=lambda row: row["sucra"])
-        yield "{treatment} ranks highest, and is the best with probability {p_best:.2f}.".format_map(top)
+        rows = list(ranks(fit.estimates, network.treatments, {}))
+        top = max(rows, key=lambda row: row["sucra"])
+        effects = fit.estimates.effects(network.treatments, {}).T
+        tied = [
+            t.label
+            for t, own in zip(network.treatments, effects, strict=True)
+            if (own == effects[rows.index(top)]).all()
+        ]
+        yield (
+            f"{listing(tied)} rank highest, with one effect between them."
+            if tied[1:]
+            else "{treatment} ranks highest, and is the best with probability {p_best:.2f}.".format_map(top)
+        )
     if fit.lowered.tau:
         yield f"The between-study SD is {estimate(fit.summaries['tau'])}."
 

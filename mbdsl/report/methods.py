@@ -95,6 +95,8 @@ def _model(fit: Fit) -> Iterator[list[Block]]:
             f"{scale_of(lowered).on_link} scale."
         )
     ]
+    if filters := list(map(expression_text, model.where)):
+        yield [Text(f"Only the rows where {listing(filters, most=len(filters))} were used.")]
     if lowered.mu:
         words, likelihood, mean = ARMS[model.likelihood]
         link = (
@@ -125,7 +127,7 @@ def _model(fit: Fit) -> Iterator[list[Block]]:
     else:
         yield [Text("Effects were fixed: the same in every study."), Text("δ_{ik} = m_{ik}", "equation")]
     terms = "".join(
-        f" + (β_{{{i}, k}} \u2212 β_{{{i}, 1}}) x_{{{i}, i}}" for i in range(1, len(lowered.modifiers) + 1)
+        f" + (β_{{{i}, k}} \u2212 β_{{{i}, 1}}) c_{{{i}, i}}" for i in range(1, len(lowered.modifiers) + 1)
     )
     if not lowered.consistent:
         words = (
@@ -209,7 +211,16 @@ def _covariates(fit: Fit) -> Iterator[Block]:
         "class": "a slope for each class",
         "exchangeable": "exchangeable slopes for the agents",
     }
-    for i, covariate in enumerate((m.covariate for m in fit.lowered.modifiers if m.covariate), 1):
+    treatments = fit.lowered.network.treatments
+    for i, (modifier, covariate) in enumerate(
+        ((m, m.covariate) for m in fit.lowered.modifiers if m.covariate), 1
+    ):
+        without = [
+            t.label
+            for t in treatments
+            if modifier.slope_of(t, fit.lowered.network) == len(modifier.parameter.elements)
+        ]
+        unmodified = listing(without)
         what = f"an indicator of {covariate.label}" if covariate.level else f"the study's {covariate.label}"
         what = (
             "the study's latent value under the reference, on the link scale"
@@ -217,8 +228,8 @@ def _covariates(fit: Fit) -> Iterator[Block]:
             else what
         )
         yield Text(
-            f"Covariate {i} was {what}, centred at {covariate.centre:.6g}. It had "
-            f"{slopes[covariate.regression.slopes]}, and none for the reference."
+            f"Covariate c{i} was {what}, centred at {covariate.centre:.6g}. It had "
+            f"{slopes[covariate.regression.slopes]}, and none for {unmodified}."
         )
 
 
@@ -233,9 +244,12 @@ def _baseline(fit: Fit) -> Iterator[Block]:
                 f"the {which} of a separate random-effects synthesis of its arms, which did not inform "
                 "the relative effects (NICE DSU TSD 5)"
             )
+        model = fit.model
+        what = "the chance of reaching the first cut-off" if model.likelihood == "ordinal" else "the outcome"
+        at = listing(f"{name} = {value}" for name, value in model.predict_with)
         yield Text(
-            "For absolute outcomes, the outcome under "
-            f"{fit.lowered.network.treatments[0].label} was {source}."
+            f"For absolute outcomes, {what} under {fit.lowered.network.treatments[0].label} was {source}."
+            + f" Predictions were made at {at}." * bool(at)
         )
 
 

@@ -14,6 +14,7 @@ from mbdsl.analysis.contrasts import league
 from mbdsl.analysis.scales import scale_of
 from mbdsl.decision import Appraisal
 from mbdsl.ir import Spec
+from mbdsl.ir.problems import listing
 from mbdsl.report.answers import describe_answers
 from mbdsl.report.checks import describe_check, describe_loo
 from mbdsl.report.decisions import describe_decisions
@@ -98,10 +99,29 @@ def report_html(results: Results, exhibits: "Sequence[Exhibit]") -> str:
         "Effects": effects(),
         "Checks": checks(),
         "Decisions": [*describe_decisions(results.decisions, detail=True), *shown("decisions")],
-        "Spec": [Text(results.typed or results.spec.to_mbn(), "code"), facts(results.versions.items())],
+        "Spec": [
+            Text(results.typed or results.spec.to_mbn(), "code"),
+            *_as_run(results),
+            facts(results.versions.items()),
+        ],
     }
     filled = {title: own for title, blocks in sections.items() if (own := list(blocks))}
     return _templates().get_template("report.html").render(name=name, sections=filled)
+
+
+def _as_run(results: Results) -> Iterator[Block]:
+    """Options, and tables given from Python, take the place of what the spec says."""
+    rows = [
+        (
+            name,
+            listing(Path(t.file).name for t in fit.lowered.network.tables),
+            str(fit.model.seed),
+            str(fit.model.ess),
+        )
+        for name, fit in results.items()
+    ]
+    rows += [(name, "", str(found.evaluation.seed), "") for name, found in results.decisions.items()]
+    yield table(("as run", "data", "seed", "ESS"), rows, 2)
 
 
 def _league(fit: Fit) -> Iterator[Block]:

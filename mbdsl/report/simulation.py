@@ -37,6 +37,8 @@ def describe_simulation(found: Simulation) -> Iterator[Block]:
     rest = (
         f"{'the rest ' * bool(stated)}{SOURCES[found.source]}"
         if found.source in SOURCES
+        else ""
+        if "mu" in found.true
         else "baselines as observed"
     )
     design = (
@@ -45,9 +47,16 @@ def describe_simulation(found: Simulation) -> Iterator[Block]:
         else "simulated outcomes on the spec's own design"
     )
     yield Text(f"Simulation of {found.model.name}", "heading")
-    fits = f"{found.failed} of {count:,} could not be trusted" + ", and are left out" * bool(found.failed)
+    left_out = ", and are left out" + " of the precision" * (found.now is not None)
+    fits = f"{found.failed} of {count:,} could not be trusted" + left_out * bool(found.failed)
     yield from (
-        facts([("Datasets", f"{count:,}: {design}"), ("Truth", ", ".join([*stated, rest])), ("Fits", fits)]),
+        facts(
+            [
+                ("Datasets", f"{count:,}: {design}"),
+                ("Truth", ", ".join(filter(None, [*stated, rest]))),
+                ("Fits", fits),
+            ]
+        ),
         GAP,
     )
     yield from _performance(found) if found.now is None else _trial(found)

@@ -1,4 +1,4 @@
-"""Every table of a run as CSV, at full precision."""
+"""Every table of a run as CSV."""
 
 import csv
 import math
@@ -20,21 +20,21 @@ MOST_DRAWS = 10_000
 Rows = Iterable[Mapping[Any, Any]]
 
 
-def _cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula, so that gets an apostrophe."""
+def _cell(value: object, guard: str) -> object:
+    """A spreadsheet would run text that starts like a formula, so the guard goes in front of it."""
     if isinstance(value, str):
         return (
-            f"'{value}"
+            guard + value
             if value.startswith(("=", "+", "-", "@", "\t", "\r")) and not NUMBER.fullmatch(value)
             else value
         )
     return "" if isinstance(value, float) and math.isnan(value) else value
 
 
-def csv_bytes(rows: Iterable[Sequence[object]], delimiter: str = ",") -> bytes:
+def csv_bytes(rows: Iterable[Sequence[object]], delimiter: str = ",", guard: str = "'") -> bytes:
     """With a byte-order mark, without which Excel misreads accents."""
     text = StringIO()
-    csv.writer(text, delimiter=delimiter).writerows(map(_cell, row) for row in rows)
+    csv.writer(text, delimiter=delimiter).writerows([_cell(value, guard) for value in row] for row in rows)
     return text.getvalue().encode("utf-8-sig")
 
 
@@ -45,10 +45,9 @@ def tables(results: Results) -> Iterator[tuple[str, str, bytes]]:
         ("", "classes", results.class_rows()),
         ("", "loo", results.loo_rows()),
     ]
-    found += [(name, *table) for name, fit in results.fits.items() for table in _of_fit(fit)]
-    found += [
-        (name, *table) for name, appraisal in results.decisions.items() for table in _of_decision(appraisal)
-    ]
+    found += [(_marked(name, fit), *table) for name, fit in results.fits.items() for table in _of_fit(fit)]
+    for name, appraisal in results.decisions.items():
+        found += [(_marked(name, appraisal), *table) for table in _of_decision(appraisal)]
     for owner, name, given in found:
         if rows := list(map(flat, given)):
             header = list(dict.fromkeys(key for row in rows for key in row))
@@ -56,10 +55,15 @@ def tables(results: Results) -> Iterator[tuple[str, str, bytes]]:
     for name, appraisal in results.decisions.items():
         columns = appraisal.columns(MOST_DRAWS)
         yield (
-            name,
+            _marked(name, appraisal),
             "draws",
             csv_bytes([list(columns), *zip(*(column.tolist() for column in columns.values()), strict=True)]),
         )
+
+
+def _marked(name: str, found: Fit | Appraisal) -> str:
+    """A table is read away from the report and its warnings."""
+    return name + ".UNTRUSTWORTHY" * (not found.converged)
 
 
 def _of_fit(fit: Fit) -> Iterator[tuple[str, Rows]]:

@@ -9,6 +9,23 @@ from mbdsl.analysis.arms import drawn_contrasts
 from mbdsl.compiler.evidence import Evidence, cutoffs
 from mbdsl.compiler.lower import Lowered
 from mbdsl.compiler.sharing import Draws
+from mbdsl.data.observations import Observations
+
+
+def with_every_cutoff(lowered: Lowered) -> Lowered:
+    """Simulated patients can reach the cut-offs that an ordinal arm reported and no real patient came
+    near."""
+    points = lowered.network.observations
+    if not points.unreached:
+        return lowered
+    arm, cut = np.transpose(points.unreached)
+    place = np.searchsorted(points.arm, arm, side="right")
+    new = {"events": 0, "n": 0, "total": points.values["total"][place - 1], "cut": cut, "later": 1}
+    values = {role: np.insert(own, place, new[role]) for role, own in points.values.items()}
+    network = replace(
+        lowered.network, observations=Observations(np.insert(points.arm, place, arm), values, points.cutoffs)
+    )
+    return replace(lowered, network=network, evidence=Evidence(network, lowered.evidence.likelihood))
 
 
 def redrawn(lowered: Lowered, truth: Draws, rng: np.random.Generator, studies: Collection[int]) -> Lowered:

@@ -67,9 +67,14 @@ class Simulation:
         kept = [result["values"] for result in self.results if result["converged"]]
         return np.reshape(kept, (len(kept), len(FIELDS), len(self.keys))).T
 
+    @property
+    def scored(self) -> bool:
+        """Whether all the data came from the true values. Real trials did not come from stated ones."""
+        return self.now is None or not self.true
+
     def performance_rows(self) -> Iterator[Row]:
         for key, (true, median, lower, upper, _, _, rank) in zip(self.keys, self.values, strict=True):
-            if len(true) and (upper > lower).any():
+            if self.scored and len(true) and (upper > lower).any():
                 squared = _mean("mse", (median - true) ** 2)
                 rmse = math.sqrt(squared["mse"])
                 row = {"parameter": key, "true": float(true.mean()), **_mean("bias", median - true)}
@@ -111,6 +116,11 @@ class Simulation:
 
     def performance(self) -> "pd.DataFrame":
         """Bias and RMSE of the posterior median, and coverage and width of the 95% interval."""
+        if not self.scored:
+            raise error(
+                "the real trials did not come from the stated values, so bias has no meaning here",
+                hint="drop the trial, or the true values",
+            )
         return data_frame(self.performance_rows(), "parameter")
 
     def success(self) -> "pd.DataFrame":

@@ -20,7 +20,7 @@ from mbdsl.ir import Spec
 from mbdsl.ir.problems import Origin, choose, error
 from mbdsl.sampling import Progress, Worker, sample
 from mbdsl.sampling.jobs import run_each
-from mbdsl.simulation.datasets import redrawn
+from mbdsl.simulation.datasets import redrawn, with_every_cutoff
 from mbdsl.simulation.journal import Journal
 from mbdsl.simulation.performance import Simulation
 from mbdsl.simulation.trial import Planned, Trial, check_trial, plan
@@ -80,7 +80,12 @@ def run_simulation(
     fit = (
         fitted() if settings.trial or (settings.source == "posterior" and unstated(lowered, stated)) else None
     )
-    truth = Truth(lowered, stated, settings.source == "prior", posterior_values(fit) if fit else None)
+    truth = Truth(
+        lowered if settings.trial else with_every_cutoff(lowered),
+        stated,
+        settings.source == "prior",
+        posterior_values(fit) if fit else None,
+    )
     planned = plan(fit, settings.trial) if fit and settings.trial else None
     tasks = {}
     for number in (number for number in range(settings.datasets) if number not in journal.done):
@@ -90,20 +95,20 @@ def run_simulation(
     if own:
         own.unlink(missing_ok=True)
     source = "prior" if truth.prior else "posterior" if fit else "stated"
-    keys, now = _measured(lowered, planned, fit.pooled if fit else truth.draw(np.random.default_rng(0)))
+    keys, now = _measured(truth, planned, fit.pooled if fit else truth.draw(np.random.default_rng(0)))
     results = [journal.done[number] for number in range(settings.datasets)]
     return Simulation(model, source, dict(settings.true), keys, results, now if planned else None, fit)
 
 
-def _measured(lowered: Lowered, planned: Planned | None, draws: Draws) -> tuple[list[str], Array]:
+def _measured(truth: Truth, planned: Planned | None, draws: Draws) -> tuple[list[str], Array]:
     """What is followed over the datasets, and its (draws, columns)."""
+    lowered = truth.lowered
     if planned is None:
-        columns = {
-            key: draws[name][:, i] for name, keys in lowered.recorded.items() for i, key in enumerate(keys)
-        }
+        scored = {name: keys for name, keys in lowered.recorded.items() if name not in truth.bypassed}
+        columns = {key: draws[name][:, i] for name, keys in scored.items() for i, key in enumerate(keys)}
     else:
         control, *others = planned.treatments
-        effects = lowered.d_of(planned.treatments, draws).T
+        effects = planned.effects(lowered, draws).T
         columns = {
             f"{t.label} vs {control.label}": d - effects[0] for t, d in zip(others, effects[1:], strict=True)
         }
@@ -129,7 +134,7 @@ def _one(source: Truth, planned: Planned | None, number: int, worker: Worker) ->
     if not posterior.converged:
         return found | {"converged": False}
     (_, (true,)), (_, draws) = (
-        _measured(lowered, planned, each) for each in (truth, Fit(program, posterior).pooled)
+        _measured(source, planned, each) for each in (truth, Fit(program, posterior).pooled)
     )
     below = (draws < true).mean(axis=0) + rng.random(len(true)) * (draws == true).mean(axis=0)
     columns = (

@@ -61,6 +61,13 @@ class Planned:
             mu += modifier.slope.values(truth)[0, modifier.index[first]] * x
         return found | {"mu": np.append(truth["mu"], mu)[None]}
 
+    def effects(self, real: Lowered, draws: Draws) -> Array:
+        """(draws, treatments), at the trial's own covariates. `real` is the model without the trial."""
+        found, arms = real.d_of(self.treatments, draws), np.append(self.pairs[0, 0], self.pairs[:, 1])
+        for modifier in self.lowered.modifiers:
+            found = found + modifier.slope.values(draws)[:, modifier.index[arms]] * modifier.x[self.study]
+        return found
+
     def successes(self, simulated: Lowered, truth: Draws) -> list[bool]:
         """Whether each arm beats the control by the trial's own Wald test; then any, with Bonferroni's
         limit."""

@@ -57,6 +57,12 @@ class Truth:
     prior: bool
     posterior: Mapping[str, Array] | None
 
+    @property
+    def bypassed(self) -> set[str]:
+        """The means and SDs of classes with stated members: those members were not drawn from them."""
+        members = (p for p in self.lowered.unknowns if not np.isnan(self.stated[p.symbol]).all())
+        return {each.symbol for p in members for each in p.pool or ()}
+
     def draw(self, rng: np.random.Generator) -> dict[str, Array]:
         """One draw of everything that a fit reports, and of `mu`, each as (1, elements)."""
         lowered, found = self.lowered, dict[str, Array]()
