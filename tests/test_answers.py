@@ -14,6 +14,7 @@ from test_posterior import agrees
 import mbdsl
 from mbdsl.analysis.answers import Answers
 from mbdsl.analysis.estimates import Estimates
+from mbdsl.analysis.summaries import summarise
 from mbdsl.report.as_json import results_json
 
 pytestmark = pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")
@@ -256,3 +257,11 @@ def test_a_pooled_ordinal_baseline_holds_at_the_cut_off_that_the_reference_repor
     )
     found = fit("\n".join(["study,treatment,n,a,b,c", *rows]), statements).predictions()
     assert found.loc[[("P", "b"), ("A", "b")], "median"].tolist() == pytest.approx([0.05, 0.5], abs=0.03)
+
+
+@pytest.mark.parametrize("size", [2, 41, 1000])
+def test_summaries_have_numpys_quantiles(size):
+    draws = np.random.default_rng(size).lognormal(size=(size, 3))
+    draws[0, 2] = np.nan
+    found = [[row[name] for name in ("median", "lower", "upper")] for row in summarise(draws)]
+    np.testing.assert_allclose(found, np.quantile(draws, [0.5, 0.025, 0.975], axis=0).T, rtol=1e-12)

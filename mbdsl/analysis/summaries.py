@@ -17,8 +17,11 @@ def summarise(draws: Array) -> list[Summary]:
     """One summary for each column of (draws, columns). The interval is the central 95%."""
     ordered = np.sort(np.ascontiguousarray(draws.T), axis=1)
     with np.errstate(all="ignore"):
-        quantiles = np.quantile(ordered, [0.5, 0.025, 0.975], axis=1)
-        rows = np.column_stack([ordered.mean(axis=1), ordered.std(axis=1, ddof=1), *quantiles])
+        # As np.quantile gives them, without its search of rows that are already in order.
+        place = np.array([0.5, 0.025, 0.975]) * (len(draws) - 1)
+        below, above = ordered[:, np.floor(place).astype(int)], ordered[:, np.ceil(place).astype(int)]
+        quantiles = np.where(np.isnan(ordered[:, -1:]), np.nan, below + (above - below) * (place % 1))
+        rows = np.column_stack([ordered.mean(axis=1), ordered.std(axis=1, ddof=1), quantiles])
     return [dict(zip(SUMMARY, row, strict=True)) for row in rows.tolist()]
 
 
