@@ -32,9 +32,12 @@ def compared(
     effects = estimates.effects(treatments, at, new_study)
     for versus in range(len(treatments)):
         others = [i for i in range(len(treatments)) if i > versus or both_ways]
-        found = effects[:, others] - effects[:, [versus]]
-        found = scale_of(estimates.lowered).natural(found) if scale == "natural" else found
-        yield from ((other, versus, summary) for other, summary in zip(others, summarise(found), strict=True))
+        known = {} if at or new_study else estimates.summarised.setdefault((scale, treatments[versus]), {})
+        if new := [i for i in others if treatments[i] not in known]:
+            found = effects[:, new] - effects[:, [versus]]
+            found = scale_of(estimates.lowered).natural(found) if scale == "natural" else found
+            known.update(zip((treatments[i] for i in new), summarise(found), strict=True))
+        yield from ((i, versus, known[treatments[i]]) for i in others)
 
 
 def contrasts(

@@ -52,6 +52,11 @@ class Estimates:
         reference, *others = self.lowered.network.treatments
         return [reference, *sorted([*others, *self.lowered.predicted], key=treatment_order)]
 
+    @cached_property
+    def summarised(self) -> dict[tuple[str, Treatment], dict[Treatment, dict[str, float]]]:
+        """Contrasts so far, by scale and comparator. The JSON, tables and figures ask for the same ones."""
+        return {}
+
     def treatments(self, labels: Iterable[str] | None) -> list[Treatment]:
         return self.tabulated if labels is None else list(map(self.lowered.treatment, named(labels)))
 

@@ -1,5 +1,6 @@
 """The few sentences that a report opens with."""
 
+import math
 from collections.abc import Iterator
 
 from mbdsl.analysis import Fit
@@ -49,7 +50,7 @@ def describe_findings(results: Results) -> Iterator[Block]:
         best, *rest = sorted(
             (row for row in ranked if row.dataset == dataset), key=lambda row: row.fit.goodness.dic
         )
-        close = [row.name for row in rest if row.fit.goodness.dic - best.fit.goodness.dic < MEANINGFUL]
+        close = [row.name for row in rest if not _clearly_worse(row.fit, best.fit)]
         rivals = f"but DIC cannot tell it from {listing(close)}" if close else f"by {MEANINGFUL:g} or more"
         yield from [
             Text(f"{best.name} has the lowest DIC of {len(rest) + 1} models, {rivals}.", lead="Model fit.")
@@ -60,6 +61,11 @@ def describe_findings(results: Results) -> Iterator[Block]:
             for word, check in fit.checks.items()
             if check.rows
         )
+
+
+def _clearly_worse(fit: Fit, best: Fit) -> bool:
+    noise = math.hypot(fit.goodness.dic_mcse, best.goodness.dic_mcse)
+    return fit.goodness.dic - best.goodness.dic >= max(MEANINGFUL, 2 * noise)
 
 
 def _effects(fit: Fit) -> Iterator[str]:

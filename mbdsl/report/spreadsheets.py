@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from io import StringIO
 from typing import Any
 
+import numpy as np
+
 from mbdsl.analysis import Fit
 from mbdsl.analysis.contrasts import contrasts, league, measure
 from mbdsl.analysis.frames import flat
@@ -32,10 +34,24 @@ def _cell(value: object, guard: str) -> object:
 
 
 def csv_bytes(rows: Iterable[Sequence[object]], delimiter: str = ",", guard: str = "'") -> bytes:
+    return _written(([_cell(value, guard) for value in row] for row in rows), delimiter)
+
+
+def _written(rows: Iterable[Sequence[object]], delimiter: str) -> bytes:
     """With a byte-order mark, without which Excel misreads accents."""
     text = StringIO()
-    csv.writer(text, delimiter=delimiter).writerows([_cell(value, guard) for value in row] for row in rows)
+    csv.writer(text, delimiter=delimiter).writerows(rows)
     return text.getvalue().encode("utf-8-sig")
+
+
+def _draws(appraisal: Appraisal) -> bytes:
+    """Most values recur, for each option or each draw, and are put into digits once."""
+    columns = []
+    for name, column in appraisal.columns(MOST_DRAWS).items():
+        values, index = np.unique(column, return_inverse=True)
+        texts = np.array([str(_cell(value, "'")) for value in values.tolist()], object)
+        columns.append([_cell(name, "'"), *texts[index].tolist()])
+    return _written(zip(*columns, strict=True), ",")
 
 
 def tables(results: Results) -> Iterator[tuple[str, str, bytes]]:
@@ -52,13 +68,7 @@ def tables(results: Results) -> Iterator[tuple[str, str, bytes]]:
         if rows := list(map(flat, given)):
             header = list(dict.fromkeys(key for row in rows for key in row))
             yield owner, name, csv_bytes([header, *([row.get(key) for key in header] for row in rows)])
-    for name, appraisal in results.decisions.items():
-        columns = appraisal.columns(MOST_DRAWS)
-        yield (
-            _marked(name, appraisal),
-            "draws",
-            csv_bytes([list(columns), *zip(*(column.tolist() for column in columns.values()), strict=True)]),
-        )
+    yield from ((_marked(name, found), "draws", _draws(found)) for name, found in results.decisions.items())
 
 
 def _marked(name: str, found: Fit | Appraisal) -> str:

@@ -133,8 +133,9 @@ def measure(job, options):
     for name, found in runs.items():
         seconds, megabytes, ess, tau = map(np.array, zip(*found, strict=True))
         spread, median = f"{seconds.min():.1f} to {seconds.max():.1f}", np.median(seconds)
+        speed = f"{best / median:.1f}x" if peers else ""
         print(
-            f"{name:22}{len(found):5}{median:9.2f}{spread:>15}{best / median:7.1f}x{megabytes.max():9.0f}{np.median(ess):10.0f}{np.median(tau):7.3f}",
+            f"{name:22}{len(found):5}{median:9.2f}{spread:>15}{speed:>8}{megabytes.max():9.0f}{np.median(ess):10.0f}{np.median(tau):7.3f}",
             flush=True,
         )
 

@@ -83,10 +83,26 @@ def features(group, folder, api):
 def examples(folder, _):
     """The ovarian example, and what a report adds to the migraine one."""
     environment = {"MBDSL_CACHE_DIR": str(folder / "cache")}
-    for name, flags in (("ovarian", []), ("migraine", []), ("migraine", ["--out", folder / "out"])):
-        command = [*MBDSL, "run", ROOT / f"examples/{name}/{name}.mbn", *flags]
-        first, *again = (timed([*command, "--seed", seed], **environment)[0] for seed in range(1, 5))
-        print(f"{name + ' --out' * bool(flags):28}{first:9.1f}{np.median(again):9.1f}", flush=True)
+
+    def seconds(name, seed, *flags):
+        spec = ROOT / f"examples/{name}/{name}.mbn"
+        return timed([*MBDSL, "run", spec, "--seed", seed, *flags], **environment)[0]
+
+    first, *again = (seconds("ovarian", seed) for seed in range(1, 5))
+    print(f"{'ovarian':28}{first:9.1f}{np.median(again):9.1f}", flush=True)
+    first = seconds("migraine", 1)
+    # In pairs, as the machine's speed drifts.
+    pairs = np.array(
+        [
+            (seconds("migraine", seed), seconds("migraine", seed, "--out", folder / "out"))
+            for seed in range(2, 5)
+        ]
+    )
+    print(f"{'migraine':28}{first:9.1f}{np.median(pairs[:, 0]):9.1f}")
+    print(
+        f"{'--out adds':28}{'':9}{np.median(np.diff(pairs)):9.1f}  {np.diff(pairs).ravel().round(1)}",
+        flush=True,
+    )
 
 
 def influence(folder, options):
