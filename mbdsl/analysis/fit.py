@@ -121,6 +121,11 @@ class Fit(Answers):
         )
 
     @cached_property
+    def unidentified(self) -> frozenset[str]:
+        """The keys that `warnings` name."""
+        return frozenset(key for finding in self.warnings for key in finding.parameters)
+
+    @cached_property
     def used_priors(self) -> list[UsedPrior]:
         further = self.baseline.used_priors if self.baseline else []
         return list(dict.fromkeys(used_priors(self.lowered) + further))

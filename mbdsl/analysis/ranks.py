@@ -29,8 +29,12 @@ def rank_probabilities(estimates: Estimates, treatments: Sequence[Treatment], at
 
 
 def ranks(estimates: Estimates, treatments: Sequence[Treatment], at: At) -> Iterator[Row]:
+    return rank_rows(treatments, rank_probabilities(estimates, treatments, at))
+
+
+def rank_rows(treatments: Sequence[Treatment], probabilities: Array) -> Iterator[Row]:
     places = np.arange(1, len(treatments) + 1)
-    for treatment, p in zip(treatments, rank_probabilities(estimates, treatments, at), strict=True):
+    for treatment, p in zip(treatments, probabilities, strict=True):
         mean = float(np.clip(p @ places, 1, len(places)))
         median, lower, upper = places[np.searchsorted(p.cumsum(), [0.5, 0.025, 0.975])].tolist()
         yield {

@@ -107,7 +107,7 @@ def write_folder(folder: Path, files: Iterable[tuple[str, bytes]], facts: Mappin
             (new / MANIFEST).write_bytes(
                 _manifest_bytes({"mbdsl_format": FORMAT, **facts, "files": recorded})
             )
-            check_destination(folder)  # Drawing the figures took a while.
+            check_destination(folder)  # It may have changed while the files were written.
             try:
                 if place.exists():
                     shutil.copymode(place, new)

@@ -128,7 +128,7 @@ class Appraisal:
             treatment = fit.lowered.treatment(option)
             if fit.estimates.extrapolated(treatment):
                 yield f"{option} is beyond the doses trialled in model '{node.model}'."
-            if any(f"d[{treatment.label}]" in finding.parameters for finding in fit.warnings):
+            if f"d[{treatment.label}]" in fit.unidentified:
                 yield f"The data of model '{node.model}' do not identify the effect of {option}."
 
     def _negatives(self) -> Iterator[str]:

@@ -18,7 +18,7 @@ from mbdsl.figures.overlay import basis, has_curves, split_for
 from mbdsl.figures.sheet import Sheet
 from mbdsl.figures.style import BLACK, FAINT, GREY, RULE, Style, series, vary
 from mbdsl.figures.ticks import span
-from mbdsl.figures.wording import MARKS, capital, conditions, distrust, effect_axis, name_of, unidentified
+from mbdsl.figures.wording import MARKS, capital, conditions, distrust, effect_axis, name_of
 from mbdsl.ir.problems import error, listing
 
 SPLIT: Style = {"color": BLACK, "lw": 0.9, "marker": "o", "ms": 3.2, "zorder": 4}
@@ -100,7 +100,7 @@ def _curve(axes: Axes, view: View, fit: Fit, agent: str, end: float, style: Styl
 
 def _weak(fit: Fit, agent: str) -> bool:
     labels = [agent, *(t.label for t in fit.lowered.effects.dosing[agent].steps)]
-    return any(key.endswith(f"[{label}]") for key in unidentified(fit) for label in labels)
+    return any(key.endswith(f"[{label}]") for key in fit.unidentified for label in labels)
 
 
 def curves_figure(
@@ -133,7 +133,7 @@ def curves_figure(
         if len(linked) < len(own.treatments):
             notes.append("A dose that trials do not link to the reference has no split estimate.")
     keys += [(view.label(lead, "split estimates"), SPLIT | {"ls": ""})] * bool(free)
-    vague = np.array([split is not None and f"d[{t.label}]" in unidentified(split) for t in free], bool)
+    vague = np.array([split is not None and f"d[{t.label}]" in split.unidentified for t in free], bool)
     keys += [("not identified", WEAK | {"ls": ""})] * bool(vague.any())
     keys.append(("extrapolation", BEYOND | {"color": GREY}))
     notes += [f"The split estimates take the baseline of {name_of(lead)}."] * bool(

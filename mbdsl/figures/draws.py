@@ -14,7 +14,7 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.figures.sheet import Sheet
 from mbdsl.figures.style import RED, SKY, Style, series, vary
 from mbdsl.figures.ticks import span
-from mbdsl.figures.wording import MARKS, among, distrust, name_of, unidentified
+from mbdsl.figures.wording import MARKS, among, distrust, name_of
 from mbdsl.ir.problems import Origin, choose
 
 MOST_PRIORS, MOST_TRACES = 9, 4
@@ -44,7 +44,7 @@ def _chosen(asked: Sequence[str] | None, ranked: Sequence[str], most: int) -> Se
 
 
 def priors_figure(fit: Fit, asked: Sequence[str] | None) -> Figure:
-    unknowns, weak = dict(_unknowns(fit)), unidentified(fit)
+    unknowns, weak = dict(_unknowns(fit)), fit.unidentified
     ranked = sorted(unknowns, key=lambda key: (unknowns[key].parameter.kind != "sd", key not in weak))
     keys = _chosen(asked, ranked, MOST_PRIORS)
     notes = [

@@ -1,12 +1,9 @@
 """The figures of a cost-effectiveness analysis."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from matplotlib.figure import Figure
 
 from mbdsl.decision import Appraisal
-from mbdsl.decision.economics import Choice
 from mbdsl.figures.marks import boxes, segments
 from mbdsl.figures.sheet import Sheet
 from mbdsl.figures.style import BLACK, BLUE, FONT, GREY, LIGHT, RULE, SKY, Style, series, vary
@@ -80,8 +77,8 @@ def plane_figure(appraisal: Appraisal) -> Figure:
     return sheet.figure
 
 
-def acceptability_figure(appraisal: Appraisal, curve: Sequence[Choice]) -> Figure:
-    options, stated = appraisal.decision.options, appraisal.decision.thresholds
+def acceptability_figure(appraisal: Appraisal) -> Figure:
+    options, stated, curve = appraisal.decision.options, appraisal.decision.thresholds, appraisal.usual_curve
     x, p = np.array([c.threshold for c in curve]), np.array([c.p_optimal for c in curve])
     # The best option changes at an ICER, where two tie, so it is read between the thresholds.
     cost, benefit = (own.mean(axis=0) for own in appraisal.outcomes)
@@ -110,8 +107,8 @@ def acceptability_figure(appraisal: Appraisal, curve: Sequence[Choice]) -> Figur
     return sheet.figure
 
 
-def information_figure(appraisal: Appraisal, curve: Sequence[Choice]) -> Figure:
-    stated = appraisal.decision.thresholds
+def information_figure(appraisal: Appraisal) -> Figure:
+    stated, curve = appraisal.decision.thresholds, appraisal.usual_curve
     every = [row for row in appraisal.information_rows if row["threshold"] == stated[0]]
     rows = every[:1] + sorted(every[1:], key=lambda row: -row["value"])[:MOST_SOURCES]
     notes = [

@@ -23,7 +23,6 @@ from mbdsl.figures.wording import (
     marked,
     name_of,
     population,
-    unidentified,
 )
 from mbdsl.ir.problems import error
 
@@ -32,7 +31,7 @@ ABOVE, BELOW = "#B5DDF5", "#F6D99A"  # tints of Okabe and Ito's sky blue and ora
 
 
 def forest_figure(fit: Fit, labels: Sequence[str] | None, versus: str | None, given: At | None) -> Figure:
-    scale, weak, again = scale_of(fit.lowered), unidentified(fit), []
+    scale, weak, again = scale_of(fit.lowered), fit.unidentified, []
     if fit.lowered.consistent or labels or versus or given:
         estimates, at = fit.estimates, fit.estimates.checked(given)
         control = estimates.treatments(None if versus is None else [versus])[0]
@@ -129,10 +128,8 @@ def league_figure(fit: Fit, chosen: Sequence[Treatment], at: At) -> Figure:
 
 
 def ranks_figure(fit: Fit, chosen: Sequence[Treatment], at: At) -> Figure:
-    chances, rows = (
-        ranks.rank_probabilities(fit.estimates, chosen, at),
-        list(ranks.ranks(fit.estimates, chosen, at)),
-    )
+    chances = ranks.rank_probabilities(fit.estimates, chosen, at)
+    rows = list(ranks.rank_rows(chosen, chances))
     order = sorted(range(len(rows)), key=lambda i: rows[i]["mean_rank"])
     labels, notes = marked(fit, [chosen[i] for i in order], at)
     formats = {

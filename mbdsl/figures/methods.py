@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 from matplotlib.figure import Figure
@@ -10,7 +9,6 @@ from matplotlib.figure import Figure
 from mbdsl.analysis import Fit
 from mbdsl.analysis.estimates import At, named
 from mbdsl.decision import Appraisal
-from mbdsl.decision.economics import Choice
 from mbdsl.figures import draws, economics, effects, overlay, points, refits
 from mbdsl.figures.curves import curves_figure
 from mbdsl.figures.network import network_figure
@@ -140,10 +138,6 @@ class DecisionPlots:
 
     appraisal: Appraisal
 
-    @cached_property
-    def _curve(self) -> list[Choice]:
-        return self.appraisal.curve()
-
     @styled()
     def plane(self) -> Figure:
         """Costs and benefits against those of the cheapest option, with the frontier."""
@@ -152,9 +146,9 @@ class DecisionPlots:
     @styled()
     def acceptability(self) -> Figure:
         """The probability that each option has the greatest net benefit, with the frontier."""
-        return economics.acceptability_figure(self.appraisal, self._curve)
+        return economics.acceptability_figure(self.appraisal)
 
     @styled()
     def information(self) -> Figure:
         """The EVPI against the threshold, and each source's EVPPI at the first threshold."""
-        return economics.information_figure(self.appraisal, self._curve)
+        return economics.information_figure(self.appraisal)

@@ -10,7 +10,7 @@ Style = dict[str, Any]  # the properties of a Line2D
 
 # Okabe and Ito's colours, but for the yellow, which is too faint for a line.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-BLUE, RED, GREEN, _, ORANGE, SKY, BLACK = COLOURS
+BLUE, RED, _, _, _, SKY, BLACK = COLOURS
 GREY, LIGHT, FAINT = "#555555", "#BBBBBB", "#F0F0F0"
 DASHES = (
     "-",

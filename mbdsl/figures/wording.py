@@ -25,13 +25,9 @@ def distrust(*fits: Fit) -> str:
     return f"NOT TRUSTWORTHY: a fit of {listing(names)} did not converge." * bool(names)
 
 
-def unidentified(fit: Fit) -> set[str]:
-    return {key for finding in fit.warnings for key in finding.parameters}
-
-
 def marked(fit: Fit, treatments: Sequence[Treatment], at: At) -> tuple[list[str], list[str]]:
     """The treatments' labels with their marks, and the notes that explain those."""
-    weak, beyond = unidentified(fit), fit.estimates.beyond(at)
+    weak, beyond = fit.unidentified, fit.estimates.beyond(at)
     marks = [
         "*" * (f"d[{t.label}]" in weak) + "†" * (beyond or fit.estimates.extrapolated(t)) for t in treatments
     ]

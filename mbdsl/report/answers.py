@@ -24,7 +24,7 @@ class Marker:
     """Adds footnote marks to labels, and remembers which it has used."""
 
     def __init__(self, fit: Fit) -> None:
-        self.flagged = {key for finding in fit.warnings for key in finding.parameters}
+        self.flagged = fit.unidentified
         self.beyond = {t.label for t in fit.lowered.predicted if fit.estimates.extrapolated(t)}
         self.used: set[str] = set()
 

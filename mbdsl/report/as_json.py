@@ -8,7 +8,7 @@ from typing import Any
 from mbdsl.analysis import Fit
 from mbdsl.analysis.contrasts import Row, contrasts
 from mbdsl.analysis.predictions import absolute_effects, predictions
-from mbdsl.analysis.ranks import rank_probabilities, ranks
+from mbdsl.analysis.ranks import rank_probabilities, rank_rows
 from mbdsl.analysis.scales import scale_of
 from mbdsl.analysis.summaries import SUMMARY, class_summaries, summarise
 from mbdsl.decision import Appraisal
@@ -102,9 +102,8 @@ def _answers(fit: Fit) -> dict[str, Any]:
             for name in dict.fromkeys(row["measure"] for row in derived)
         }
     if model.better:
-        pairs = zip(
-            ranks(estimates, trialled, {}), rank_probabilities(estimates, trialled, {}).tolist(), strict=True
-        )
+        chances = rank_probabilities(estimates, trialled, {})
+        pairs = zip(rank_rows(trialled, chances), chances.tolist(), strict=True)
         found["ranks"] = _by_treatment([row | {"probabilities": p} for row, p in pairs])
     for row in fit.doses:
         found.setdefault("doses", {}).setdefault(row["agent"], {})[row["dose"]] = _without(

@@ -7,6 +7,7 @@ from mbdsl.analysis import Fit
 from mbdsl.analysis.contrasts import Row
 from mbdsl.analysis.scales import scale_of
 from mbdsl.analysis.summaries import estimate
+from mbdsl.report.fits import UNTRUSTED
 from mbdsl.report.layout import GAP, Block, Text, table
 from mbdsl.results import Results
 
@@ -101,7 +102,7 @@ def check_table(fit: Fit, word: str, rows: list[Row]) -> tuple[list[str], list[l
     headings = list(dict.fromkeys(heading for row in found for heading in row))
     body = [[own.get(heading, "") for heading in headings] for own in found]
     for line, row in zip(body, rows, strict=True):
-        line[0] += " (NOT TRUSTWORTHY)" * (not row.get("converged", True))
+        line[0] += UNTRUSTED * (not row.get("converged", True))
     return headings, body, words
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from mbdsl.analysis.summaries import Summary
 from mbdsl.decision import Appraisal
 from mbdsl.ir.decision import ECONOMIC
+from mbdsl.report.fits import UNTRUSTED
 from mbdsl.report.layout import GAP, Block, Text, facts, table
 
 WIDTH = 80
@@ -82,7 +83,7 @@ def describe_decisions(decisions: Mapping[str, Appraisal], detail: bool) -> Iter
     groups: list[dict[str, Column]] = []
     kinds: list[bool] = []
     for name, appraisal in decisions.items():
-        own = {name + " (NOT TRUSTWORTHY)" * (not appraisal.converged): column(appraisal, detail)}
+        own = {name + UNTRUSTED * (not appraisal.converged): column(appraisal, detail)}
         if groups and kinds[-1] == appraisal.decision.economic and _width(groups[-1] | own) <= WIDTH + 2:
             groups[-1] |= own
         else:

@@ -70,9 +70,8 @@ def _clearly_worse(fit: Fit, best: Fit) -> bool:
 
 def _effects(fit: Fit) -> Iterator[str]:
     network, scale = fit.lowered.network, scale_of(fit.lowered)
-    flagged = {key for finding in fit.warnings for key in finding.parameters}
     keys = sorted(
-        set(fit.lowered.recorded["d"]) - flagged, key=lambda key: (fit.summaries[key]["median"], key)
+        set(fit.lowered.recorded["d"]) - fit.unidentified, key=lambda key: (fit.summaries[key]["median"], key)
     )
     named = [f"{estimate(fit.summaries[key], scale.is_ratio)} for {key[2:-1]}" for key in keys]
     lead = (

@@ -12,7 +12,7 @@ from mbdsl.analysis import Fit
 from mbdsl.analysis.contrasts import contrasts, league, measure
 from mbdsl.analysis.frames import flat
 from mbdsl.analysis.predictions import absolute_effects, predictions
-from mbdsl.analysis.ranks import rank_probabilities, ranks
+from mbdsl.analysis.ranks import rank_probabilities, rank_rows
 from mbdsl.data.numbers import NUMBER
 from mbdsl.decision import Appraisal
 from mbdsl.report.as_json import MOST_TREATMENTS_PAIRED
@@ -117,9 +117,8 @@ def _of_fit(fit: Fit) -> Iterator[tuple[str, Rows]]:
         yield "predictions", predictions(estimates, shown, at)
         yield "absolute_effects", absolute_effects(estimates, others, reference, at)
     if fit.model.better:
-        pairs = zip(
-            ranks(estimates, trialled, {}), rank_probabilities(estimates, trialled, {}).tolist(), strict=True
-        )
+        chances = rank_probabilities(estimates, trialled, {})
+        pairs = zip(rank_rows(trialled, chances), chances.tolist(), strict=True)
         yield "ranks", (row | {f"p_rank_{i}": p for i, p in enumerate(own, 1)} for row, own in pairs)
     yield "doses", fit.doses
 
