@@ -1,10 +1,13 @@
 import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from conftest import ROOT, command
+from conftest import DOSES, ROOT, command, fit
 
 from mbdsl import cache
+from mbdsl.sampling import executable, startup
 
 
 @pytest.fixture
@@ -40,6 +43,39 @@ def test_a_folder_that_cannot_be_written_is_no_error(folder):
     assert cache.read("k") is None
 
 
+def test_the_key_tells_processors_apart_but_not_their_clock_speeds(tmp_path, monkeypatch):
+    def key(model="Zen 3", flags="avx2", speed=2400):
+        (tmp_path / "cpuinfo").write_text(
+            f"model name\t: {model}\ncpu MHz\t\t: {speed}\nflags\t\t: {flags}\n"
+        )
+        return executable._environment.__wrapped__()
+
+    monkeypatch.setattr(executable, "CPU_INFO", tmp_path / "cpuinfo")
+    assert key() == key(speed=3100)
+    assert len({key(), key(model="Zen 4"), key(flags="avx2 bmi2")}) == 3
+
+
+@pytest.mark.slow
+def test_an_option_that_jax_does_not_know_is_no_error(folder, monkeypatch):
+    monkeypatch.setitem(executable.OPTIONS, "xla_cpu_no_such_option", True)
+    executable._slot.cache_clear()
+    assert fit(DOSES, "effects fixed", "dose lumped", ess=100).converged
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("newest", "quick"), [((99, 0), "True"), ((0, 1), "False")])
+def test_start_up_options_go_only_to_a_known_jax_which_ignores_those_that_it_lacks(newest, quick):
+    assert all(option.startswith("xla_") for option in startup.QUICK.split(","))
+    script = (
+        "from mbdsl.sampling import startup\n"
+        f"startup.QUICK += ',xla_cpu_no_such_option'; startup.NEWEST_JAXLIB = {newest}; startup.start_jax()\n"
+        "import jax; print(startup.started_quick(), jax.jit(lambda x: x + 1)(1))"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.split() == [quick, "2"]
+
+
+@pytest.mark.slow
 def test_concurrent_cached_and_damaged_runs_all_give_the_same_numbers(folder):
     def run(_=None):
         done = command(

@@ -29,6 +29,10 @@ OPTIONS = {
     # The first of these splits each sum into several pieces of code, which makes compiling 8% slower.
     "xla_disable_hlo_passes": "tree_reduction_rewriter,cpu-parallel-task-assigner",
 }
+CPU_INFO = Path("/proc/cpuinfo")
+# The lines of that file that give a processor's model and its instruction sets, on x86 and on Arm.
+CPU_FIELDS = {"vendor_id", "cpu family", "model", "model name", "flags"}
+CPU_FIELDS |= {"CPU implementer", "CPU part", "Features"}
 _tracing = threading.Lock()  # NumPyro keeps its handlers in one global stack.
 
 
@@ -46,12 +50,23 @@ def jax_settings() -> Iterator[None]:
         yield
 
 
+def _processor() -> list[str]:
+    """The processor's model and flags. XLA loads code that was built for another processor, and runs it
+    until it meets an instruction that this one lacks, so the cache key must tell processors apart."""
+    try:
+        lines = CPU_INFO.read_text(errors="replace").splitlines()
+    except OSError:
+        # Only Linux lists the flags. Elsewhere an entry serves only the machine that compiled it.
+        return [platform.processor(), platform.node()]
+    return sorted({line for line in lines if line.partition(":")[0].strip() in CPU_FIELDS})
+
+
 @cache
 def _environment() -> str:
     """Everything but the program that decides what the machine code is."""
     code = [Path(file).read_bytes() for file in (__file__, kernel.__file__)]
     versions = jax.__version__, version("jaxlib"), version("numpyro"), platform.python_version()
-    processor = platform.system(), platform.machine(), np.show_config("dicts").get("SIMD Extensions")
+    processor = platform.system(), platform.machine(), _processor()
     return repr((code, versions, processor, os.environ.get("XLA_FLAGS"), started_quick()))
 
 
@@ -89,14 +104,18 @@ def _compile(program: Program, example: tuple[Any, ...]) -> Any:
         # The data were checked already, and NumPyro's checks would be repeated at every step.
         with numpyro.validation_enabled(False):
             lowered = jax.jit(kernel.make_kernel(program)).lower(*example)
-    return lowered.compile(OPTIONS)  # type: ignore[arg-type]
+    try:
+        return lowered.compile(OPTIONS)  # type: ignore[arg-type]
+    except jax.errors.JaxRuntimeError:
+        # The options only save time, and another release of JAX may not know one of them.
+        return lowered.compile()
 
 
 def _from_disk(key: str) -> Any:
     if (payload := disk.read(key)) is None:
         return None
     _bind_lapack()
-    # XLA refuses code that was built for another processor, and says so with no one type of exception.
+    # An entry that cannot be loaded is compiled again. JAX raises several types of exception for one.
     with suppress(Exception):
         device = jax.devices("cpu")[0]
         code, inputs, outputs = pickle.loads(payload)
