@@ -1,7 +1,9 @@
 """Running independent fits side by side: on this machine's cores, or on a Dask cluster."""
 
+import logging
 import os
 import threading
+import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
@@ -9,14 +11,14 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
-from mbdsl.ir.problems import error
+from mbdsl.ir.problems import InputError, error
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 # Told the name of a fit, what it is doing, and how much of it is done (0 to 1).
 Progress = Callable[[str, str, float], None]
 Watcher = Callable[[str, float], None]  # the same for one fit. It may raise, to stop it.
-PATIENCE = 20  # seconds, for a scheduler and its first worker
+PATIENCE = 20  # seconds to wait for a scheduler, and for a worker when it has none
 
 
 class Worker(NamedTuple):
@@ -30,8 +32,11 @@ Task = Callable[[Worker], T]
 
 
 class Venue(NamedTuple):
+    """Where tasks run."""
+
     submit: Callable[[Task[Any], Watcher], Future[Any]]
     room: int  # how many tasks to hand over at a time
+    check: Callable[[], None] = lambda: None  # raises if the tasks can no longer be run
 
 
 def cores() -> int:
@@ -52,24 +57,85 @@ def _here() -> Iterator[Venue]:
 def cluster(address: str) -> Iterator[Venue]:
     try:
         from distributed import Client
+        from distributed import __version__ as dask_version
+        from distributed.versions import VersionMismatchWarning
     except ImportError:
         raise error("a scheduler needs Dask", hint="install mbdsl with its 'cluster' extra") from None
     try:
-        client = Client(address, timeout=PATIENCE, set_as_default=False)
+        with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
+            client = Client(address, timeout=PATIENCE, set_as_default=False)
     except (OSError, ValueError) as failure:
         hint = "give the address that 'dask scheduler' prints, as in tcp://host:8786"
         raise error(f"cannot reach the scheduler at {address}: {failure}", hint=hint) from None
-    with closing(client):
-        try:
-            client.wait_for_workers(1, timeout=PATIENCE)
-        except TimeoutError:
-            raise error(
-                f"the scheduler at {address} has no workers", hint=f"start some: dask worker {address}"
-            ) from None
-        executor = client.get_executor(pure=False)
-        yield Venue(
-            lambda task, _: executor.submit(_on_one_thread, task), 4 * sum(client.nthreads().values())
-        )
+    except Exception as failure:  # Another release of Dask may answer in any way.
+        cause = f"the scheduler at {address} does not understand this version of Dask: {failure}"
+        hint = f"install Dask {dask_version} on every machine of the cluster, and start it again"
+        raise error(cause, hint=hint) from failure
+
+    def check() -> None:
+        with _talking_to(address):
+            if not client.nthreads():
+                try:
+                    client.wait_for_workers(1, timeout=PATIENCE)
+                except TimeoutError:
+                    cause = f"the scheduler at {address} has no workers"
+                    raise error(cause, hint=f"start some: dask worker {address}") from None
+
+    def submit(task: Task[T], _: Watcher) -> Future[T]:
+        with _talking_to(address):
+            future: Future[T] = executor.submit(_on_one_thread, task)
+            return future
+
+    with _without_client_log(), closing(client):
+        check()
+        with _talking_to(address):
+            _check_versions(address, client.get_versions(packages=["mbdsl"]))
+            executor, threads = client.get_executor(pure=False), sum(client.nthreads().values())
+        yield Venue(submit, 4 * max(threads, 1), check)
+
+
+@contextmanager
+def _without_client_log() -> Iterator[None]:
+    """Dask logs tracebacks when it loses its scheduler, and our own error says what happened."""
+    log = logging.getLogger("distributed.client")
+    disabled, log.disabled = log.disabled, True
+    try:
+        yield
+    finally:
+        log.disabled = disabled
+
+
+def _check_versions(address: str, versions: Mapping[str, Any]) -> None:
+    """Fits travel as pickles, which only the same software reads in the same way."""
+
+    def software(machine: Mapping[str, Any]) -> dict[str, str | None]:
+        packages = machine["packages"]
+        return {
+            "mbdsl": packages.get("mbdsl"),
+            "Dask": packages.get("distributed"),
+            "Python": ".".join(packages["python"].split(".")[:2]),
+        }
+
+    here = software(versions["client"])
+    machines = {f"the scheduler at {address}": versions["scheduler"]}
+    machines |= {f"the worker at {worker}": machine for worker, machine in versions["workers"].items()}
+    for place, machine in machines.items():
+        for name, version in software(machine).items():
+            if version != here[name]:
+                there = f"{name} {version}" if version else f"no {name}"
+                hint = f"install {name} {here[name]} on every machine of the cluster, and start it again"
+                raise error(f"{place} has {there}, and this machine has {name} {here[name]}", hint=hint)
+
+
+@contextmanager
+def _talking_to(address: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as failure:
+        hint = "check that it is still up, then run this again"
+        raise error(f"lost contact with the scheduler at {address}: {failure}", hint=hint) from failure
 
 
 def _on_one_thread(task: Task[T]) -> T:
@@ -103,7 +169,10 @@ def run_each(
                 for key in islice(waiting, venue.room - len(running)):
                     running[venue.submit(tasks[key], partial(watch, key))] = key
                 # A wait without a time limit cannot be interrupted on Windows.
-                for future in wait(running, 0.2, FIRST_COMPLETED).done:
+                done = wait(running, 0.2, FIRST_COMPLETED).done
+                if not done:
+                    venue.check()
+                for future in done:
                     key, finished = running.pop(future), finished + 1
                     yield key, _result(future, scheduler)
                     watch(key, "done", 1)
@@ -117,6 +186,9 @@ def _result(future: Future[T], scheduler: str | None) -> T:
     except Exception as failure:
         if not scheduler:
             raise
+        if isinstance(failure, CancelledError):  # Dask cancels every task when its scheduler goes.
+            hint = "check that it is still up, then run this again"
+            raise error(f"lost contact with the scheduler at {scheduler}", hint=hint) from None
         hint = "check that it is still up, and that its workers have this version of mbdsl"
         raise error(f"a fit failed on the cluster at {scheduler}: {failure!r}", hint=hint) from failure
 
@@ -127,5 +199,5 @@ def run_all(
     title: str = "",
     scheduler: str | None = None,
 ) -> dict[K, T]:
-    found = dict(run_each(tasks, progress, title, scheduler))
-    return {key: found[key] for key in tasks}
+    results = dict(run_each(tasks, progress, title, scheduler))
+    return {key: results[key] for key in tasks}
