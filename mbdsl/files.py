@@ -1,9 +1,13 @@
 """The files that commands write: examples, programs and specs."""
 
 import hashlib
+import os
 import shutil
+import signal
 import tempfile
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from http.client import HTTPException
 from pathlib import Path
 from urllib.request import urlopen
@@ -22,6 +26,8 @@ DOWNLOADS = {
     )
 }
 MAX_DOWNLOAD = 10**6
+# By default these end Python at once, with no clearing up. Windows has no SIGHUP.
+STOP_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 
 
 def examples() -> dict[str, str]:
@@ -56,27 +62,50 @@ def _download(address: str, checksum: str, destination: Path) -> bytes:
     return content
 
 
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A hidden folder in which to write files before they are moved into place. It may hold a copy of the
+    data, so a signal to stop takes effect only once the folder is gone."""
+    received: list[int] = []
+
+    def deliver() -> None:
+        for number in received:
+            signal.raise_signal(number)
+
+    with ExitStack() as stack:
+        stack.callback(deliver)
+        if threading.current_thread() is threading.main_thread():  # No other may set a handler.
+            for number in STOP_SIGNALS:
+                if signal.getsignal(number) == signal.SIG_DFL:
+                    signal.signal(number, lambda number, _: received.append(number))
+                    stack.callback(signal.signal, number, signal.SIG_DFL)
+        yield Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".mbdsl-", dir=parent)))
+
+
 def write_new(folder: Path, files: Mapping[str, bytes]) -> list[Path]:
-    """Write the files, unless that would change one that is already there."""
-    paths = {folder / name: content for name, content in files.items()}
+    """Write the files, unless that would change one that is already there. A full disk leaves none."""
     try:
+        missing = [name for name in files if not os.path.lexists(folder / name)]
         taken = [
-            path.name for path, content in paths.items() if path.exists() and path.read_bytes() != content
+            name for name in files if name not in missing and (folder / name).read_bytes() != files[name]
         ]
         if taken:
             cause = f"nothing was written, as that would overwrite {listing(taken)}"
             raise error(
                 cause, Origin(str(folder)), "choose another folder, or remove what you no longer need"
             )
-        folder.mkdir(parents=True, exist_ok=True)
-        for path, content in paths.items():
-            if not path.exists():
-                path.write_bytes(content)
+        if missing:
+            folder.mkdir(parents=True, exist_ok=True)
+            with scratch_folder(folder) as scratch:
+                for name in missing:
+                    (scratch / name).write_bytes(files[name])
+                for name in missing:
+                    (scratch / name).rename(folder / name)
     except OSError as failure:
         raise error(
             f"cannot write here: {failure.strerror}", Origin(str(folder)), "choose another folder"
         ) from None
-    return list(paths)
+    return [folder / name for name in files]
 
 
 def replace_text(path: Path, text: str) -> None:
@@ -84,8 +113,9 @@ def replace_text(path: Path, text: str) -> None:
     try:
         place = path.resolve()
         place.open("ab").close()  # A read-only file stays as it is.
-        with tempfile.TemporaryDirectory(prefix=".mbdsl-", dir=place.parent) as scratch:
-            (new := Path(scratch, "new")).write_bytes(text.encode())
+        with scratch_folder(place.parent) as scratch:
+            new = scratch / "new"
+            new.write_bytes(text.encode())
             shutil.copymode(place, new)
             new.replace(place)
     except OSError as failure:

@@ -1,7 +1,6 @@
 """The files of a results folder."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from io import BytesIO
@@ -12,7 +11,7 @@ import numpy as np
 
 from mbdsl.analysis import Fit
 from mbdsl.analysis.labelled import variables
-from mbdsl.archive.folder import check_source, rewrite_files, write_folder
+from mbdsl.archive.folder import FileNames, check_source, rewrite_files, write_folder
 from mbdsl.archive.reading import ARRAYS, SPEC, STATE, TYPED
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.table import Table
@@ -21,20 +20,6 @@ from mbdsl.report.as_json import results_json
 from mbdsl.report.spreadsheets import csv_bytes, tables
 from mbdsl.results import Results
 from mbdsl.syntax.layout import formatted
-
-
-class _Names:
-    """File names that are safe, and differ even on a disk that ignores case."""
-
-    def __init__(self) -> None:
-        self.taken: set[str] = set()
-
-    def __call__(self, folder: str, stem: str, suffix: str) -> str:
-        stem = re.sub(r"[^\w.-]+", "_", stem.encode()[-150:].decode(errors="ignore")).strip(".") or "table"
-        names = (f"{folder}/{stem}{f'_{i}' * (i > 1)}{suffix}" for i in range(1, len(self.taken) + 2))
-        name = next(name for name in names if name.casefold() not in self.taken)
-        self.taken.add(name.casefold())
-        return name
 
 
 def save(results: Results, folder: str | Path) -> None:
@@ -55,7 +40,7 @@ def _views(results: Results) -> dict[str, bytes]:
     from mbdsl.report.findings import featured
     from mbdsl.report.page import report_html
 
-    name, figures = _Names(), exhibits(results, featured(results))
+    name, figures = FileNames(), exhibits(results, featured(results))
     files = {
         name("tables", f"{owner}.{table}".strip("."), ".csv"): content
         for owner, table, content in tables(results)
@@ -66,7 +51,7 @@ def _views(results: Results) -> dict[str, bytes]:
 
 def _inputs(results: Results) -> Iterator[tuple[str, bytes]]:
     """The spec as it was run, on copies of its tables; and everything that `open` needs."""
-    name, saved, models = _Names(), list[tuple[Table, str]](), []
+    name, saved, models = FileNames(), list[tuple[Table, str]](), []
     for fit in results.values():
         data = []
         for stated, table in zip(fit.model.data or [Data()], fit.lowered.network.tables, strict=True):
@@ -122,7 +107,7 @@ def _inputs(results: Results) -> Iterator[tuple[str, bytes]]:
 
 
 def _outputs(results: Results) -> Iterator[tuple[str, bytes]]:
-    name = _Names()
+    name = FileNames()
     yield "results.json", results_json(results).encode() + b"\n"
     for key, fit in results.every_fit.items():
         source = name("programs", f"{key}_program", ".py")
