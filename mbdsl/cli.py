@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that help and spec errors come back at once."""
 
+import errno
 import gc
 import os
 import re
@@ -7,6 +8,7 @@ import shlex
 import sys
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,7 +19,9 @@ import mbdsl
 if TYPE_CHECKING:
     from mbdsl.report.layout import Block
 
-BAD_INPUT, UNTRUSTWORTHY, INTERRUPTED = 2, 3, 130
+NO_OUTPUT, BAD_INPUT, UNTRUSTWORTHY, INTERRUPTED = 1, 2, 3, 130
+# How a write to a full or closed stream fails. Windows gives EINVAL for a pipe that nobody reads.
+WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF, errno.EIO, errno.EINVAL)
 
 app = typer.Typer(
     help="Bayesian network meta-analysis from a ten-line spec.",
@@ -97,7 +101,12 @@ def report(
 ) -> None:
     """Print saved results and write their report again, without refitting."""
     from mbdsl.archive import refresh
+    from mbdsl.archive.folder import changed_files
+    from mbdsl.ir.problems import printable
 
+    for name in changed_files(folder):
+        state = "has changed since these results were saved" if (folder / name).exists() else "is missing"
+        print(printable(f"{folder}: warning: {name} {state}"), file=sys.stderr)
     results = mbdsl.open(folder)
     _tell(results, json, detail)
     refresh(results, folder)
@@ -108,16 +117,16 @@ def report(
 def _pairs(given: list[str] | None, example: str) -> dict[str, float]:
     from mbdsl.ir.problems import error
 
-    found = {}
+    numbers = {}
     for text in given or ():
         name, _, value = (part.strip() for part in text.rpartition("="))
         if (
             not (name and re.fullmatch(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", value))
-            or name in found
+            or name in numbers
         ):
             raise error(f"'{text}' does not give a new name its number", hint=f"write each as in {example}")
-        found[name] = float(value)
-    return found
+        numbers[name] = float(value)
+    return numbers
 
 
 @app.command()
@@ -141,11 +150,11 @@ def simulate(
         float | None, typer.Option(metavar="X", help="The SD of one patient's outcome in that trial.")
     ] = None,
     checkpoint: Annotated[
-        Path,
+        str,
         typer.Option(
             metavar="FILE", show_default=False, help="Keep finished fits here, to go on from later."
         ),
-    ] = Path(),
+    ] = ".",
     json: Json = False,
     seed: Seed = None,
     ess: Ess = None,
@@ -153,25 +162,28 @@ def simulate(
 ) -> None:
     """Refit simulated datasets, to see what a design or a planned trial can tell."""
     from mbdsl.report import as_json, simulation
+    from mbdsl.simulation.journal import checkpoint_path, keeping_checkpoints
 
     trial = mbdsl.Trial(_pairs(arm, "--arm placebo=200"), sd) if arm or sd is not None else None
-    found = mbdsl.simulate(
-        spec,
-        model=model,
-        datasets=datasets,
-        source=source,
-        true=_pairs(true, "--true tau=0.2"),
-        trial=trial,
-        seed=seed,
-        ess=ess,
-        checkpoint=checkpoint,
-        scheduler=scheduler,
-    )
-    if json:
-        print(as_json.dumps(simulation.simulation_object(found)))
-    else:
-        _show(simulation.describe_simulation(found))
-    raise typer.Exit(UNTRUSTWORTHY if found.failed == datasets else 0)
+    with keeping_checkpoints():
+        simulated = mbdsl.simulate(
+            spec,
+            model=model,
+            datasets=datasets,
+            source=source,
+            true=_pairs(true, "--true tau=0.2"),
+            trial=trial,
+            seed=seed,
+            ess=ess,
+            checkpoint=checkpoint_path(checkpoint),
+            scheduler=scheduler,
+        )
+        if json:
+            print(as_json.dumps(simulation.simulation_object(simulated)))
+        else:
+            _show(simulation.describe_simulation(simulated))
+        sys.stdout.flush()
+    raise typer.Exit(UNTRUSTWORTHY if simulated.failed == datasets else 0)
 
 
 @app.command()
@@ -217,15 +229,23 @@ def compile(
     programs = mbdsl.compile(spec, models=model)
     if out is None:
         shown = {name: program for name, program in programs.items() if "." not in name}
+        # Python reads a program as UTF-8, whatever the system's code page.
+        sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
         for name, program in shown.items():
-            print(f"# ---- model {name} ----\n" * (len(shown) > 1) + program.source, end="")
+            if len(shown) > 1:
+                print(f"# ---- model {name} ----")
+            print(program.source, end="")
         return
+    from mbdsl.archive.folder import FileNames
     from mbdsl.files import write_new
 
-    # The suffix keeps a model called `random` or `numpy` from hiding the module of that name.
-    files = {f"{name}_program.py": program.source for name, program in programs.items()}
-    files |= {f"{name}_program.json": program.arrays_json() for name, program in programs.items()}
-    print(*sorted(write_new(out, {name: text.encode() for name, text in files.items()})), sep="\n")
+    file_name, files = FileNames(), {}
+    for name, program in programs.items():
+        # The suffix keeps a model called `random` or `numpy` from hiding the module of that name.
+        source = file_name("", f"{name}_program", ".py")
+        files[source] = program.source.encode()
+        files[source.removesuffix("py") + "json"] = program.arrays_json().encode()
+    print(*sorted(write_new(out, files)), sep="\n")
 
 
 @app.command()
@@ -269,6 +289,32 @@ def init(
     print(f"Read it, then: mbdsl run {shlex.quote(str(spec))}", file=sys.stderr)
 
 
+def _prepare_streams() -> None:
+    """Python has None for a stream that was closed before it started, and `print` would pass over that."""
+    if sys.stdout is None:
+        sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")  # Every write fails, as it should.
+    if sys.stderr is None:
+        sys.stderr = os.fdopen(os.open(os.devnull, os.O_WRONLY), "w", errors="ignore")
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+
+
+def _run_command() -> int:
+    """The exit status."""
+    try:
+        app(prog_name="mbdsl")
+    except SystemExit as ending:
+        return int(ending.code or 0)
+    except mbdsl.InputError as mistake:
+        _complain(mistake)
+        return BAD_INPUT
+    return 0
+
+
+def _complain(message: object) -> None:
+    with suppress(OSError):  # Standard error may be full too.
+        print(message, file=sys.stderr)
+
+
 def main() -> None:
     # Most of what a run allocates is imported modules, which the collector would only rescan.
     gc.set_threshold(500_000)
@@ -276,22 +322,20 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("JAX_PLATFORMS", "cpu")
     os.environ.setdefault("JAX_CPU_ENABLE_ASYNC_DISPATCH", "false")
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    _prepare_streams()
     status = 0
     try:
-        app(prog_name="mbdsl")
-    except SystemExit as ending:
-        status = int(ending.code or 0)
+        status = _run_command()
+        sys.stdout.flush()
     except KeyboardInterrupt:
         status = INTERRUPTED
-    except mbdsl.InputError as found:
-        print(found, file=sys.stderr)
-        status = BAD_INPUT
-    try:
-        sys.stdout.flush()
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        status = status or NO_OUTPUT
     except OSError as failure:
-        if not isinstance(failure, BrokenPipeError):
-            print(f"error: cannot write the output: {failure.strerror}", file=sys.stderr)
-        status = status or 1
+        if failure.filename or failure.errno not in WRITE_ERRORS:
+            raise
+        reason = "standard output is closed" if failure.errno == errno.EBADF else failure.strerror
+        _complain(f"error: cannot write the output: {reason}\n  hint: send it somewhere else")
+        status = status or NO_OUTPUT
     # Leave at once: after Ctrl-C, a thread may be inside the compiler, which cannot be interrupted.
     os._exit(status)

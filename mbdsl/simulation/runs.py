@@ -21,7 +21,7 @@ from mbdsl.ir.problems import Origin, choose, error
 from mbdsl.sampling import Progress, Worker, sample
 from mbdsl.sampling.jobs import run_each
 from mbdsl.simulation.datasets import redrawn, with_every_cutoff
-from mbdsl.simulation.journal import Journal
+from mbdsl.simulation.journal import Journal, discard
 from mbdsl.simulation.performance import Simulation
 from mbdsl.simulation.trial import Planned, Trial, check_trial, plan
 from mbdsl.simulation.truth import Truth, check_prior, posterior_values, stated_values, unstated
@@ -93,7 +93,7 @@ def run_simulation(
     for number, result in run_each(tasks, progress, "datasets", scheduler):
         journal.add(number, result)
     if own:
-        own.unlink(missing_ok=True)
+        discard(own)
     source = "prior" if truth.prior else "posterior" if fit else "stated"
     keys, now = _measured(truth, planned, fit.pooled if fit else truth.draw(np.random.default_rng(0)))
     results = [journal.done[number] for number in range(settings.datasets)]
