@@ -13,7 +13,6 @@ from mbdsl.analysis import Fit
 from mbdsl.figures import overlay
 from mbdsl.figures.methods import DecisionPlots, FitPlots, ResultsPlots
 from mbdsl.figures.svg import as_svg
-from mbdsl.figures.ticks import with_stamped_ticks
 from mbdsl.ir.problems import InputError, Origin, choose, listing
 from mbdsl.results import Results
 
@@ -123,6 +122,6 @@ def exhibits(results: Results, featured: Sequence[str]) -> list[Exhibit]:
             name = f"{stem}-{len(found)}"
         # A figure that does not apply says so in this way.
         with suppress(InputError):
-            svg = as_svg(with_stamped_ticks(draw()), f"fig-{name}-id")
+            svg = as_svg(draw(), f"fig-{name}-id")
             found[name] = Exhibit(section, owner, name, f"{CAPTIONS[kind]} {remark}".strip(), svg)
     return list(found.values())
