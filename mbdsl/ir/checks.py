@@ -31,8 +31,10 @@ def check_model(model: "Model") -> None:
     problems = Problems()
     with problems.gather():
         _forms(model, problems)
-    # The other checks of parameters need to know the curves.
-    for check in (_words, _where, _population, *(() if problems else (_names, _sharing, _priors))):
+    checks = [_words, _where, _population]
+    if not problems:  # The checks of parameters need to know the curves.
+        checks += [_names, _sharing, _priors]
+    for check in checks:
         with problems.gather():
             check(model, problems)
     problems.check()
@@ -95,9 +97,12 @@ def _names(model: "Model", problems: Problems) -> None:
     curves = model.used_curves
     taken = {"mu", "tau", "d", "residual_deviance", "chain", "draw", "agent", "treatment"}
     taken |= {f"log_{name}" for curve in curves for name in curve.positive}
-    taken |= {"beta"} if model.regress else set()
-    taken |= {"gap", "cutoff"} if model.likelihood == "ordinal" else set()
-    taken |= {"baseline"} if model.baseline else set()
+    if model.regress:
+        taken.add("beta")
+    if model.likelihood == "ordinal":
+        taken |= {"gap", "cutoff"}
+    if model.baseline:
+        taken.add("baseline")
     for curve in (curve for curve in curves if curve in model.curves):
         for i, name in enumerate(curve.parameters, 1):
             others = [other for other in curves if name in other.parameters]

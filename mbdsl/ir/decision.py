@@ -22,7 +22,7 @@ from mbdsl.ir.expression import (
 )
 from mbdsl.ir.model import Model
 from mbdsl.ir.priors import Distribution
-from mbdsl.ir.problems import Problems, choose, listing, suggest
+from mbdsl.ir.problems import Problems, choose, listing, nearest, suggest
 from mbdsl.ir.record import Label, Record
 
 MAX_OPTIONS, MAX_QUANTITIES, MAX_THRESHOLDS = 100, 500, 20
@@ -54,10 +54,12 @@ class Quantity(Record):
         """The nodes that one option's value needs."""
         pending: list[Expression] = [self.value]
         while pending:
-            yield (node := pending.pop())
-            pending += (
-                [e for k, e in node.entries if k == option] if isinstance(node, Table) else node.operands
-            )
+            node = pending.pop()
+            yield node
+            if isinstance(node, Table):
+                pending += [value for label, value in node.entries if label == option]
+            else:
+                pending += node.operands
 
 
 class Decision(Record):
@@ -118,17 +120,16 @@ class Decision(Record):
                 self.origin,
                 "add a line such as: gain = effect(main)",
             )
-        if (missing := [name for name in ECONOMIC if name not in names]) and (
-            len(missing) == 1 or self.thresholds
-        ):
-            near = suggest(missing[0], names)
-            hint = f"define {listing(missing)}" + f"; {near}" * near.startswith("did")
+        missing = [name for name in ECONOMIC if name not in names]
+        if len(missing) == 1 or (missing and self.thresholds):
+            hint = f"define {listing(missing)}"
+            if near := nearest(missing[0], names):
+                hint += f"; did you mean '{near}'?"
             cause = f"decision '{self.name}' has no {listing(missing, 'or')}, which cost-effectiveness needs"
             problems.add(cause, self.origin, hint)
         for i, quantity in enumerate(self.quantities):
-            if quantity.name in leaves and (
-                twin := next((n for n in names[:i] if n.casefold() == quantity.name.casefold()), "")
-            ):
+            twin = next((name for name in names[:i] if name.casefold() == quantity.name.casefold()), "")
+            if twin and quantity.name in leaves:
                 problems.add(
                     f"nothing uses {quantity.name}, which differs from {twin} only in case",
                     quantity.origin,
@@ -147,11 +148,11 @@ class Decision(Record):
             if isinstance(node, Table) and (
                 lacking := [o for o in self.options if o not in dict(node.entries)]
             ):
-                near = suggest(lacking[0], [label for label, _ in node.entries if label not in self.options])
-                hint = "give a value for each option" + near.replace(
-                    "did you mean", "; check"
-                ) * near.startswith("did")
-                problems.add(f"this table leaves out {listing(lacking)}", node.origin, hint.rstrip("?"))
+                hint = "give a value for each option"
+                unknown = [label for label, _ in node.entries if label not in self.options]
+                if near := nearest(lacking[0], unknown):
+                    hint += f"; check '{near}'"
+                problems.add(f"this table leaves out {listing(lacking)}", node.origin, hint)
             elif isinstance(node, Random) and not any(node is part for part in drawn):
                 hint = "give it a line of its own, as in: price ~ gamma(mean = 100, sd = 10)"
                 problems.add("a distribution cannot be part of a formula", node.origin, hint)
@@ -171,12 +172,12 @@ class Decision(Record):
         return set(ECONOMIC) <= {quantity.name for quantity in self.quantities}
 
     def leaves(self) -> list[str]:
-        """The quantities that no other uses, but for cost and benefit."""
+        """The quantities that no other quantity uses, apart from cost and benefit."""
         used = {*ECONOMIC, *(node.name for quantity in self.quantities for node in quantity.value.names())}
         return [quantity.name for quantity in self.quantities if quantity.name not in used]
 
     def in_order(self) -> list[Quantity]:
-        """Each after those that it needs."""
+        """The quantities, each after those that it is worked out from."""
         by_name = {quantity.name: quantity for quantity in self.quantities}
         needs = {name: [node.name for node in quantity.value.names()] for name, quantity in by_name.items()}
         return [by_name[name] for name in TopologicalSorter(needs).static_order() if name in by_name]

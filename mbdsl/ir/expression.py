@@ -152,7 +152,8 @@ class Call(Expression):
     def _known(self) -> Self:
         choose(self.function, FUNCTIONS, "function", self.origin.of("function"))
         wanted, given = FUNCTIONS[self.function], len(self.arguments)
-        if given != wanted if wanted else given < 2:
+        fits = given >= 2 if wanted is None else given == wanted
+        if not fits:
             takes = counted(wanted, "argument") if wanted else "two or more arguments"
             raise error(f"{self.function} takes {takes}, not {given}", self.origin)
         return self
@@ -215,14 +216,15 @@ CONSTANT = Number | Text | Unary | Binary | Call | Membership
 
 
 def check_plain(root: Expression) -> None:
-    for node in (node for node in root.walk() if not isinstance(node, CONSTANT | Name)):
-        raise error(
-            "this can only stand in a decision", node.origin, "here, use numbers, names and functions"
-        )
+    """Refuse tables, distributions and model results, which only a decision may hold."""
+    for node in root.walk():
+        if not isinstance(node, CONSTANT | Name):
+            hint = "here, use numbers, names and functions"
+            raise error("this can only stand in a decision", node.origin, hint)
 
 
 def check_logic(root: Expression) -> None:
-    """`year == 2005 or 2010` would be true of every row."""
+    """Refuse a constant as a condition: `year == 2005 or 2010` would be true of every row."""
     for node in root.walk():
         if isinstance(node, Binary | Unary) and node.operator in ("and", "or", "not"):
             for part in (part for part in node.operands if all(isinstance(n, CONSTANT) for n in part.walk())):

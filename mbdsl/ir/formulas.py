@@ -6,7 +6,8 @@ from typing import Literal
 
 from mbdsl.ir.expression import COMPARISONS, Binary, Call, Expression, Membership, Name, Number, Unary
 
-# A power of the unit of dose, as a linear form in the parameters' unknown powers. DOSE is its constant.
+# Each part of a formula is measured in some power of the unit of dose: 1 for an ED50, -1 for a slope. The
+# parameters' powers are unknowns, so a Power holds a coefficient for each, and a constant term under DOSE.
 Power = dict[str, float]
 DOSE = ""
 UNKNOWN_EXPONENT = 2**0.5  # stands for any exponent that is not a plain number
@@ -28,10 +29,11 @@ def degree(node: Expression, names: Collection[str]) -> Literal[0, 1, 2]:
 
 
 def unit_free(formula: Expression, parameters: Collection[str]) -> set[str]:
-    """By dimensional analysis. A formula with a unit of its own, such as log(1 + x), has none."""
+    """The parameters that stay the same when the unit of dose changes, by dimensional analysis. There are
+    none if the formula itself assumes a unit, as log(1 + x) does."""
     equations: list[Power] = []
     equations.append(_power(formula, parameters, equations))
-    solved: dict[str, Power] = {}
+    solved: dict[str, Power] = {}  # by Gauss-Jordan elimination
     for equation in equations:
         for name, value in solved.items():
             equation = _sum(equation, value, -equation.get(name, 0))
@@ -50,8 +52,8 @@ def _sum(left: Power, right: Power, times: float = 1) -> Power:
 
 
 def _power(node: Expression, parameters: Collection[str], equations: list[Power]) -> Power:
-    """The node's power of the unit. Each form that must be 0 for the node to make sense goes to
-    `equations`."""
+    """The node's power of the unit. Each power that must be 0 for the units to agree, such as that of a
+    logarithm's argument, is added to `equations`."""
     if isinstance(node, Name):
         return {node.name if node.name in parameters else DOSE: 1}
     powers = [_power(operand, parameters, equations) for operand in node.operands]

@@ -97,7 +97,8 @@ def _data_text(data: Data) -> str:
         f"{name} = {quoted(value)}" for name in FILE_SETTINGS if (value := getattr(data, name)) is not None
     ]
     lines += [f"{role.name} = {role_text(role)}" for role in data.roles]
-    return f"data {'wide ' * data.wide}{quoted(data.path)}" + (f" {{ {', '.join(lines)} }}" if lines else "")
+    text = f"data wide {quoted(data.path)}" if data.wide else f"data {quoted(data.path)}"
+    return f"{text} {{ {', '.join(lines)} }}" if lines else text
 
 
 def _for(label: str | None) -> str:
@@ -113,7 +114,10 @@ def _prior_text(prior: Prior) -> str:
 
 
 def curve_text(curve: Curve) -> str:
-    arguments = [curve.dose, *(name + " > 0" * (name in curve.positive) for name in curve.parameters)]
+    arguments = [
+        curve.dose,
+        *(f"{name} > 0" if name in curve.positive else name for name in curve.parameters),
+    ]
     return f"curve {curve.name}({', '.join(arguments)}) = {expression_text(curve.formula)}"
 
 
@@ -127,10 +131,10 @@ def regression_text(regression: Regression) -> str:
 
 def baseline_text(baseline: Baseline) -> str:
     if baseline.pooled:
-        return "baseline pooled" + " predictive" * baseline.predictive
+        return "baseline pooled predictive" if baseline.predictive else "baseline pooled"
     stated = baseline.distribution
     source = f"~ {distribution_text(stated)}" if stated else number_text(baseline.value or 0)
-    return f"baseline {source}" + " on link scale" * baseline.on_link_scale
+    return f"baseline {source} on link scale" if baseline.on_link_scale else f"baseline {source}"
 
 
 def _statements(model: Model) -> list[tuple[str, ...]]:
@@ -157,11 +161,14 @@ def _statements(model: Model) -> list[tuple[str, ...]]:
     lines += [f"{kind} {text}" for kind in ("exchangeable", "common") for text in getattr(model, kind)]
     lines += [f"fix {fix.parameter} = {number_text(fix.value)}{_for(fix.label)}" for fix in model.fix]
     lines += map(regression_text, model.regress)
-    lines += [baseline_text(model.baseline)] if model.baseline else []
+    if model.baseline:
+        lines.append(baseline_text(model.baseline))
     for agent, at in ((None, model.predict_at), *model.predict_at_for):
-        lines += [f"predict at {', '.join(map(number_text, at))}{_for(agent)}"] * bool(at)
+        if at:
+            lines.append(f"predict at {', '.join(map(number_text, at))}{_for(agent)}")
     lines += [f"predict with {column_text(name)} = {value_text(value)}" for name, value in model.predict_with]
-    lines += [f"diagnose {', '.join(model.diagnose)}"] * bool(model.diagnose)
+    if model.diagnose:
+        lines.append(f"diagnose {', '.join(model.diagnose)}")
     lines += [f"diagnose nodesplit({label_text(b)} vs {label_text(a)})" for b, a in model.splits]
     lines += map(_prior_text, model.priors)
     lines += [f"sampler {name} = {getattr(model, name)}" for name in stated("ess", "seed")]
@@ -173,7 +180,8 @@ def _decision_lines(decision: Decision) -> list[str]:
     lines += [
         f"{q.name} {'~' if q.uncertain else '='} {expression_text(q.value)}" for q in decision.quantities
     ]
-    lines += [f"threshold {', '.join(map(number_text, decision.thresholds))}"] * bool(decision.thresholds)
+    if decision.thresholds:
+        lines.append(f"threshold {', '.join(map(number_text, decision.thresholds))}")
     return ["", f"decision {decision.name} {{", *(f"  {line}" for line in lines), "}"]
 
 
@@ -184,7 +192,7 @@ def spec_text(models: Sequence[Model], decisions: Sequence[Decision] = ()) -> st
     lines = [line for group in said[0] if group in shared for line in group]
     if [model.name for model in models] not in ([], ["main"]):
         for model, groups in zip(models, said, strict=True):
-            own = [f"  {line}" for group in groups if group not in shared for line in group]
-            lines += ["", f"model {model.name} {{", *own, "}"]
+            block = [f"  {line}" for group in groups if group not in shared for line in group]
+            lines += ["", f"model {model.name} {{", *block, "}"]
     lines += [line for decision in decisions for line in _decision_lines(decision)]
     return "\n".join(lines) + "\n"

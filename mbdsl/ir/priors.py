@@ -112,13 +112,10 @@ class Distribution(Record):
     ) -> "Distribution":
         names, convert = usual_form(family, len(values), list(named), origin, families)
         given = dict(zip(names, (*values, *named.values()), strict=True))
-        signed = family in ("normal", "student_t")
-        _positive(
-            family,
-            given,
-            ("sd", "variance", "precision", "median", "events", *["mean"] * (not signed)),
-            origin,
-        )
+        positive = ["sd", "variance", "precision", "median", "events"]
+        if family not in ("normal", "student_t"):
+            positive.append("mean")
+        _positive(family, given, positive, origin)
         try:
             arguments = convert(**given)
         except (ValueError, ArithmeticError):
@@ -136,7 +133,7 @@ class Distribution(Record):
 
     @property
     def symmetric(self) -> bool:
-        """About 0."""
+        """Whether the density is symmetric about 0."""
         low, high = self.support
         return low == -high and self.named.get("mean", 0) == 0
 
@@ -147,7 +144,7 @@ class Distribution(Record):
 def usual_form(
     family: str, unnamed: int, named: Sequence[str], origin: Origin, families: Mapping[str, Family]
 ) -> tuple[list[str], Callable[..., tuple[float, ...]]]:
-    """The name of each argument as it was given, and what takes them by name to give the usual ones."""
+    """The name of each argument as it was given, and a function from those to the usual arguments."""
     if family == "dnorm":
         hint = "BUGS's dnorm(0, 0.001) is normal(0, precision = 0.001); normal(0, 10) takes an SD"
         raise error("unknown distribution 'dnorm'", origin.of("family"), hint)

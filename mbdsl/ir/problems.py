@@ -81,8 +81,8 @@ class Problems(list[Problem]):
     def gather(self) -> Iterator[None]:
         try:
             yield
-        except InputError as found:
-            self.extend(found.problems)
+        except InputError as mistakes:
+            self.extend(mistakes.problems)
 
     def check(self) -> None:
         if self:
@@ -102,7 +102,7 @@ def listing(items: Iterable[object], last: str = "and", most: int = 12) -> str:
 
 
 def percent(share: float) -> str:
-    """Never rounded to none or to all."""
+    """A share as a percentage, which is never rounded to 0% or 100%."""
     return f"{100 * share:.2g}%" if share < 0.99 else f"{100 - float(f'{100 - 100 * share:.1g}'):.10g}%"
 
 
@@ -110,13 +110,19 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def suggest(word: str, choices: Iterable[str]) -> str:
-    """A hint for an unknown word: the nearest choice if one is close, else all of them."""
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that a word may be a misspelling of."""
     folded = {choice.casefold(): choice for choice in choices}
     close = difflib.get_close_matches(word.casefold()[:100], folded, n=1)
-    if close:
-        return f"did you mean '{folded[close[0]]}'?"
-    return f"choose from {listing(folded.values(), 'or', most=20)}" if folded else ""
+    return folded[close[0]] if close else None
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A hint for an unknown word: the nearest choice if one is close, else all of them."""
+    distinct = {choice.casefold(): choice for choice in choices}.values()
+    if (close := nearest(word, distinct)) is not None:
+        return f"did you mean '{close}'?"
+    return f"choose from {listing(distinct, 'or', most=20)}" if distinct else ""
 
 
 def choose(word: str, choices: Iterable[str], what: str, origin: Origin) -> None:

@@ -59,7 +59,7 @@ class Baseline(Record):
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if self.pooled + (self.value is not None) + (self.distribution is not None) != 1:
+        if [self.pooled, self.value is not None, self.distribution is not None].count(True) != 1:
             raise error("a baseline is pooled, a value or a distribution", self.origin, "give exactly one")
         if self.predictive and not self.pooled:
             raise error("only a pooled baseline can be predictive", self.origin, "remove 'predictive'")
@@ -80,6 +80,11 @@ class Baseline(Record):
         else:
             possible, given = 0 < (self.value or 0) < most, f"{self.value:g} is not"
         if not possible:
-            remedy = f"use {'lognormal or gamma' if link == 'log' else 'beta'}" * bool(self.distribution)
-            hint = f"{remedy or 'correct it'}, or add 'on link scale' if it is a {link}"
+            if not self.distribution:
+                remedy = "correct it"
+            elif link == "log":
+                remedy = "use lognormal or gamma"
+            else:
+                remedy = "use beta"
+            hint = f"{remedy}, or add 'on link scale' if it is a {link}"
             raise error(f"under the {link} link the baseline {what}, and {given}", self.origin, hint)

@@ -26,12 +26,9 @@ def read_line(tree: Any, source: Source) -> Iterator[Said]:
             choose(value.children[0], INPUTS, "distribution", source.origin(value.children[0]))
         quantity = Quantity(name=str(name), value=build_expression(value, source), origin=source.origin(name))
         if quantity.uncertain != (sign == "~"):
-            cause = (
-                "a distribution needs a ~ before it"
-                if quantity.uncertain
-                else "a ~ needs a distribution after it"
-            )
-            raise error(cause, source.origin(sign), f"write {'~' if quantity.uncertain else '='} here")
+            if quantity.uncertain:
+                raise error("a distribution needs a ~ before it", source.origin(sign), "write ~ here")
+            raise error("a ~ needs a distribution after it", source.origin(sign), "write = here")
         yield Said("quantities", str(name), quantity, quantity.origin)
 
 

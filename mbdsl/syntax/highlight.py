@@ -12,14 +12,14 @@ def spans(text: str) -> list[tuple[str, str]]:
         lines = read_lines(text, "<spec>")
     except InputError:
         return [("", text)]
-    found = [("", "\ufeff" * text.startswith("\ufeff"))]
+    coloured = [("", "\ufeff")] if text.startswith("\ufeff") else []
     previous = ""
     for line in lines:
         for piece in line.pieces:
-            found += [("", piece.space), (_kind(piece, previous), piece.text)]
+            coloured += [("", piece.space), (_kind(piece, previous), piece.text)]
             previous = piece.terminal
-        found += [("", line.space), ("comment", line.comment), ("", line.end)]
-    return [span for span in found if span[1]]
+        coloured += [("", line.space), ("comment", line.comment), ("", line.end)]
+    return [span for span in coloured if span[1]]
 
 
 def _kind(piece: Piece, previous: str) -> str:

@@ -35,7 +35,9 @@ def formatted(text: str, file: str = "<spec>") -> str:
     body = re.sub(r"\n{3,}", "\n\n", "\n".join(_commented(rows))).strip("\n") + "\n"
     if _content(read_lines(body, file)) != _content(lines):
         raise error("formatting would change what this spec says", Origin(file), "report this as a bug")
-    return "\ufeff" * text.startswith("\ufeff") + (body.replace("\n", "\r\n") if "\r\n" in text else body)
+    if "\r\n" in text:
+        body = body.replace("\n", "\r\n")
+    return "\ufeff" + body if text.startswith("\ufeff") else body
 
 
 def _content(lines: list[Line]) -> list[object]:
@@ -52,7 +54,9 @@ def _indented(lines: list[Line]) -> Iterator[tuple[Line, int]]:
     continued = False
     for line in lines:
         closes = bool(line.pieces) and line.pieces[0].text in CLOSERS
-        depth = opened[-1][0] + (not closes) + continued
+        depth = opened[-1][0] if closes else opened[-1][0] + 1
+        if continued:
+            depth += 1
         yield line, depth
         for piece in line.pieces:
             if piece.text in OPENERS:
@@ -72,25 +76,35 @@ def _spaced(pieces: list[Piece]) -> Iterator[str]:
             or (left.terminal, right.text) in (("NAME", "("), ("LBRACE", "}"))
             or (index > 0 and _one_number_or_two(pieces[index - 1], left, right))
         )
-        yield " " * (not tight) + right.text
+        yield right.text if tight else " " + right.text
 
 
 def _one_number_or_two(first: Piece, comma: Piece, second: Piece) -> bool:
     written = first.text + comma.space + comma.text + second.space + second.text
-    # A space after the comma would settle it, and only the author may do that.
+    # A space would turn 30,000 into two numbers, which only the author may decide.
     return one_number_or_two(written, comma.statement)
 
 
 def _sign(pieces: list[Piece]) -> tuple[str, int] | None:
     """The kind of line, and which of its pieces lines up with those of its neighbours of that kind."""
     rule = pieces[0].rule if pieces else ""
-    own = {index: piece.text for index, piece in enumerate(pieces) if piece.rule == rule}
-    signs = [index for index, text in own.items() if text in ("=", "~", "{")]
+    outermost = {index: piece.text for index, piece in enumerate(pieces) if piece.rule == rule}
+    signs = [index for index, text in outermost.items() if text in ("=", "~", "{")]
     if len(signs) == 1 and (
-        rule in ("quantity", "role", "prior") or (rule in BLOCKS and "}" in own.values())
+        rule in ("quantity", "role", "prior") or (rule in BLOCKS and "}" in outermost.values())
     ):
-        return rule + " extends" * any(piece.terminal == "_EXTENDS" for piece in pieces), signs[0]
+        extends = any(piece.terminal == "_EXTENDS" for piece in pieces)
+        return f"{rule} extends" if extends else rule, signs[0]
     return None
+
+
+def _within_run(row: Row, depth: int) -> bool:
+    """A comment, or the rest of a long statement, does not end a run of aligned lines at this depth."""
+    if not row.line.pieces:
+        return bool(row.line.comment)
+    if row.line.pieces[0].text in CLOSERS:
+        return row.depth >= depth
+    return row.depth > depth
 
 
 def _align_signs(rows: list[Row]) -> None:
@@ -104,8 +118,7 @@ def _align_signs(rows: list[Row]) -> None:
                 runs.append([])
             runs[-1].append((row, sign[1]))
             row.run = len(runs)
-        # A comment, or the rest of a long statement, does not part neighbours.
-        elif not (row.depth + (pieces[0].text in CLOSERS) > depth if pieces else row.line.comment):
+        elif not _within_run(row, depth):
             kind = None
     for run in runs:
         widths = [sum(map(len, row.words[:index])) for row, index in run]

@@ -57,6 +57,7 @@ def _leaves(tree: Node) -> Iterator[tuple[Token, str, str]]:
             if node.type != "_NL":
                 yield node, rule, statement
         elif node is not None:
-            own = str(node.data)
-            statement = own if rule in ("spec", *BLOCKS) else statement
-            pending += [(child, own, statement) for child in reversed(node.children)]
+            inner_rule = str(node.data)
+            if rule in ("spec", *BLOCKS):
+                statement = inner_rule
+            pending += [(child, inner_rule, statement) for child in reversed(node.children)]

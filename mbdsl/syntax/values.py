@@ -115,7 +115,7 @@ THOUSANDS = {
 
 
 def one_number_or_two(text: str, statement: str) -> bool:
-    """Whether some of a statement ends in what may be a number with a comma in it."""
+    """Whether the text ends in something like 30,000, in a statement where a comma also separates values."""
     return statement in THOUSANDS and bool(re.search(rf"(?<![\w.])({THOUSANDS[statement]})$", text))
 
 
@@ -157,7 +157,7 @@ def build_label(tree: Any) -> str:
 
 
 def _arguments(trees: list[Any], source: Source, labels: bool = False) -> tuple[list[Any], dict[str, Any]]:
-    """Those without a name, and those with one."""
+    """The arguments without a name, and those with one."""
     values, named = [], {}
     for argument in trees:
         if argument.data == "keyword":
