@@ -101,7 +101,7 @@ def test_the_tables_of_an_untrustworthy_fit_say_so(saved):
 
 
 def test_the_first_format_still_opens():
-    folder = Path(__file__).parent / "fixtures/format_1"
+    folder = Path(__file__).parent / "fixtures/format_1" / "fixed"
     opened, then = mbdsl.open(folder), json.loads((folder / "results.json").read_text(encoding="utf-8"))
     model, now = then["models"]["main"], json.loads(results_json(opened))
     for part in ("parameters", "contrasts", "predictions"):
