@@ -7,86 +7,103 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mbdsl.analysis import Fit
-from mbdsl.analysis.estimates import At, stretched
-from mbdsl.analysis.scales import scale_of
+from mbdsl.analysis import Fitted
+from mbdsl.analysis.estimates import stretched
 from mbdsl.analysis.summaries import summarise
 from mbdsl.data.arithmetic import Array
-from mbdsl.data.network import Treatment
+from mbdsl.data.trials import Treatment
 from mbdsl.figures.marks import intervals, limits
 from mbdsl.figures.overlay import basis, has_curves, split_for
 from mbdsl.figures.sheet import Sheet
 from mbdsl.figures.style import BLACK, FAINT, GREY, RULE, Style, series, vary
 from mbdsl.figures.ticks import span
-from mbdsl.figures.wording import MARKS, capital, conditions, distrust, effect_axis, name_of
+from mbdsl.figures.wording import MARKS, capital, distrust, effect_axis, with_marks
 from mbdsl.ir.problems import error, listing
+from mbdsl.plan import prediction
+from mbdsl.plan.questions import At
+from mbdsl.results.wording import conditions
 
 SPLIT: Style = {"color": BLACK, "lw": 0.9, "marker": "o", "ms": 3.2, "zorder": 4}
-WEAK: Style = SPLIT | {"mfc": "white", "mew": 0.8}
+UNIDENTIFIED: Style = SPLIT | {"mfc": "white", "mew": 0.8}
 BEYOND: Style = {"ls": (0, (1, 1.6)), "marker": ""}
 REACH = 1.25  # of the top dose
 
 
 @dataclass(frozen=True)
 class View:
-    """What the curves are curves of."""
+    """What the y axis shows: effects against one reference, or absolute outcomes."""
 
-    lead: Fit  # whose reference is the comparator, and whose baseline the split estimates take
+    lead: Fitted  # whose reference is the comparator, and whose population the split estimates are for
     absolute: bool
     given: At | None
 
-    def at(self, fit: Fit) -> At:
-        return fit.estimates.population(self.given) if self.absolute else fit.estimates.checked(self.given)
+    @property
+    def reference(self) -> Treatment:
+        return self.lead.plan.trials.treatments[0]
 
-    def effects(self, fit: Fit, treatments: Sequence[Treatment], at: At, risk: Array | None = None) -> Array:
-        found = fit.estimates.effects([self.lead.lowered.network.treatments[0], *treatments], at, risk=risk)
-        return found[:, 1:] - found[:, :1]
+    def at(self, fit: Fitted) -> At:
+        return fit.estimates.population(self.given) if self.absolute else fit.estimates.effects_at(self.given)
 
-    def fitted(self, fit: Fit, treatments: Sequence[Treatment]) -> Array:
+    def effects(
+        self, fit: Fitted, treatments: Sequence[Treatment], at: At, risk: Array | None = None
+    ) -> Array:
+        """At exactly `at`, whatever the fit's `predict with` says."""
+        effects = prediction.effects(fit.plan, fit.draws, [self.reference, *treatments], at, risk)
+        return np.broadcast_to(effects[:, 1:] - effects[:, :1], (fit.estimates.size, len(treatments)))
+
+    def fitted(self, fit: Fitted, treatments: Sequence[Treatment]) -> Array:
         if self.absolute:
-            return limits(summarise(fit.estimates.outcomes(treatments, self.at(fit))[:, :, 0]))
-        return scale_of(fit.lowered).natural(limits(summarise(self.effects(fit, treatments, self.at(fit)))))
+            return limits(summarise(fit.estimates.outcomes(treatments, self.given)[:, :, 0]))
+        return fit.plan.scale.natural(limits(summarise(self.effects(fit, treatments, self.at(fit)))))
 
-    def split(self, split: Fit, treatments: Sequence[Treatment]) -> Array:
+    def split(self, split: Fitted, treatments: Sequence[Treatment]) -> Array:
+        at = self.at(self.lead)
         if not self.absolute:
-            return self.fitted(split, treatments)
-        estimates, at = self.lead.estimates, self.at(self.lead)
-        baseline = stretched(estimates.baseline(), split.estimates.size)
-        predictor = baseline + self.effects(split, treatments, at, baseline) + np.log(estimates.followup(at))
-        return limits(summarise(scale_of(split.lowered).inverse(predictor)))
+            return split.plan.scale.natural(limits(summarise(self.effects(split, treatments, at))))
+        baseline = stretched(self.lead.estimates.baseline(self.given), split.estimates.size)
+        predictors = baseline + self.effects(split, treatments, at, baseline)
+        return limits(summarise(prediction.outcomes(split.plan, split.draws, predictors, at)[:, :, 0]))
 
-    def label(self, fit: Fit, name: str) -> str:
-        beyond = fit.estimates.beyond(self.at(fit), self.absolute)
-        return f"{name} {conditions(fit, self.at(fit), self.absolute)}".rstrip() + " †" * beyond
+    def extrapolates(self, fit: Fitted) -> bool:
+        return fit.estimates.beyond(self.given, self.absolute)
+
+    def label(self, fit: Fitted, name: str) -> str:
+        label = f"{name} {conditions(fit.plan, self.at(fit), self.absolute)}".rstrip()
+        return with_marks(label, extrapolated=self.extrapolates(fit))
+
+    @property
+    def axis(self) -> str:
+        plan = self.lead.plan
+        if not self.absolute:
+            return effect_axis(self.lead, self.reference.label)
+        if plan.outcome.cutoffs:
+            return f"{capital(plan.scale.outcome)} of reaching {plan.outcome.cutoffs[0]}"
+        return capital(plan.scale.outcome)
 
 
-def _check(fits: Sequence[Fit]) -> None:
+def _check_comparable(fits: Sequence[Fitted]) -> None:
+    lead = fits[0]
     for fit in fits:
         if not has_curves(fit):
-            raise error(
-                f"model '{fit.model.name}' has no dose-response curve", hint="add one, as in 'dose emax'"
-            )
-        if (
-            basis(fit) != basis(fits[0])
-            or fits[0].lowered.network.treatments[0] not in fit.lowered.network.place
-        ):
-            cause = f"models '{name_of(fits[0])}' and '{name_of(fit)}' differ in data, link or reference"
+            raise error(f"model '{fit.name}' has no dose-response curve", hint="add one, as in 'dose emax'")
+        if basis(fit) != basis(lead) or lead.plan.trials.treatments[0] not in fit.plan.trials.place:
+            cause = f"models '{lead.name}' and '{fit.name}' differ in data, link or reference"
             raise error(cause, hint="draw their curves apart")
 
 
-def _curve(axes: Axes, view: View, fit: Fit, agent: str, end: float, style: Style) -> Array:
+def _curve(axes: Axes, view: View, fit: Fitted, agent: str, end: float, style: Style) -> Array:
     """Draws one, and gives its values within the trialled doses."""
-    network, estimates = fit.lowered.network, fit.estimates
-    trialled = network.doses[agent]
+    trials, estimates = fit.plan.trials, fit.estimates
+    trialled = trials.doses[agent]
     # A curve with an intercept jumps at 0, and one in log(dose) has no limit there.
     start = 0 if estimates.vanishes(agent) else trialled[0] / 2
     grid = start + (end - start) * np.linspace(0, 1, 22) ** 2
-    treatments = sorted({network.dose_of(agent, x) for x in (*grid, *trialled)}, key=lambda t: t.dose or 0)
+    treatments = sorted({trials.dose_of(agent, x) for x in (*grid, *trialled)}, key=lambda t: t.dose or 0)
     dose, values = np.array([t.dose for t in treatments]), view.fitted(fit, treatments)
-    low = trialled[0] * estimates.extrapolated(Treatment(agent, trialled[0] / 2))
+    low = trialled[0] if estimates.extrapolated(Treatment(agent, trialled[0] / 2)) else 0
     inside = (low <= dose) & (dose <= trialled[-1])
-    axes.plot(dose[inside], values[0, inside], **style, label=name_of(fit))
-    # The edge shows the interval of an agent that has only one dose.
+    axes.plot(dose[inside], values[0, inside], **style, label=fit.name)
+    # The band has an edge, so that it still shows for an agent with only one dose.
     axes.fill_between(dose[inside], *values[1:, inside], color=style["color"], alpha=0.14, lw=0.8)
     x, y = [], []
     for part in (dose <= low, dose >= trialled[-1]):
@@ -98,73 +115,86 @@ def _curve(axes: Axes, view: View, fit: Fit, agent: str, end: float, style: Styl
     return values[:, inside]
 
 
-def _weak(fit: Fit, agent: str) -> bool:
-    labels = [agent, *(t.label for t in fit.lowered.effects.dosing[agent].steps)]
-    return any(key.endswith(f"[{label}]") for key in fit.unidentified for label in labels)
+def _curve_unidentified(fit: Fitted, agent: str) -> bool:
+    """Whether a warning names a parameter of the agent, or of one of its doses."""
+    labels = {agent, *(treatment.label for treatment in fit.plan.level.effects.dosing[agent].treatments)}
+    return any(
+        label in labels and key in fit.unidentified
+        for quantity in fit.plan.reported
+        for label, key in zip(quantity.labels, quantity.keys, strict=False)
+    )
+
+
+def _linked(split: Fitted, reference: Treatment) -> list[Treatment]:
+    """Where only a curve joins the network, the split model has no estimate against the reference."""
+    trials = split.plan.trials
+    piece = next(piece for piece in trials.pieces() if trials.place[reference] in piece)
+    return [trials.treatments[place] for place in piece]
 
 
 def curves_figure(
-    fits: Sequence[Fit],
-    others: Sequence[Fit] = (),
+    fits: Sequence[Fitted],
+    others: Sequence[Fitted] = (),
     absolute: bool = False,
     at: At | None = None,
     note: str = "",
 ) -> Figure:
     """The split estimates may come from one of the `others`."""
-    _check(fits)
+    _check_comparable(fits)
     lead, view = fits[0], View(fits[0], absolute, at)
-    network, scale = lead.lowered.network, scale_of(lead.lowered)
-    split = split_for(lead, [*others, *(own for fit in fits for own in fit.diagnostics.values())])
-    curved = {
-        agent: [f for f in fits if agent in f.lowered.effects.dosing]
-        for f in fits
-        for agent in f.lowered.effects.dosing
-    }
-    weak = {agent: [fit for fit in own if _weak(fit, agent)] for agent, own in curved.items()}
-    styles = {fit: series(i) | {"marker": ""} for i, fit in enumerate(fits)}
-    keys = [(view.label(fit, name_of(fit)), style) for fit, style in styles.items()]
-    notes = ["Medians with 95% credible intervals. Grey ground lies above the top trialled dose.", note]
-    free: list[Treatment] = []
-    if split:
-        # Where only a curve joins the network, the split model has no estimate against the reference.
-        own = split.lowered.network
-        linked = next(piece for piece in own.pieces() if own.place[network.treatments[0]] in piece)
-        free = [t for t in own.treatments if t.dose and t.agent in curved and own.place[t] in linked]
-        if len(linked) < len(own.treatments):
-            notes.append("A dose that trials do not link to the reference has no split estimate.")
-    keys += [(view.label(lead, "split estimates"), SPLIT | {"ls": ""})] * bool(free)
-    vague = np.array([split is not None and f"d[{t.label}]" in split.unidentified for t in free], bool)
-    keys += [("not identified", WEAK | {"ls": ""})] * bool(vague.any())
-    keys.append(("extrapolation", BEYOND | {"color": GREY}))
-    notes += [f"The split estimates take the baseline of {name_of(lead)}."] * bool(
-        absolute and free and fits[1:]
-    )
-    if names := [name_of(fit) for fit in fits if any(fit in own for own in weak.values())]:
-        notes.append(f"* The data do not identify all of this curve's parameters in {listing(names)}.")
-    notes += [MARKS["†"]] * any(label.endswith("†") for label, _ in keys)
-    cutoff = "".join(f" of reaching {name}" for name in network.observations.cutoffs[:1])
-    y = capital(scale.outcome) + cutoff if absolute else effect_axis(lead, network.treatments[0].label)
-    title = f"{'Predicted outcomes' if absolute else 'Effects'} by dose" + f": {name_of(lead)}" * (
-        not fits[1:]
-    )
-    sheet = Sheet(title, distrust(*fits, *([split] if split else [])), notes, keys, "Dose", y)
+    split = split_for(lead, [*others, *(further for fit in fits for further in fit.further.values())])
+    by_agent: dict[str, list[Fitted]] = {}
+    for fit in fits:
+        for agent in fit.plan.level.effects.dosing:
+            by_agent.setdefault(agent, []).append(fit)
+    doubtful = [
+        (agent, fit) for agent in by_agent for fit in by_agent[agent] if _curve_unidentified(fit, agent)
+    ]
 
-    panels, null = sheet.panels([agent + " *" * bool(weak[agent]) for agent in curved]), float(scale.is_ratio)
-    points = view.split(split, free) if split and free else np.zeros((3, 0))
-    seen = [points[:, ~vague], np.array([] if absolute else [null])]
-    for axes, (agent, own_fits) in zip(panels, curved.items(), strict=True):
-        top = own_fits[0].lowered.network.doses[agent][-1]
-        end = max(
-            [REACH * top, *(t.dose or 0 for f in fits for t in f.lowered.predicted if t.agent == agent)]
-        )
-        seen += [_curve(axes, view, fit, agent, end, styles[fit]) for fit in own_fits]
+    styles = {fit: series(i) | {"marker": ""} for i, fit in enumerate(fits)}
+    keys = [(view.label(fit, fit.name), style) for fit, style in styles.items()]
+    notes = ["Medians with 95% credible intervals. The grey area lies above the top trialled dose.", note]
+    doses: list[Treatment] = []  # those that have a split estimate
+    points, unidentified = np.zeros((3, 0)), np.zeros(0, bool)
+    if split:
+        linked = _linked(split, view.reference)
+        doses = [treatment for treatment in linked if treatment.dose and treatment.agent in by_agent]
+        if len(linked) < len(split.plan.trials.treatments):
+            notes.append("A dose that trials do not link to the reference has no split estimate.")
+    if split and doses:
+        points = view.split(split, doses)
+        unidentified = np.array([f"d[{treatment.label}]" in split.unidentified for treatment in doses])
+        keys.append((view.label(lead, "split estimates"), SPLIT | {"ls": ""}))
+        if unidentified.any():
+            keys.append(("not identified", UNIDENTIFIED | {"ls": ""}))
+        if absolute and len(fits) > 1:
+            notes.append(f"The split estimates take the baseline of {lead.name}.")
+    keys.append(("extrapolation", BEYOND | {"color": GREY}))
+    if names := dict.fromkeys(fit.name for _, fit in doubtful):
+        notes.append(f"* The data do not identify all of this curve's parameters in {listing(names)}.")
+    if any(map(view.extrapolates, fits)):
+        notes.append(MARKS["†"])
+    title = "Predicted outcomes by dose" if absolute else "Effects by dose"
+    if len(fits) == 1:
+        title += f": {lead.name}"
+    sheet = Sheet(title, distrust(*fits, split or lead), notes, keys, "Dose", view.axis)
+
+    starred = {agent for agent, _ in doubtful}
+    panels = sheet.panels([with_marks(agent, agent in starred) for agent in by_agent])
+    null = float(lead.plan.scale.is_ratio)
+    in_view = [points[:, ~unidentified], np.array([] if absolute else [null])]
+    for axes, (agent, curved) in zip(panels, by_agent.items(), strict=True):
+        top = curved[0].plan.trials.doses[agent][-1]
+        asked = (t.dose or 0 for fit in fits for t in fit.plan.questions.predicted if t.agent == agent)
+        end = max([REACH * top, *asked])
+        in_view += [_curve(axes, view, fit, agent, end, styles[fit]) for fit in curved]
         axes.axvspan(top, end, color=FAINT, lw=0, zorder=0)
         axes.set_xlim(-0.02 * end, end)
         if not absolute:
             axes.axhline(null, **RULE)
-    for axes, agent in zip(panels, curved, strict=True):
-        span(axes, "y", seen, scale.is_ratio and not absolute)
-        for style, kind in ((SPLIT, ~vague), (WEAK, vague)):
-            if shown := [i for i, t in enumerate(free) if t.agent == agent and kind[i]]:
-                intervals(axes, [free[i].dose or 0 for i in shown], points[:, shown], style, upright=True)
+    for axes, agent in zip(panels, by_agent, strict=True):
+        span(axes, "y", in_view, lead.plan.scale.is_ratio and not absolute)
+        for style, chosen in ((SPLIT, ~unidentified), (UNIDENTIFIED, unidentified)):
+            if shown := [i for i, treatment in enumerate(doses) if treatment.agent == agent and chosen[i]]:
+                intervals(axes, [doses[i].dose or 0 for i in shown], points[:, shown], style, upright=True)
     return sheet.figure

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from mbdsl.decision import Appraisal
+from mbdsl.decision import Appraised
 from mbdsl.figures.marks import boxes, segments
 from mbdsl.figures.sheet import Sheet
 from mbdsl.figures.style import BLACK, BLUE, FONT, GREY, LIGHT, RULE, SKY, Style, series, vary
@@ -12,27 +12,27 @@ from mbdsl.figures.ticks import number, span
 from mbdsl.figures.wording import among, distrust
 
 CLOUD = 1800  # draws, of all the options together
-MOST_CURVES, MOST_SOURCES = 10, 12
+MOST_CURVES, MOST_SOURCES, MOST_NOTES = 10, 12, 4
 THRESHOLD = "Threshold: the most paid for a unit of benefit"
 STATED: Style = RULE | {"ls": "--"}
 
 
 def _sheet(
-    appraisal: Appraisal, title: str, notes: list[str], keys: list[tuple[str, Style]], x: str, y: str
+    appraised: Appraised, title: str, notes: list[str], keys: list[tuple[str, Style]], x: str, y: str
 ) -> Sheet:
     # An option may rest on an extrapolation, or on an effect that the data do not identify.
-    notes = (
-        notes + appraisal.notes[:4] + ["The decision's output has more notes."] * bool(appraisal.notes[4:])
-    )
-    return Sheet(f"{title}: {appraisal.decision.name}", distrust(*appraisal.fits.values()), notes, keys, x, y)
+    notes = notes + appraised.notes[:MOST_NOTES]
+    if len(appraised.notes) > MOST_NOTES:
+        notes.append("The decision's output has more notes.")
+    return Sheet(f"{title}: {appraised.decision.name}", distrust(*appraised.fits.values()), notes, keys, x, y)
 
 
 def _rounded(value: float) -> str:
     return number(round(value) if abs(value) >= 100 else float(f"{value:.3g}"))
 
 
-def plane_figure(appraisal: Appraisal) -> Figure:
-    (costs, benefits), steps, options = appraisal.outcomes, appraisal.steps, appraisal.decision.options
+def plane_figure(appraised: Appraised) -> Figure:
+    (costs, benefits), steps, options = appraised.outcomes, appraised.steps, appraised.decision.options
     cost, benefit = costs.mean(axis=0), benefits.mean(axis=0)
     frontier = sorted((i for i, step in enumerate(steps) if step.status == "frontier"), key=lambda i: cost[i])
     base = frontier[0]
@@ -40,25 +40,23 @@ def plane_figure(appraisal: Appraisal) -> Figure:
     styles = [vary(series(i), ls="", ms=6.5, mec=BLACK, mew=0.7, zorder=4) for i in range(len(steps))]
     keys: list[tuple[str, Style]] = []
     for i, step in enumerate(steps):
-        status = step.status.replace("_", " ").replace("frontier", "the cheapest")
-        keys.append(
-            (
-                f"{i + 1}  {options[i]}: " + (status if step.icer is None else f"ICER {_rounded(step.icer)}"),
-                styles[i],
-            )
-        )
+        if step.icer is not None:
+            status = f"ICER {_rounded(step.icer)}"
+        else:
+            status = "the cheapest" if step.status == "frontier" else step.status.replace("_", " ")
+        keys.append((f"{i + 1}  {options[i]}: {status}", styles[i]))
     keys.append(("Frontier", {"color": BLACK, "lw": 1.2, "zorder": 3}))
     frontier_style = keys[-1][1]
-    keys += [(f"Slope of {number(c.threshold)}, through the optimum", STATED) for c in appraisal.choices[:1]]
+    keys += [(f"Slope of {number(c.threshold)}, through the optimum", STATED) for c in appraised.choices[:1]]
     kept = np.random.default_rng(0).permutation(len(costs))[: min(400, CLOUD // len(steps))]
     notes = [
         f"Large marks are means, and small ones {len(kept)} joint draws.",
         "Each ICER is against the option before it on the frontier.",
     ]
     names = (f"{name} above that of {options[base]}" for name in ("Benefit", "Cost"))
-    sheet = _sheet(appraisal, "Cost-effectiveness plane", notes, keys, *names)
+    sheet = _sheet(appraised, "Cost-effectiveness plane", notes, keys, *names)
     axes = sheet.panel(5.8, 4)
-    across, up = (own[kept] - own[kept][:, [base]] for own in (benefits, costs))
+    across, up = (draws[kept] - draws[kept][:, [base]] for draws in (benefits, costs))
     for i, style in enumerate(styles):
         if i != base:
             axes.plot(across[:, i], up[:, i], **vary(style, ms=2.2, mew=0, alpha=0.35, zorder=2))
@@ -71,30 +69,32 @@ def plane_figure(appraisal: Appraisal) -> Figure:
     span(axes, "y", [y, up])
     for line in (axes.axhline, axes.axvline):
         line(0, color=LIGHT, lw=0.7, zorder=1)
-    for choice in appraisal.choices[:1]:
+    for choice in appraised.choices[:1]:
         ends = np.array(axes.get_xlim())
         axes.plot(ends, y[choice.optimal] + choice.threshold * (ends - x[choice.optimal]), **STATED)
     return sheet.figure
 
 
-def acceptability_figure(appraisal: Appraisal) -> Figure:
-    options, stated, curve = appraisal.decision.options, appraisal.decision.thresholds, appraisal.usual_curve
+def acceptability_figure(appraised: Appraised) -> Figure:
+    options, stated, curve = appraised.decision.options, appraised.decision.thresholds, appraised.usual_curve
     x, p = np.array([c.threshold for c in curve]), np.array([c.p_optimal for c in curve])
     # The best option changes at an ICER, where two tie, so it is read between the thresholds.
-    cost, benefit = (own.mean(axis=0) for own in appraisal.outcomes)
+    cost, benefit = (draws.mean(axis=0) for draws in appraised.outcomes)
     best = (np.outer(x[1:] + x[:-1], benefit) / 2 - cost).argmax(axis=1)
     named = sorted({*best.tolist(), *np.argsort(-p.max(axis=0), kind="stable")[:MOST_CURVES].tolist()})
     frontier: Style = {"color": "#F0E442", "lw": 7, "zorder": 1.5, "solid_capstyle": "round"}
     rest: Style = {"color": LIGHT, "lw": 0.6}
-    keys = [(options[i], series(i)) for i in named] + [("The other options", rest)] * (
-        len(named) < len(options)
-    )
-    keys += [("Frontier", frontier)] + [("Stated threshold", STATED)] * bool(stated)
+    keys = [(options[i], series(i)) for i in named]
+    if len(named) < len(options):
+        keys.append(("The other options", rest))
+    keys.append(("Frontier", frontier))
+    if stated:
+        keys.append(("Stated threshold", STATED))
     notes = [
         "The frontier follows the greatest expected net benefit, which need not be the likeliest option's."
     ]
     sheet = _sheet(
-        appraisal, "Acceptability", notes, keys, THRESHOLD, "Probability of the greatest net benefit"
+        appraised, "Acceptability", notes, keys, THRESHOLD, "Probability of the greatest net benefit"
     )
     axes, step = sheet.panel(5.8, 3.4), np.arange(len(best))
     segments(axes, [x[:-1], x[1:]], [p[step, best], p[step + 1, best]], frontier)
@@ -107,9 +107,9 @@ def acceptability_figure(appraisal: Appraisal) -> Figure:
     return sheet.figure
 
 
-def information_figure(appraisal: Appraisal) -> Figure:
-    stated, curve = appraisal.decision.thresholds, appraisal.usual_curve
-    every = [row for row in appraisal.information_rows if row["threshold"] == stated[0]]
+def information_figure(appraised: Appraised) -> Figure:
+    stated, curve = appraised.decision.thresholds, appraised.usual_curve
+    every = [row for row in appraised.information_rows if row["threshold"] == stated[0]]
     rows = every[:1] + sorted(every[1:], key=lambda row: -row["value"])[:MOST_SOURCES]
     notes = [
         "Values are for one patient, in the units of cost. Those of the sources need not add up to the whole."
@@ -117,8 +117,8 @@ def information_figure(appraisal: Appraisal) -> Figure:
         else "Values are for one patient. State a threshold for the EVPPI of each source.",
         among(len(rows) - 1, len(every) - 1, "sources that are worth most"),
     ]
-    keys = [("Stated threshold", STATED)] * bool(stated)
-    sheet = _sheet(appraisal, "Value of information", notes, keys, "", "")
+    keys = [("Stated threshold", STATED)] if stated else []
+    sheet = _sheet(appraised, "Value of information", notes, keys, "", "")
     labels = [wrapped(row["source"], 1.6) for row in rows]
     high = max(2.6, len(rows) * (LINE * lines_of(labels) + 0.04))
     titles = ["EVPI", *(f"EVPPI at a threshold of {number(threshold)}" for threshold in stated[:1])]

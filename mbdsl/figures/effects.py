@@ -1,123 +1,167 @@
-"""Relative effects: the forest plot, the league table and the ranks."""
+"""Relative effects: the forest plot, the league table and the ranks.
+
+Unless other treatments or covariate values are asked for, each figure shows the fit's reported table.
+"""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from mbdsl.analysis import Fit, contrasts, ranks
-from mbdsl.analysis.estimates import At
-from mbdsl.analysis.scales import scale_of
-from mbdsl.analysis.summaries import estimate, summarise
-from mbdsl.data.network import Treatment
+from mbdsl.analysis import Fitted
+from mbdsl.analysis.contrasts import contrasts, league_text
+from mbdsl.analysis.ranks import ranks
+from mbdsl.analysis.rows import Row
+from mbdsl.analysis.summaries import estimate
+from mbdsl.data.arithmetic import Array
 from mbdsl.figures.marks import boxes, intervals, limits, table
 from mbdsl.figures.sheet import Sheet
-from mbdsl.figures.style import BLACK, FAINT, FONT, GREY, INTERVAL, RULE, SKY, WIDE, Style
+from mbdsl.figures.style import BLACK, FAINT, FONT, GREY, INTERVAL, RULE, SKY, WIDE, Style, vary
 from mbdsl.figures.text import LINE, lines_of, width_of, wrapped
 from mbdsl.figures.ticks import span
-from mbdsl.figures.wording import (
-    MARKS,
-    direction,
-    distrust,
-    effect_axis,
-    marked,
-    name_of,
-    population,
-)
+from mbdsl.figures.wording import MARKS, direction, distrust, effect_axis, marked, population, with_marks
 from mbdsl.ir.problems import error
+from mbdsl.plan.questions import At
 
 MOST_WRITTEN = 12  # treatments, in a league table that has its numbers
 ABOVE, BELOW = "#B5DDF5", "#F6D99A"  # tints of Okabe and Ito's sky blue and orange
+Labels = Sequence[str] | None
 
 
-def forest_figure(fit: Fit, labels: Sequence[str] | None, versus: str | None, given: At | None) -> Figure:
-    scale, weak, again = scale_of(fit.lowered), fit.unidentified, []
-    if fit.lowered.consistent or labels or versus or given:
-        estimates, at = fit.estimates, fit.estimates.checked(given)
-        control = estimates.treatments(None if versus is None else [versus])[0]
-        chosen = [control, *(t for t in estimates.treatments(labels) if t != control)]
-        if not chosen[1:]:
-            raise error(f"there is nothing to compare with {control.label}", hint="name another treatment")
-        (against, *names), notes = marked(fit, chosen, at)
-        vague = np.array([f"d[{t.label}]" in weak for t in chosen[1:]])
-        typical, new = (estimates.effects(chosen, at, new_study) for new_study in (False, True))
-        rows = summarise(typical[:, 1:] - typical[:, :1])
-        again = summarise(new[:, 1:] - new[:, :1]) if fit.lowered.tau else []
+class Forest(NamedTuple):
+    """The rows of a forest plot, on the link scale."""
+
+    versus: str
+    labels: list[str]
+    effects: list[Row]
+    new_study: list[Row]  # empty without random effects
+    unidentified: Array
+    notes: list[str]
+
+
+def _against_one(fit: Fitted, labels: Labels, versus: str | None, at: At | None) -> Forest:
+    estimates = fit.estimates
+    control = estimates.treatments(None if versus is None else [versus])[0]
+    others = [treatment for treatment in estimates.treatments(labels) if treatment != control]
+    if not others:
+        raise error(f"there is nothing to compare with {control.label}", hint="name another treatment")
+    chosen = [control, *others]
+    (against, *names), notes = marked(fit, chosen, at)
+    if chosen == fit.plan.tabulated and not at:
+        effects, new_study = fit.effects, fit.new_study
     else:
-        at, against, keys = {}, "", fit.lowered.reported["d"]
-        rows, vague = [fit.summaries[key] for key in keys], np.array([key in weak for key in keys])
-        names = [key[2:-1] + " *" * (key in weak) for key in keys]
-        notes = [
-            "Each comparison has its own effect: consistency is not assumed.",
-            MARKS["*"] * bool(vague.any()),
-        ]
-    columns = {"Median (95% CrI)": [estimate(row, scale.is_ratio) for row in rows]}
+        effects, new_study = list(contrasts(estimates, chosen, at=at, against_first=True)), []
+        if fit.plan.tau:
+            new_study = list(contrasts(estimates, chosen, at=at, new_study=True, against_first=True))
+    unidentified = np.array([f"d[{treatment.label}]" in fit.unidentified for treatment in others])
+    return Forest(against, names, effects, new_study, unidentified, notes)
+
+
+def _by_comparison(fit: Fitted) -> Forest:
+    if fit.plan.absolute:
+        raise error("a pooled baseline has no relative effects", hint="see parameters()")
+    d = fit.plan.variable["d"]
+    unidentified = [key in fit.unidentified for key in d.keys]
+    notes = ["Each comparison has its own effect: consistency is not assumed."]
+    if any(unidentified):
+        notes.append(MARKS["*"])
+    labels = list(map(with_marks, d.labels, unidentified))
+    return Forest("", labels, [fit.summaries[key] for key in d.keys], [], np.array(unidentified), notes)
+
+
+def forest_figure(fit: Fitted, labels: Labels, versus: str | None, at: At | None) -> Figure:
+    if fit.plan.consistent or labels or versus or at:
+        forest = _against_one(fit, labels, versus, at)
+    else:
+        forest = _by_comparison(fit)
+    scale, unidentified = fit.plan.scale, forest.unidentified
+    columns = {"Median (95% CrI)": [estimate(row, scale.is_ratio) for row in forest.effects]}
     legend = [("Median and 95% credible interval", INTERVAL)]
-    if again:
-        columns["In a new study"] = [estimate(row, scale.is_ratio).partition(" ")[2] for row in again]
+    if forest.new_study:
+        columns["In a new study"] = [
+            estimate(row, scale.is_ratio).partition(" ")[2] for row in forest.new_study
+        ]
         legend.append(("95% interval in a new study", WIDE))
-    notes = [direction(fit), population(fit, at), *notes]
+    notes = [direction(fit), population(fit, at), *forest.notes]
     sheet = Sheet(
-        f"Relative effects: {name_of(fit)}", distrust(fit), notes, legend, effect_axis(fit, against)
+        f"Relative effects: {fit.name}", distrust(fit), notes, legend, effect_axis(fit, forest.versus)
     )
-    axes, null = table(sheet, names, columns), float(scale.is_ratio)
-    values, wide = (scale.natural(limits(own)) for own in (rows, again or rows))
-    # An interval that is only its prior would squeeze all the others into a line.
-    fitting = ~vague | vague.all()
-    span(axes, "x", [null, values[:, fitting], wide[:, fitting]], scale.is_ratio)
+    axes, null = table(sheet, forest.labels, columns), float(scale.is_ratio)
+    values, wide = (
+        scale.natural(limits(rows)) for rows in (forest.effects, forest.new_study or forest.effects)
+    )
+    # The axis need not hold an interval that is only its prior, which would squeeze all the others.
+    in_view = ~unidentified | unidentified.all()
+    span(axes, "x", [null, values[:, in_view], wide[:, in_view]], scale.is_ratio)
     axes.axvline(null, **RULE)
-    if again:
-        intervals(axes, np.arange(len(rows)), wide, WIDE)
-    for kind, style in ((~vague, INTERVAL), (vague, INTERVAL | {"mfc": "white"})):
-        intervals(axes, np.flatnonzero(kind), values[:, kind], style)
+    if forest.new_study:
+        intervals(axes, np.arange(len(forest.effects)), wide, WIDE)
+    for chosen, style in ((~unidentified, INTERVAL), (unidentified, INTERVAL | {"mfc": "white"})):
+        intervals(axes, np.flatnonzero(chosen), values[:, chosen], style)
     return sheet.figure
 
 
-def league_figure(fit: Fit, chosen: Sequence[Treatment], at: At) -> Figure:
-    scale, count = scale_of(fit.lowered), len(chosen)
+def _sides(rows: Sequence[Row], labels: Sequence[str]) -> Array:
+    """[i, j] is 1 if the interval of i against j lies wholly above no effect, -1 if below, and else 0."""
+    sides = {}
+    for row in rows:
+        side = int(row["lower"] > 0) - int(row["upper"] < 0)
+        sides[row["treatment"], row["versus"]], sides[row["versus"], row["treatment"]] = side, -side
+    return np.array([[sides.get((row, column), 0) for column in labels] for row in labels])
+
+
+def league_figure(fit: Fitted, treatments: Labels, at: At | None) -> Figure:
+    chosen, scale = fit.estimates.treatments(treatments), fit.plan.scale
+    count, names = len(chosen), [treatment.label for treatment in chosen]
     if count < 2:
         raise error("a league table needs two or more treatments")
-    null, written = float(scale.is_ratio), count <= MOST_WRITTEN
-    # The upper triangle mirrors the lower, so its numbers are needed only if they are written.
-    cells = list(contrasts.compared(fit.estimates, chosen, "natural", at, False, both_ways=written))
-    side = np.zeros((count, count))
-    for row, column, cell in cells:
-        side[row, column] = (cell["lower"] > null) - (cell["upper"] < null)
-        side[column, row] = -side[row, column]
-    texts = {(r, c): estimate(cell).replace(" (", "\n(") for r, c, cell in cells if written and r != c}
-    labels, notes = marked(fit, chosen, at)
-    labels = [wrapped(f"{label}  ({i})", 1.8 if written else 4.6) for i, label in enumerate(labels, 1)]
-    high = max(LINE * lines_of([*labels, *texts.values()]) + 0.14 * written, 0.17)
-    wide = max(width_of(texts.values()) + 0.1, 0.95) if written else 0.19
-    signs: dict[int, Style] = {
-        sign: {"ls": "", "marker": marker, "color": BLACK, "ms": 3.5, "mew": 0}
-        for sign, marker in ((1, "^"), (-1, "v"))
-    }
-    keys = [
-        (
-            f"95% interval wholly {word} {null:g}",
-            signs[sign] | {"ls": "-", "lw": 9, "color": tint, "mfc": BLACK},
-        )
-        for sign, word, tint in ((1, "above", ABOVE), (-1, "below", BELOW))
-    ]
+    labels, marks = marked(fit, chosen, at)
+    rows = fit.contrasts if chosen == fit.paired and not at else list(contrasts(fit.estimates, chosen, at=at))
     reading = f"Read across: each cell is the {scale.effect} of its row against its column"
-    reading += ", as a median and 95% credible interval." if written else "."
-    notes = [reading, direction(fit), population(fit, at), *notes]
-    notes += [f"The numbers are written for up to {MOST_WRITTEN} treatments."] * (not written)
-    sheet = Sheet(f"League table, row against column: {name_of(fit)}", distrust(fit), notes, keys)
-    heads = [wrapped(label, wide - 0.06) for label in labels]
-    if not written or lines_of(heads) > 4:
-        heads = [f"({i})" if written else str(i) for i in range(1, count + 1)]
+    notes = [direction(fit), population(fit, at), *marks]
+    texts: dict[tuple[int, int], str] = {}
+    if written := count <= MOST_WRITTEN:
+        cells = league_text(rows, names, scale.is_ratio)
+        texts = {
+            (i, j): cells[i][j].replace(" (", "\n(") for i in range(count) for j in range(count) if i != j
+        }
+        labels = [wrapped(f"{label}  ({i})", 1.8) for i, label in enumerate(labels, 1)]
+        wide, high = (
+            max(width_of(texts.values()) + 0.1, 0.95),
+            LINE * lines_of([*labels, *texts.values()]) + 0.14,
+        )
+        heads = [wrapped(label, wide - 0.06) for label in labels]
+        if lines_of(heads) > 4:
+            heads = [f"({i})" for i in range(1, count + 1)]
+        corner = 0.5 - 0.08 / wide, 0.5 - 0.08 / high  # from a cell's centre to its triangle
+        notes.insert(0, f"{reading}, as a median and 95% credible interval.")
+    else:
+        labels = [wrapped(f"{label}  ({i})", 4.6) for i, label in enumerate(labels, 1)]
+        wide, high, corner = 0.19, max(LINE * lines_of(labels), 0.17), (0, 0)
+        heads = [str(i) for i in range(1, count + 1)]
+        notes = [f"{reading}.", *notes, f"The numbers are written for up to {MOST_WRITTEN} treatments."]
+
+    triangles: dict[int, Style] = {
+        side: {"ls": "", "marker": marker, "color": BLACK, "ms": 3.5, "mew": 0}
+        for side, marker in ((1, "^"), (-1, "v"))
+    }
+    null = float(scale.is_ratio)
+    keys = [
+        (f"95% interval wholly {word} {null:g}", vary(triangles[side], ls="-", lw=9, color=tint, mfc=BLACK))
+        for side, word, tint in ((1, "above", ABOVE), (-1, "below", BELOW))
+    ]
+    sheet = Sheet(f"League table, row against column: {fit.name}", distrust(fit), notes, keys)
     margins = {"left": width_of(labels) + 0.1, "top": LINE * lines_of(heads), "right": 0, "bottom": 0}
     axes = sheet.panel(wide * count, high * count, **margins)
     axes.set(xlim=(-0.5, count - 0.5), ylim=(count - 0.5, -0.5))
     axes.set_axis_off()
-    size = 1 - 0.02 / wide, 1 - 0.02 / high
-    for sign, tint in ((0, FAINT), (1, ABOVE), (-1, BELOW)):
-        y, x = np.nonzero((side == sign) & ~np.eye(count, dtype=bool))
-        boxes(axes, x, y, *size, tint)
-        if sign:
-            axes.plot(x + (0.5 - 0.08 / wide) * written, y - (0.5 - 0.08 / high) * written, **signs[sign])
+    sides = _sides(rows, names)
+    for side, tint in ((0, FAINT), (1, ABOVE), (-1, BELOW)):
+        y, x = np.nonzero((sides == side) & ~np.eye(count, dtype=bool))
+        boxes(axes, x, y, 1 - 0.02 / wide, 1 - 0.02 / high, tint)
+        if side:
+            axes.plot(x + corner[0], y - corner[1], **triangles[side])
     axes.plot([-0.5, count - 0.5], [-0.5, count - 0.5], color=GREY, lw=0.4)
     for i, (label, head) in enumerate(zip(labels, heads, strict=True)):
         axes.text(-0.5 - 0.06 / wide, i, label, ha="right", va="center_baseline")
@@ -127,30 +171,35 @@ def league_figure(fit: Fit, chosen: Sequence[Treatment], at: At) -> Figure:
     return sheet.figure
 
 
-def ranks_figure(fit: Fit, chosen: Sequence[Treatment], at: At) -> Figure:
-    chances = ranks.rank_probabilities(fit.estimates, chosen, at)
-    rows = list(ranks.rank_rows(chosen, chances))
-    order = sorted(range(len(rows)), key=lambda i: rows[i]["mean_rank"])
-    labels, notes = marked(fit, [chosen[i] for i in order], at)
+def ranks_figure(fit: Fitted, treatments: Labels, at: At | None) -> Figure:
+    estimates, better = fit.estimates, fit.plan.questions.better
+    chosen = fit.plan.trials.treatments if treatments is None else estimates.treatments(treatments)
+    rows = fit.ranks if better and treatments is None and not at else list(ranks(estimates, chosen, at))
+    count = len(rows)
+    order = sorted(range(count), key=lambda i: rows[i]["mean_rank"])
+    rows = [rows[i] for i in order]
+    labels, marks = marked(fit, [chosen[i] for i in order], at)
     formats = {
         "Rank (95% CrI)": "{median_rank} ({lower}, {upper})",
         "P(best)": "{p_best:.2f}",
         "SUCRA": "{sucra:.2f}",
     }
-    columns = {heading: [text.format_map(rows[i]) for i in order] for heading, text in formats.items()}
+    columns = {heading: [text.format_map(row) for row in rows] for heading, text in formats.items()}
     notes = [
-        f"A box's area is the probability of that rank. A {fit.model.better} outcome ranks first.",
+        f"A box's area is the probability of that rank. A {better} outcome ranks first.",
         population(fit, at),
-        *notes,
+        *marks,
     ]
-    keys: list[tuple[str, Style]] = [("Median rank", {"ls": "", "marker": "o", "ms": 2.5, "color": BLACK})]
-    sheet = Sheet(f"Ranks: {name_of(fit)}", distrust(fit), notes, keys, "Rank (1 is the best)")
-    count = len(rows)
+    median: Style = {"ls": "", "marker": "o", "ms": 2.5, "color": BLACK}
+    sheet = Sheet(
+        f"Ranks: {fit.name}", distrust(fit), notes, [("Median rank", median)], "Rank (1 is the best)"
+    )
     axes = table(sheet, labels, columns, width=min(max(0.45 * count, 2), 4.2))
     step = 1 if count <= 15 else 5 * (count // 60 + 1)
     axes.set(xlim=(0.5, count + 0.5), xticks=sorted({1, *range(step, count + 1, step)}))
-    y, x = np.nonzero(chances[order] >= 0.001)
-    root = np.sqrt(chances[order][y, x])
-    boxes(axes, x + 1, y, root, 0.95 * root, SKY)
-    axes.plot([rows[i]["median_rank"] for i in order], range(count), **keys[0][1])
+    probabilities = np.array([row["probabilities"] for row in rows])
+    y, x = np.nonzero(probabilities >= 0.001)
+    side = np.sqrt(probabilities[y, x])
+    boxes(axes, x + 1, y, side, 0.95 * side, SKY)
+    axes.plot([row["median_rank"] for row in rows], range(count), **median)
     return sheet.figure

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
-from mbdsl.analysis import Fit
+from mbdsl.analysis import Fitted
 from mbdsl.figures import overlay
 from mbdsl.figures.methods import DecisionPlots, FitPlots, ResultsPlots
 from mbdsl.figures.svg import as_svg
+from mbdsl.figures.wording import not_shown
 from mbdsl.ir.problems import InputError, Origin, choose, listing
-from mbdsl.results import Results
+from mbdsl.results import Run
 
 CAPTIONS = {
     "network": "A line joins two treatments that a trial compares, and is wider for more trials.",
@@ -27,8 +28,9 @@ CAPTIONS = {
     "forest": "Each effect's median and 95% credible interval. The upright line is no effect.",
     "league": "Each cell is its row against its column. A triangle marks a 95% interval clear of the null.",
     "ranks": "A larger box is a likelier rank, and 1 is the best. Ranks hide how much treatments differ.",
-    "deviance": "A point that is fitted well adds about 1. Look for a group of points that lies higher.",
-    "leverage": "A point outside the outer parabola adds more than 3 to the DIC. Some do so by chance.",
+    "deviance": "A point that is fitted well has a deviance of about 1. Look for groups that lie higher.",
+    "leverage": "A point outside the outer parabola adds more than 3 to the DIC. "
+    "Up to about 1 in 12 do so by chance.",
     "ume": "A point far below the line is fitted better when each comparison has an effect of its own.",
     "nodesplit": "Direct and indirect estimates should agree. Wide intervals can hide a real difference.",
     "influence": "How far an effect moves when each study is left out, in SDs of its posterior.",
@@ -59,49 +61,48 @@ class Wanted(NamedTuple):
     remark: str = ""
 
 
-def _evidence(results: Results) -> Iterator[Wanted]:
-    datasets: dict[str, list[Fit]] = {}
-    for fit in results.values():
-        datasets.setdefault(fit.lowered.network.fingerprint, []).append(fit)
+def _evidence(run: Run) -> Iterator[Wanted]:
+    datasets: dict[str, list[Fitted]] = {}
+    for fit in run.models.values():
+        datasets.setdefault(fit.plan.description.fingerprint, []).append(fit)
     for fits in datasets.values():
         # A lumped model has lost the doses.
-        fit = max(fits, key=lambda f: (len(f.lowered.network.doses), len(f.lowered.network.treatments)))
-        plots, several = FitPlots(fit), len(datasets) > 1
-        owner = fit.model.name * several
-        remark = f"These are the data of {listing(own.model.name for own in fits)}." * several
+        fullest = max(fits, key=lambda fit: (len(fit.plan.trials.doses), len(fit.plan.trials.treatments)))
+        plots, owner, remark = FitPlots(fullest), "", ""
+        if len(datasets) > 1:
+            owner, remark = fullest.name, f"These are the data of {listing(fit.name for fit in fits)}."
         yield Wanted("evidence", owner, "network", plots.network, remark)
-        if any(doses[1:] for doses in fit.lowered.network.doses.values()):
+        if any(len(doses) > 1 for doses in fullest.plan.trials.doses.values()):
             yield Wanted("evidence", owner, "network-doses", partial(plots.network, "dose"))
         yield Wanted("evidence", owner, "observed", plots.observed)
 
 
-def _wanted(results: Results, featured: Sequence[str]) -> Iterator[Wanted]:
-    yield from _evidence(results)
-    curves = ResultsPlots(results).curves
-    for group in overlay.groups(results, featured):
-        names = [fit.model.name for fit in group]
-        if names[1:] or names[0] not in featured:
+def _wanted(run: Run, featured: Sequence[str]) -> Iterator[Wanted]:
+    yield from _evidence(run)
+    curves = ResultsPlots(run).curves
+    for group in overlay.groups(run, featured):
+        names = [fit.name for fit in group]
+        if len(names) > 1 or names[0] not in featured:
             shown, rest = names[: overlay.MOST], names[overlay.MOST :]
-            remark = f"Not shown: {listing(rest)}." * bool(rest)
-            yield Wanted("comparison", "", "overlay", partial(curves, shown), remark)
-    for name in dict.fromkeys([*featured, *results]):
-        plots = FitPlots(results[name])
+            yield Wanted("comparison", "", "overlay", partial(curves, shown), not_shown(rest))
+    for name in dict.fromkeys([*featured, *run.models]):
+        plots = FitPlots(run.models[name])
         if name in featured:
             yield Wanted("effects", name, "curves", partial(curves, [name]))
-            if results[name].model.baseline:
+            if run.models[name].plan.questions.baseline:
                 yield Wanted("effects", name, "outcomes", partial(curves, [name], absolute=True))
             yield from (Wanted("effects", name, k, getattr(plots, k)) for k in ("forest", "league", "ranks"))
-        for kind in (kind for kind in CHECKS if name in featured or kind in results[name].checks):
+        for kind in (kind for kind in CHECKS if name in featured or kind in run.models[name].checks):
             yield Wanted("checks", name, kind, getattr(plots, kind))
-    for name, appraisal in results.decisions.items():
-        own = DecisionPlots(appraisal)
-        for kind in ("plane", "acceptability", "information") * appraisal.decision.economic:
-            yield Wanted("decisions", name, kind, getattr(own, kind))
+    for name, appraised in run.decisions.items():
+        if appraised.decision.economic:
+            for kind in ("plane", "acceptability", "information"):
+                yield Wanted("decisions", name, kind, getattr(DecisionPlots(appraised), kind))
 
 
 @contextmanager
 def _uncollected() -> Iterator[None]:
-    """Figures are made of many small objects, each of which brings on a search of the whole heap."""
+    """Collect garbage rarely. A figure is many small objects, and each collection searches the whole heap."""
     thresholds = gc.get_threshold()
     gc.set_threshold(500_000)
     try:
@@ -111,17 +112,17 @@ def _uncollected() -> Iterator[None]:
 
 
 @_uncollected()
-def exhibits(results: Results, featured: Sequence[str]) -> list[Exhibit]:
+def exhibits(run: Run, featured: Sequence[str]) -> list[Exhibit]:
     """The figures of the data, the `featured` models, the other models' checks and the decisions."""
     for name in featured:
-        choose(name, results, "model", Origin())
-    found: dict[str, Exhibit] = {}
-    for section, owner, kind, draw, remark in _wanted(results, featured):
+        choose(name, run.models, "model", Origin())
+    by_name: dict[str, Exhibit] = {}
+    for section, owner, kind, draw, remark in _wanted(run, featured):
         name = stem = re.sub(r"[^a-z0-9_]+", "-", f"{owner} {kind}".lower()).strip("-")
-        if name in found:
-            name = f"{stem}-{len(found)}"
-        # A figure that does not apply says so in this way.
+        if name in by_name:
+            name = f"{stem}-{len(by_name)}"
+        # A figure that does not apply to a model raises this error, and is skipped.
         with suppress(InputError):
             svg = as_svg(draw(), f"fig-{name}-id")
-            found[name] = Exhibit(section, owner, name, f"{CAPTIONS[kind]} {remark}".strip(), svg)
-    return list(found.values())
+            by_name[name] = Exhibit(section, owner, name, f"{CAPTIONS[kind]} {remark}".strip(), svg)
+    return list(by_name.values())

@@ -30,7 +30,7 @@ def intervals(axes: Axes, at: ArrayLike, values: Array, style: Style, upright: b
     """Each median with its interval. An arrowhead shows where one runs off the axis, which must be set."""
     low, high = axes.get_ylim() if upright else axes.get_xlim()
     at, order = np.asarray(at), slice(None, None, 1 if upright else -1)
-    x, y = [list(own) for own in (np.array([at, at]), values[1:].clip(low, high))][order]
+    x, y = [list(ends) for ends in (np.array([at, at]), values[1:].clip(low, high))][order]
     segments(axes, x, y, style | {"ls": "-"})
     if "marker" in style:
         axes.plot(*(at, values[0])[order], **vary(style, ls=""))
@@ -46,15 +46,15 @@ def intervals(axes: Axes, at: ArrayLike, values: Array, style: Style, upright: b
             axes.plot(*(at[off], np.full(off.sum(), end))[order], color=style["color"], **head)
 
 
-def dots(axes: Axes, x: Array, y: Array, odd: Array) -> None:
-    for chosen, style in ((~odd, DOT), (odd, ODD)):
+def dots(axes: Axes, x: Array, y: Array, flagged: Array) -> None:
+    for chosen, style in ((~flagged, DOT), (flagged, ODD)):
         if chosen.any():
             axes.plot(x[chosen], y[chosen], **style)
 
 
 def boxes(axes: Axes, x: ArrayLike, y: ArrayLike, width: ArrayLike, height: ArrayLike, colour: str) -> None:
     """Rectangles, by their centres."""
-    x, y, width, height = (own.reshape(-1, 1) for own in np.broadcast_arrays(x, y, width, height))
+    x, y, width, height = (values.reshape(-1, 1) for values in np.broadcast_arrays(x, y, width, height))
     corners = np.dstack([x + width * np.array([-1, 1, 1, -1]) / 2, y + height * np.array([-1, -1, 1, 1]) / 2])
     axes.add_artist(PathPatch(Path.make_compound_path_from_polys(corners), fc=colour, lw=0, zorder=0.5))
 

@@ -6,16 +6,18 @@ from typing import Literal
 
 from matplotlib.figure import Figure
 
-from mbdsl.analysis import Fit
-from mbdsl.analysis.estimates import At, named
-from mbdsl.decision import Appraisal
+from mbdsl.analysis import Fitted
+from mbdsl.analysis.estimates import named
+from mbdsl.decision import Appraised
 from mbdsl.figures import draws, economics, effects, overlay, points, refits
 from mbdsl.figures.curves import curves_figure
 from mbdsl.figures.network import network_figure
 from mbdsl.figures.observed import observed_figure
 from mbdsl.figures.style import styled
-from mbdsl.ir.problems import Origin, choose, error, listing
-from mbdsl.results import Results
+from mbdsl.figures.wording import not_shown
+from mbdsl.ir.problems import Origin, choose, error
+from mbdsl.plan.questions import At
+from mbdsl.results import Run
 
 Labels = Sequence[str] | None
 
@@ -24,17 +26,17 @@ Labels = Sequence[str] | None
 class FitPlots:
     """The figures of one model. Treatments are labels and `at` gives covariate values, as for its tables."""
 
-    fit: Fit
+    fit: Fitted
 
     @styled()
     def network(self, by: Literal["agent", "dose"] = "agent") -> Figure:
         """The comparisons that trials make, with a node for each agent or for each dose."""
-        return network_figure(self.fit.lowered.network, by)
+        return network_figure(self.fit.plan.trials, by)
 
     @styled()
     def observed(self) -> Figure:
         """Each arm's observed outcome against its dose, for each agent."""
-        return observed_figure(self.fit.lowered)
+        return observed_figure(self.fit.plan)
 
     @styled()
     def curves(self, *, absolute: bool = False, at: At | None = None) -> Figure:
@@ -49,17 +51,12 @@ class FitPlots:
     @styled()
     def league(self, treatments: Labels = None, *, at: At | None = None) -> Figure:
         """Each row against each column. Above 12 treatments it marks the intervals without writing them."""
-        estimates = self.fit.estimates
-        return effects.league_figure(self.fit, estimates.treatments(treatments), estimates.checked(at))
+        return effects.league_figure(self.fit, treatments, at)
 
     @styled()
     def ranks(self, treatments: Labels = None, *, at: At | None = None) -> Figure:
         """The probability of each rank, among the trialled treatments or those named. Needs `better`."""
-        estimates = self.fit.estimates
-        chosen = (
-            estimates.lowered.network.treatments if treatments is None else estimates.treatments(treatments)
-        )
-        return effects.ranks_figure(self.fit, chosen, estimates.checked(at))
+        return effects.ranks_figure(self.fit, treatments, at)
 
     @styled()
     def deviance(self) -> Figure:
@@ -106,7 +103,7 @@ class FitPlots:
 class ResultsPlots:
     """The figures that set models side by side."""
 
-    results: Results
+    run: Run
 
     @styled()
     def curves(self, models: Labels = None, *, absolute: bool = False, at: At | None = None) -> Figure:
@@ -114,41 +111,41 @@ class ResultsPlots:
 
         The default is the three with the lowest DIC. Effects are against the first one's reference.
         """
-        results, note = self.results, ""
+        run, note = self.run, ""
         if models is None:
-            groups = overlay.groups(results)
+            groups = overlay.groups(run)
             if not groups:
                 raise error("no model has a dose-response curve", hint="add one, as in 'dose emax'")
-            if groups[1:]:
-                hint = f"name those of one, as in models={[fit.model.name for fit in groups[0]]}"
+            if len(groups) > 1:
+                hint = f"name those of one, as in models={[fit.name for fit in groups[0]]}"
                 raise error("the models with curves differ in their data or link", hint=hint)
-            fits = [fit for fit in groups[0] if fit.model.baseline or not absolute] or groups[0]
-            rest = [fit.model.name for fit in fits[overlay.MOST :]]
-            fits, note = fits[: overlay.MOST], f"Not shown: {listing(rest)}." * bool(rest)
+            fits = [fit for fit in groups[0] if fit.plan.questions.baseline or not absolute] or groups[0]
+            rest = [fit.name for fit in fits[overlay.MOST :]]
+            fits, note = fits[: overlay.MOST], not_shown(rest)
         else:
             for name in named(models):
-                choose(name, results, "model", Origin())
-            fits = [results[name] for name in dict.fromkeys(named(models))]
-        return curves_figure(fits, list(results.fits.values()), absolute, at, note)
+                choose(name, run.models, "model", Origin())
+            fits = [run.models[name] for name in dict.fromkeys(named(models))]
+        return curves_figure(fits, list(run.fits.values()), absolute, at, note)
 
 
 @dataclass(frozen=True)
 class DecisionPlots:
     """The figures of a decision that has a cost and a benefit."""
 
-    appraisal: Appraisal
+    appraised: Appraised
 
     @styled()
     def plane(self) -> Figure:
         """Costs and benefits against those of the cheapest option, with the frontier."""
-        return economics.plane_figure(self.appraisal)
+        return economics.plane_figure(self.appraised)
 
     @styled()
     def acceptability(self) -> Figure:
         """The probability that each option has the greatest net benefit, with the frontier."""
-        return economics.acceptability_figure(self.appraisal)
+        return economics.acceptability_figure(self.appraised)
 
     @styled()
     def information(self) -> Figure:
         """The EVPI against the threshold, and each source's EVPPI at the first threshold."""
-        return economics.information_figure(self.appraisal)
+        return economics.information_figure(self.appraised)

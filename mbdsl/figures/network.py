@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
-from mbdsl.data.network import Network
+from mbdsl.data.trials import Trials
 from mbdsl.figures.sheet import Sheet
 from mbdsl.figures.style import FONT, SKY, Style
 from mbdsl.figures.text import LINE, lines_of, width_of, wrapped
@@ -17,20 +17,21 @@ from mbdsl.ir.problems import Origin, choose, counted, error
 FEW = 12  # nodes, whose labels can lie flat
 
 
-def network_figure(network: Network, by: str) -> Figure:
+def network_figure(trials: Trials, by: str) -> Figure:
     choose(by, ("agent", "dose"), "kind of node", Origin())
-    if by == "dose" and not network.doses:
+    if by == "dose" and not trials.doses:
         raise error(
             "this model has no doses", hint="give the data a dose column, and do not use 'dose lumped'"
         )
-    own = [t.label if by == "dose" else t.agent for t in network.treatments]
-    nodes = {name: i for i, name in enumerate(dict.fromkeys(own))}
+    node_names = [t.label if by == "dose" else t.agent for t in trials.treatments]
+    nodes = {name: i for i, name in enumerate(dict.fromkeys(node_names))}
     # A trial counts once for two agents, however many of their doses it has.
     studies = [
-        sorted({nodes[own[t]] for t in arms}) for arms in np.split(network.treatment, network.baseline[1:])
+        sorted({nodes[node_names[t]] for t in arms})
+        for arms in np.split(trials.treatment, trials.baseline[1:])
     ]
     edges = Counter(pair for study in studies for pair in combinations(study, 2))
-    trials, most = np.bincount(np.concatenate(studies)), max(edges.values(), default=1)
+    trial_counts, most = np.bincount(np.concatenate(studies)), max(edges.values(), default=1)
 
     def line(count: int) -> Style:
         return {"lw": 0.6 + (count - 1) * min(0.7, 5.4 / max(most - 1, 1)), "color": "#777777", "alpha": 0.7}
@@ -44,10 +45,10 @@ def network_figure(network: Network, by: str) -> Figure:
     radius = max(2.6 if listed else 1.6, len(nodes) * 0.17 / (2 * np.pi), 0.5 * lines_of(labels))
     wide = radius + 0.25 + width_of(labels)
     high = wide if radial else radius + 0.25 + LINE * lines_of(labels)
-    kind = f" by {by}" * bool(network.doses)
+    kind = f" by {by}" if trials.doses else ""
     notes = ["Lines join what trials compare. A circle's area grows with its number of trials."]
     sheet = Sheet(f"The network{kind}: {counted(len(studies), 'trial')}", "", notes, keys)
-    low = high - radius / 2 * (len(nodes) == 3)
+    low = high - radius / 2 if len(nodes) == 3 else high
     axes = sheet.panel(2 * wide, high + low, left=0, right=0, bottom=0)
     axes.set(xlim=(-wide, wide), ylim=(-low, high))
     axes.set_axis_off()
@@ -55,26 +56,27 @@ def network_figure(network: Network, by: str) -> Figure:
     angle = np.pi / 2 - 2 * np.pi * np.arange(len(nodes)) / len(nodes)
     x, y = radius * np.cos(angle), radius * np.sin(angle)
     for count in sorted(set(edges.values())):
-        start, end = np.c_[x, y][np.array([pair for pair, found in edges.items() if found == count]).T]
+        start, end = np.c_[x, y][np.array([pair for pair in edges if edges[pair] == count]).T]
         # In a crowded ring, a straight line to a near neighbour would seem to join those between.
-        bend = radial * 0.45 * np.sqrt(np.hypot(*(end - start).T) / (2 * radius))
+        bend = (0.45 if radial else 0) * np.sqrt(np.hypot(*(end - start).T) / (2 * radius))
         corners = np.hstack([start, (start + end) / 2 * (1 - bend[:, None]), end]).reshape(-1, 2)
         path = Path(corners, [Path.MOVETO, Path.CURVE3, Path.CURVE3] * len(start))
         axes.add_artist(PathPatch(path, fill=False, **line(count)))
-    # With more nodes a number could fall where two lines cross, as it would in the middle of four.
+    # Only a small network has its counts written on the lines. With four nodes they are set off centre,
+    # where the diagonals do not cross.
     for (a, b), count in edges.items() if len(nodes) <= 5 else ():
         share = 0.6 if len(nodes) == 4 else 0.5
         place = share * x[a] + (1 - share) * x[b], share * y[a] + (1 - share) * y[b]
         box = {"fc": "white", "lw": 0, "pad": 1.2}
         axes.text(*place, str(count), ha="center", va="center", size=FONT - 1, bbox=box)
-    area = 12 + (220 if radial else 420) * trials / trials.max()
+    area = 12 + (220 if radial else 420) * trial_counts / trial_counts.max()
     axes.scatter(x, y, area, SKY, edgecolors="black", linewidths=0.6, zorder=3)
     for label, turn, away in zip(labels, angle, radius + 0.06 + np.sqrt(area) / 144, strict=True):
         across, up = np.cos(turn), np.sin(turn)
         side = "right" if across < -0.01 else "left"
         if radial:
             style: Style = {
-                "rotation": np.degrees(turn) + 180 * (side == "right"),
+                "rotation": np.degrees(turn) + (180 if side == "right" else 0),
                 "ha": side,
                 "va": "center",
             }

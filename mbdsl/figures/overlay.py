@@ -2,48 +2,64 @@
 
 from collections.abc import Iterable, Sequence
 
-from mbdsl.analysis import Fit
-from mbdsl.results import Results
+from mbdsl.analysis import Fitted
+from mbdsl.plan import Plan
+from mbdsl.results import Run
 
 MOST = 3  # More bands than this hide each other.
 
 
-def has_curves(fit: Fit) -> bool:
-    return fit.lowered.consistent and bool(fit.lowered.effects.dosing)
+def has_curves(fit: Fitted) -> bool:
+    return fit.plan.consistent and bool(fit.plan.level.effects.dosing)
 
 
-def basis(fit: Fit) -> tuple[object, ...]:
+def basis(fit: Fitted) -> tuple[object, ...]:
     """Equal for the same arms, under the same names and on the same scale."""
-    network = fit.lowered.network
-    return network.fingerprint, fit.model.link_name, tuple(sorted(network.arm_labels))
+    plan = fit.plan
+    return plan.description.fingerprint, plan.scale, tuple(sorted(plan.trials.arm_labels))
 
 
-def split_for(fit: Fit, others: Iterable[Fit] = ()) -> Fit | None:
+def _is_split(plan: Plan) -> bool:
+    """Whether every treatment has a free effect: none is on a curve, in a class or fixed."""
+    return plan.consistent and plan.level.effects.symbols == ["d"] and not plan.variable["d"].exchangeable
+
+
+def _regressions(plan: Plan) -> list[object]:
+    slopes = ((modifier.covariate, plan.variable[modifier.symbol]) for modifier in plan.level.modifiers)
+    return [
+        (covariate.label, covariate.centre, slope.labels, slope.exchangeable) for covariate, slope in slopes
+    ]
+
+
+def split_for(fit: Fitted, others: Iterable[Fitted] = ()) -> Fitted | None:
     """A fit with a free effect for each dose, which is otherwise like this one."""
+    plan = fit.plan
 
-    def alike(other: Fit) -> bool:
-        own, theirs = fit.lowered.network.treatments, other.lowered.network.treatments
-        model = other.model
-        return (
-            other.lowered.consistent
-            and not (model.used_curves or model.exchangeable or model.common or model.fix)
-            and (basis(other), model.regress, set(theirs)) == (basis(fit), fit.model.regress, set(own))
-            # Slopes on covariates are against the reference, so they cannot be moved to another.
-            and (own[0] == theirs[0] or not model.regress)
+    def alike(other: Fitted) -> bool:
+        ours, theirs = plan.trials.treatments, other.plan.trials.treatments
+        if not (_is_split(other.plan) and basis(other) == basis(fit) and set(theirs) == set(ours)):
+            return False
+        if other is fit.further.get("split"):
+            return True
+        # Slopes on covariates are against the reference, so they cannot be moved to another.
+        return _regressions(other.plan) == _regressions(plan) and (
+            ours[0] == theirs[0] or not plan.level.modifiers
         )
 
-    found = filter(alike, [*fit.diagnostics.values(), *others])
-    return min(found, key=lambda f: (not f.converged, f.model.effects != fit.model.effects), default=None)
+    def order(other: Fitted) -> tuple[bool, bool]:
+        """The trusted come first, and then those whose effects are random or fixed as this fit's are."""
+        return not other.converged, bool(other.plan.tau) != bool(plan.tau)
+
+    return min(filter(alike, [*fit.further.values(), *others]), key=order, default=None)
 
 
-def groups(results: Results, first: Sequence[str] = ()) -> list[list[Fit]]:
+def groups(run: Run, first: Sequence[str] = ()) -> list[list[Fitted]]:
     """The models with curves that can be overlaid: those named `first`, then the trusted, by DIC."""
-    found: dict[object, list[str]] = {}
-    for name, fit in results.items():
-        if has_curves(fit):
-            found.setdefault(basis(fit), []).append(name)
+    by_basis: dict[object, list[Fitted]] = {}
+    for fit in filter(has_curves, run.models.values()):
+        by_basis.setdefault(basis(fit), []).append(fit)
 
-    def order(name: str) -> tuple[bool, bool, float]:
-        return name not in first, not results[name].converged, results[name].goodness.dic
+    def order(fit: Fitted) -> tuple[bool, bool, float]:
+        return fit.name not in first, not fit.converged, fit.goodness.dic
 
-    return [[results[name] for name in sorted(names, key=order)] for names in found.values()]
+    return [sorted(fits, key=order) for fits in by_basis.values()]

@@ -39,16 +39,16 @@ class Sheet:
     y: str = ""
     figure: Figure = field(init=False)
 
-    def panels(self, titles: Sequence[str], own_y: bool = False) -> list[Axes]:
-        """A grid. Unless each has its `own_y`, the caller gives all one y scale, shown on the left."""
+    def panels(self, titles: Sequence[str], separate_y: bool = False) -> list[Axes]:
+        """A grid. Without `separate_y`, the caller gives all one y scale, which is shown on the left."""
         count = len(titles)
         columns = count if count < 4 else 2 if count == 4 else 3 if count in (5, 6, 9) else 4
-        gap = TICKS + 0.1 if own_y else 0.22
+        gap = TICKS + 0.1 if separate_y else 0.22
         size = (6.6 + gap) / columns - gap, 3.2 if count == 1 else 2.2 if count < 4 else 1.55
-        found = self.lay_out(titles, size, columns, gap=gap)
-        for i, axes in enumerate(found):
-            axes.tick_params(labelleft=own_y or not i % columns)
-        return found
+        panels = self.lay_out(titles, size, columns, gap=gap)
+        for i, axes in enumerate(panels):
+            axes.tick_params(labelleft=separate_y or not i % columns)
+        return panels
 
     def panel(self, width: float = 5.4, height: float = 3.6, **margins: float) -> Axes:
         return self.lay_out([""], (width, height), 1, 0, **margins)[0]
@@ -106,7 +106,7 @@ class Sheet:
             self.write(EDGE + across + KEY - 0.03, foot + down, label)
         self.write(EDGE, foot + key_height + 0.04, notes, color=GREY)
 
-        found = []
+        panels = []
         for i, name in enumerate(titles):
             row, column = divmod(i, columns)
             across, down = left + column * (wide + gap), head + row * pitch + above
@@ -120,8 +120,8 @@ class Sheet:
                 axis.set_major_formatter(Numbers())
                 # An axis with no fixed place for its label measures all its ticks to find one.
                 axis.set_label_coords(0, 0)
-            found.append(axes)
-        return found
+            panels.append(axes)
+        return panels
 
     def write(self, x: float, y: float, text: str, **style: Any) -> None:
         """At so many inches from the top left corner."""
@@ -135,9 +135,9 @@ def _flow(labels: Sequence[str], width: float) -> tuple[list[tuple[float, float]
     if sum(widths) > width:
         widths = [min(max(widths), width / 2) if labels[8:] else max(widths)] * len(labels)
     places, x, y, end = [], 0.0, 0.0, 0.0
-    for label, own in zip(labels, widths, strict=True):
-        if x and x + own > width + 0.01:
+    for label, key_width in zip(labels, widths, strict=True):
+        if x and x + key_width > width + 0.01:
             x, y = 0, end
         places.append((x, y))
-        x, end = x + own, max(end, y + LINE * lines_of([label]) + 0.03)
+        x, end = x + key_width, max(end, y + LINE * lines_of([label]) + 0.03)
     return places, end

@@ -36,7 +36,7 @@ def lines_of(texts: Iterable[str]) -> int:
 def wrapped(text: str, width: float) -> str:
     """A long name is never cut short, as two names may differ only at their ends."""
     text = printable(text)
-    found, count = text, int(len(text) * width / max(width_of([text]), 0.01)) + 3
-    while width_of([found]) > width and count > 1:
-        found, count = textwrap.fill(text, count, break_on_hyphens=False), count - 1
-    return found
+    lines, count = text, int(len(text) * width / max(width_of([text]), 0.01)) + 3
+    while width_of([lines]) > width and count > 1:
+        lines, count = textwrap.fill(text, count, break_on_hyphens=False), count - 1
+    return lines

@@ -1,1 +1,1 @@
-"""Tables to the terminal and to JSON. Nothing is computed here."""
+"""The records' tables as text, JSON, CSV and HTML. No estimate is computed here."""

@@ -1,20 +1,15 @@
 """One fit's estimates, predictions, ranks and doses, for reading."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
-from mbdsl.analysis import Fit
-from mbdsl.analysis.contrasts import Row
-from mbdsl.analysis.estimates import At
-from mbdsl.analysis.predictions import absolute_effects, predictions
-from mbdsl.analysis.ranks import ranks
-from mbdsl.analysis.scales import scale_of
-from mbdsl.analysis.summaries import estimate, summarise
-from mbdsl.ir.printing import baseline_text
-from mbdsl.ir.problems import listing
+from mbdsl.analysis import Fitted
+from mbdsl.analysis.rows import Row
+from mbdsl.analysis.summaries import estimate
 from mbdsl.report.layout import GAP, Block, Text, table
+from mbdsl.results.wording import conditions, with_conditions
 
-MARKS = {
+FOOTNOTES = {
     "*": "not identified by the data: see the warning below",
     "†": "an extrapolation beyond the doses or covariates of the trials",
 }
@@ -23,177 +18,186 @@ MARKS = {
 class Marker:
     """Adds footnote marks to labels, and remembers which it has used."""
 
-    def __init__(self, fit: Fit) -> None:
-        self.flagged = fit.unidentified
-        self.beyond = {t.label for t in fit.lowered.predicted if fit.estimates.extrapolated(t)}
+    def __init__(self, fit: Fitted) -> None:
+        self.unidentified = fit.unidentified
         self.used: set[str] = set()
 
-    def __call__(self, label: str, key: str = "", beyond: bool = False) -> str:
-        marks = "*" * ((key or f"d[{label}]") in self.flagged) + "†" * (beyond or label in self.beyond)
+    def label(self, label: str, unidentified: bool, extrapolated: bool = False) -> str:
+        marks = ""
+        if unidentified:
+            marks += "*"
+        if extrapolated:
+            marks += "†"
         self.used.update(marks)
         return f"{label} {marks}".rstrip()
 
+    def treatment(self, label: str, extrapolated: bool) -> str:
+        return self.label(label, f"d[{label}]" in self.unidentified, extrapolated)
 
-def describe_answers(fit: Fit) -> Iterator[Block]:
-    lowered, marked = fit.lowered, Marker(fit)
-    yield from _effects(fit, marked)
-    effects = (
-        {f"d[{t.label}]" for t in fit.estimates.tabulated}
-        if lowered.consistent
-        else lowered.reported.get("d", [])
-    )
-    if others := [
-        (marked(key, key), estimate(row)) for key, row in fit.summaries.items() if key not in effects
-    ]:
-        yield table(("parameter", "median (95% CrI)"), others)
-        if lowered.effects.dosing and fit.model.common_dose not in (None, 1):
+    def footnotes(self) -> Iterator[Block]:
+        yield from (Text(f"{mark} {note}", "aside") for mark, note in FOOTNOTES.items() if mark in self.used)
+        if self.used:
+            yield GAP
+
+
+def describe_answers(fit: Fitted) -> Iterator[Block]:
+    marker = Marker(fit)
+    if fit.plan.consistent:
+        yield from _effects(fit, marker)
+        yield from _parameters(fit, marker, {f"d[{treatment.label}]" for treatment in fit.plan.tabulated})
+        yield from _predictions(fit, marker)
+        yield from _ranks(fit, marker)
+        yield from _doses(fit, marker)
+    elif fit.plan.absolute:
+        yield from _parameters(fit, marker, set())
+    else:
+        yield from _comparisons(fit, marker)
+        yield from _parameters(fit, marker, set(fit.plan.variable["d"].keys))
+    yield from marker.footnotes()
+
+
+def _effects(fit: Fitted, marker: Marker) -> Iterator[Block]:
+    plan, scale = fit.plan, fit.plan.scale
+    headings = [f"against {plan.trials.treatments[0].label}", f"{scale.effect} (95% CrI)"]
+    rows = [
+        [marker.treatment(row["treatment"], row["extrapolated"]), estimate(row, scale.is_ratio)]
+        for row in fit.effects
+    ]
+    if fit.new_study:
+        headings.append("in a new study")
+        for cells, row in zip(rows, fit.new_study, strict=True):
+            # Only the interval is shown: the median is the same, but for Monte Carlo error.
+            cells.append(estimate(row, scale.is_ratio).partition(" ")[2])
+    yield table(headings, rows)
+    if at := conditions(plan):
+        yield Text(f"These effects are {at}.", "aside")
+    yield GAP
+
+
+def _comparisons(fit: Fitted, marker: Marker) -> Iterator[Block]:
+    """The effects of a model that does not assume consistency."""
+    scale, d = fit.plan.scale, fit.plan.variable["d"]
+    rows = [
+        (marker.label(label, key in fit.unidentified), estimate(fit.summaries[key], scale.is_ratio))
+        for label, key in zip(d.labels, d.keys, strict=True)
+    ]
+    yield table(("comparison", f"{scale.effect} (95% CrI)"), rows)
+    if centres := conditions(fit.plan, {}):
+        yield Text(f"These effects are {centres}.", "aside")
+    yield GAP
+
+
+def _parameters(fit: Fitted, marker: Marker, effects: set[str]) -> Iterator[Block]:
+    """All but the `effects`, which have a table already."""
+    rows = [
+        (marker.label(key, key in fit.unidentified), estimate(summary))
+        for key, summary in fit.summaries.items()
+        if key not in effects
+    ]
+    if rows:
+        yield table(("parameter", "median (95% CrI)"), rows)
+        if fit.plan.description.in_common_doses:
             yield Text("Curve parameters count doses in multiples of each agent's common dose.", "aside")
         yield GAP
-    if lowered.consistent:
-        yield from _predictions(fit, marked)
-        yield from _ranks(fit, marked)
-        yield from _doses(fit, marked)
-    yield from (Text(f"{mark} {meaning}", "aside") for mark, meaning in MARKS.items() if mark in marked.used)
-    yield from [GAP] * bool(marked.used)
 
 
-def _effects(fit: Fit, marked: Marker) -> Iterator[Block]:
-    lowered, scale = fit.lowered, scale_of(fit.lowered)
-    if not lowered.compares:
+def _predictions(fit: Fitted, marker: Marker) -> Iterator[Block]:
+    plan, scale, baseline = fit.plan, fit.plan.scale, fit.plan.questions.baseline
+    if not baseline:
         return
-    if not lowered.consistent:
-        rows = (
-            (marked(key[2:-1]), estimate(fit.summaries[key], scale.is_ratio)) for key in lowered.reported["d"]
-        )
-        yield from (table(("comparison", f"{scale.effect} (95% CrI)"), rows), GAP)
-        return
-    reference, *others = fit.estimates.tabulated
-    columns = {f"{scale.effect} (95% CrI)": fit.estimates.effects(others, {})}
-    if lowered.tau:
-        columns["in a new study"] = fit.estimates.effects(others, {}, new_study=True)
-    cells = [[estimate(row, scale.is_ratio) for row in summarise(values)] for values in columns.values()]
-    # A new study has the same median, but for Monte Carlo error.
-    cells[1:] = [[cell.partition(" ")[2] for cell in column] for column in cells[1:]]
-    yield table(
-        (f"against {reference.label}", *columns), zip((marked(t.label) for t in others), *cells, strict=True)
-    )
-    if lowered.modifiers:
-        yield Text(f"These effects are {centres(fit)}.", "aside")
-    yield GAP
+    labels = ["treatment", "cut-off"] if plan.outcome.cutoffs else ["treatment"]
+    headings = [*labels, f"{scale.outcome} (95% CrI)"]
+    rows = []
+    for row in fit.predictions:
+        cutoff = [row["cutoff"]] if plan.outcome.cutoffs else []
+        rows.append([marker.treatment(row["treatment"], row["extrapolated"]), *cutoff, estimate(row)])
 
+    is_risk = scale.outcome == "probability"
+    if is_risk or scale.is_ratio:
+        measure = "NNT" if is_risk else "difference"
+        against_reference = {
+            (row["treatment"], row.get("cutoff")): _number_needed(row) if is_risk else estimate(row)
+            for row in fit.absolute_effects
+            if row["measure"] == measure
+        }
+        headings.append(measure)
+        for cells, row in zip(rows, fit.predictions, strict=True):
+            cells.append(against_reference.get((row["treatment"], row.get("cutoff")), ""))
 
-def centres(fit: Fit) -> str:
-    found = [
-        f"{c.label} = {c.centre:.6g}" if c.level is None else f"{c.centre:.0%} {c.label}"
-        for modifier in fit.lowered.modifiers
-        if (c := modifier.covariate)
-    ]
-    return f"at {listing(found)}" * bool(found)
-
-
-def _conditions(fit: Fit, at: At) -> str:
-    named = {
-        regression.column: at[regression.column]
-        for regression in fit.model.regress
-        if regression.column in at
-    }
-    if fit.model.link_name == "cloglog" and fit.model.baseline:
-        stated = not (fit.model.baseline.pooled or fit.model.baseline.on_link_scale)
-        named |= {} if stated and "followup" not in at else {"followup": fit.estimates.followup(at)}
-    values = [
-        f"{name} = {value if isinstance(value, str) else format(value, 'g')}" for name, value in named.items()
-    ]
-    return f", at {listing(values)}" * bool(values)
-
-
-def _predictions(fit: Fit, marked: Marker) -> Iterator[Block]:
-    estimates, scale, at = fit.estimates, scale_of(fit.lowered), fit.estimates.population()
-    reference, *others = estimates.tabulated
-    if not fit.model.baseline:
-        if conditions := _conditions(fit, at):
-            found = zip(others, summarise(estimates.effects(others, at)), strict=True)
-            rows = (
-                (marked(t.label, "", estimates.beyond(at)), estimate(row, scale.is_ratio)) for t, row in found
-            )
-            yield Text(f"Predicted effects{conditions}", "heading")
-            yield from (table((f"against {reference.label}", f"{scale.effect} (95% CrI)"), rows), GAP)
-        return
-    headings = ["treatment", *["cut-off"] * bool(fit.lowered.network.observations.cutoffs)]
-    shown = ["NNT"] if scale.outcome == "probability" else ["difference"] * scale.is_ratio
-    derived = {
-        (row["treatment"], row.get("cutoff")): _needed(row) if row["measure"] == "NNT" else estimate(row)
-        for row in absolute_effects(estimates, others, reference, at)
-        if row["measure"] in shown
-    }
-    cells = [
-        [
-            marked(row["treatment"], "", row["extrapolated"]),
-            *([row["cutoff"]] if "cutoff" in row else []),
-            estimate(row),
-            *(derived.get((row["treatment"], row.get("cutoff")), "") for _ in shown),
-        ]
-        for row in predictions(estimates, estimates.tabulated, at)
-    ]
-    yield Text(f"Predictions from {baseline_text(fit.model.baseline)}{_conditions(fit, at)}", "heading")
-    yield table((*headings, f"{scale.outcome} (95% CrI)", *shown), cells, len(headings))
-    if shown == ["NNT"]:
-        gain = "one fewer" if fit.model.better == "lower" else "one more"
+    yield Text(with_conditions(f"Predictions from {baseline.text}", plan, absolute=True), "heading")
+    yield table(headings, rows, len(labels))
+    if is_risk:
+        gain = "one fewer" if plan.questions.better == "lower" else "one more"
+        reference = plan.trials.treatments[0].label
         yield Text(
-            f"NNT: patients treated for {gain} event than on {reference.label}; below 0, the reverse.",
-            "aside",
+            f"NNT: patients treated for {gain} event than on {reference}; below 0, the reverse.", "aside"
         )
     yield GAP
 
 
-def _needed(row: Mapping[str, float]) -> str:
+def _number_needed(row: Row) -> str:
+    """An interval that includes no effect passes through infinity."""
     median, lower, upper = (_number(row[name]) for name in ("median", "lower", "upper"))
-    return f"{median} ({lower}, {'∞, ' * (row['lower'] > 0 > row['upper'])}{upper})"
+    if row["lower"] > 0 > row["upper"]:
+        return f"{median} ({lower}, ∞, {upper})"
+    return f"{median} ({lower}, {upper})"
 
 
 def _number(value: float) -> str:
     if math.isinf(value):
         return "∞"
-    return f"{value:.0f}" if 100 <= abs(value) < 1e6 else f"{value:#.{2 + (abs(value) >= 9.95)}g}".rstrip(".")
+    if 100 <= abs(value) < 1e6:
+        return f"{value:.0f}"
+    figures = 3 if abs(value) >= 9.95 else 2
+    return f"{value:#.{figures}g}".rstrip(".")
 
 
-def _ranks(fit: Fit, marked: Marker) -> Iterator[Block]:
-    def cells(row: Row) -> list[str]:
-        rank = "{median_rank} ({lower}, {upper})".format_map(row)
-        return [marked(row["treatment"]), f"{row['sucra']:.2f}", f"{row['p_best']:.2f}", rank]
-
-    if fit.model.better:
-        rows = sorted(ranks(fit.estimates, fit.lowered.network.treatments, {}), key=lambda row: -row["sucra"])
-        yield Text(
-            f"Ranks, where {fit.model.better} is better" + f", {centres(fit)}" * bool(fit.lowered.modifiers),
-            "heading",
+def _ranks(fit: Fitted, marker: Marker) -> Iterator[Block]:
+    if not fit.ranks:
+        return
+    extrapolated = {row["treatment"] for row in fit.effects if row["extrapolated"]}
+    rows = [
+        (
+            marker.treatment(row["treatment"], row["treatment"] in extrapolated),
+            f"{row['sucra']:.2f}",
+            f"{row['p_best']:.2f}",
+            "{median_rank} ({lower}, {upper})".format_map(row),
         )
-        yield from (table(("treatment", "SUCRA", "P(best)", "rank (95% CrI)"), map(cells, rows)), GAP)
+        for row in sorted(fit.ranks, key=lambda row: -row["sucra"])
+    ]
+    yield Text(with_conditions(f"Ranks, where {fit.plan.questions.better} is better", fit.plan), "heading")
+    yield from (table(("treatment", "SUCRA", "P(best)", "rank (95% CrI)"), rows), GAP)
 
 
-def _doses(fit: Fit, marked: Marker) -> Iterator[Block]:
-    """Only where the curve has a plateau: a share of any other maximum says more of the design than the
-    agent."""
-    dosing = fit.lowered.effects.dosing
-    curved = [agent for agent, own in dosing.items() if own.curve.linear() != own.curve.parameters]
-    cells: dict[str, list[str]] = {}
-    for row in (
-        row for row in (fit.doses if curved else ()) if row["agent"] in curved and row["of"] == "plateau"
-    ):
-        cells.setdefault(row["agent"], []).append(
-            "{} ({}, {})".format(*(_number(row[k]) for k in ("median", "lower", "upper")))
-        )
-    if cells:
-        shapes = [p for p in fit.lowered.effects.parameters if p.kind == "nonlinear"]
-        flagged = {
-            agent
-            for agent in cells
-            for p in shapes
-            if marked.flagged & {p.name, f"{p.name}[{agent}]", *(p.pool[0].keys if p.pool else ())}
-        }
-        marked.used.update("*" * bool(flagged))
-        rows = (
-            (agent + " *" * (agent in flagged), *own, f"{dosing[agent].trialled[-1]:g}")
-            for agent, own in cells.items()
-        )
+def _doses(fit: Fitted, marker: Marker) -> Iterator[Block]:
+    """Only for curves with a plateau. Any other maximum depends on the top dose that happened to be tried."""
+    dosing = fit.plan.level.effects.dosing
+    if not any(on.curve.bends for on in dosing.values()):
+        return
+    intervals: dict[str, list[str]] = {}
+    for row in fit.doses:
+        if dosing[row["agent"]].curve.bends and row["of"] == "plateau":
+            median, lower, upper = (_number(row[name]) for name in ("median", "lower", "upper"))
+            intervals.setdefault(row["agent"], []).append(f"{median} ({lower}, {upper})")
+    if intervals:
+        rows = [
+            (marker.label(agent, _shape_unidentified(fit, agent)), *doses, f"{dosing[agent].top:g}")
+            for agent, doses in intervals.items()
+        ]
         yield Text("Doses for 50% and 90% of the plateau, in the data's units", "heading")
         yield from (table(("agent", "ED50 (95% CrI)", "ED90 (95% CrI)", "top trialled"), rows), GAP)
+
+
+def _shape_unidentified(fit: Fitted, agent: str) -> bool:
+    """Whether a warning names a parameter that shapes an agent's curve, or the class mean behind one."""
+    plan, effects = fit.plan, fit.plan.level.effects
+    keys = []
+    for name in effects.dosing[agent].curve.parameters:
+        source = effects.sources[name]
+        element = source.index.get(agent, source.size)
+        if source.symbol and element < source.size and plan.variable[source.symbol].role == "nonlinear":
+            variable = plan.variable[source.symbol]
+            keys += [variable.name, variable.keys[element]]
+            if variable.exchangeable:
+                keys.append(plan.variable[variable.exchangeable[0]].keys[variable.classes[element]])
+    return not fit.unidentified.isdisjoint(keys)

@@ -1,170 +1,188 @@
-"""Results as one JSON object."""
+"""A run as one JSON object."""
 
 import json
 import math
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from mbdsl.analysis import Fit
-from mbdsl.analysis.contrasts import Row, contrasts
-from mbdsl.analysis.predictions import absolute_effects, predictions
-from mbdsl.analysis.ranks import rank_probabilities, rank_rows
-from mbdsl.analysis.scales import scale_of
-from mbdsl.analysis.summaries import SUMMARY, class_summaries, summarise
-from mbdsl.decision import Appraisal
+from mbdsl.analysis import Fitted
+from mbdsl.analysis.rows import Row
+from mbdsl.analysis.summaries import SUMMARY
+from mbdsl.decision import Appraised
 from mbdsl.decision.economics import Choice
 from mbdsl.ir.decision import ECONOMIC
-from mbdsl.results import Results
+from mbdsl.plan.population import extrapolations
+from mbdsl.report.columns import published, without
+from mbdsl.results import Run
 
-MOST_TREATMENTS_PAIRED = 100
 
-
-def results_json(results: Results) -> str:
-    comparison = {
-        row.name: {"dataset": row.dataset, "delta_dic": row.delta_dic} for row in results.compared()
-    }
-    whole: dict[str, Any] = {
-        "models": {name: _model(fit) for name, fit in results.items()},
-        "comparison": comparison,
-    }
-    whole["loo"] = {row["model"]: _without(row, "model") for row in results.loo_rows()}
-    whole["decisions"] = {name: _decision(appraisal) for name, appraisal in results.decisions.items()}
-    return dumps(whole)
+def results_json(run: Run) -> str:
+    return dumps(
+        {
+            "models": {name: _model(fit) for name, fit in run.models.items()},
+            "comparison": {row.name: without(row._asdict(), "name") for row in run.compared},
+            "loo": {row["model"]: without(row, "model") for row in published(run.loo_rows)},
+            "decisions": {name: _decision(appraised) for name, appraised in run.decisions.items()},
+        }
+    )
 
 
 def dumps(whole: dict[str, Any]) -> str:
     return json.dumps(_finite(whole), allow_nan=False)
 
 
-def _model(fit: Fit) -> dict[str, Any]:
-    lowered, posterior, network = fit.lowered, fit.posterior, fit.lowered.network
-    found = {
+def _model(fit: Fitted) -> dict[str, Any]:
+    plan, posterior = fit.plan, fit.posterior
+    model: dict[str, Any] = {
         "parameters": fit.summaries,
         "fit": fit.goodness._asdict(),
         "deviance": [point._asdict() for point in fit.points],
-        "classes": class_summaries(lowered, posterior),
-        "priors": [row._asdict() for row in fit.used_priors],
+        "classes": fit.classes,
+        "priors": [prior._asdict() for prior in fit.priors],
         "sampler": {
             "converged": fit.converged,
             "draws": posterior.size,
             "divergences": posterior.divergences,
             "chains": len(posterior.draws),
             "retried": posterior.retried,
-            "seed": fit.model.seed,
-            "failure": fit.failure and fit.failure._asdict(),
+            "seed": plan.seed,
+            "failure": fit.failure._asdict() if fit.failure else None,
         },
         "warnings": [finding._asdict() for finding in fit.warnings],
-        "notes": [*lowered.notes, *(check.verdict for check in fit.checks.values())],
-        "data": {"reference": network.treatments[0].label, "roles": _without_folders(network.roles)},
+        "notes": [*plan.description.notes, *(check.verdict for check in fit.checks.values())],
+        "data": {
+            "reference": plan.trials.treatments[0].label,
+            "roles": _without_folders(plan.description.roles),
+            "left_out": plan.description.left_out,
+        },
     }
-    found |= _answers(fit) if lowered.consistent else {}
-    found["checks"] = {word: _without(vars(check), "index") for word, check in fit.checks.items()}
+    if plan.consistent:
+        model |= _answers(fit)
+    model["checks"] = {
+        word: {
+            "verdict": check.verdict,
+            "rows": published(check.rows),
+            "facts": check.facts,
+            "failures": check.failures,
+        }
+        for word, check in fit.checks.items()
+    }
     if "nodesplit" in fit.checks:
-        found["nodesplit"] = {
-            "{treatment} vs {versus}".format_map(row): row for row in fit.checks["nodesplit"].rows
-        }
-    return found | {word: _model(check) for word, check in fit.diagnostics.items()}
+        model["nodesplit"] = {_pair(row): row for row in fit.checks["nodesplit"].rows}
+    for word, further in fit.further.items():
+        model[word] = _model(further) | {"data": model["data"]}
+    return model
 
 
-def _without(row: Row, *keys: str) -> Row:
-    return {key: value for key, value in row.items() if key not in keys}
+def _pair(row: Row) -> str:
+    return f"{row['treatment']} vs {row['versus']}"
 
 
-def _answers(fit: Fit) -> dict[str, Any]:
-    estimates, model, trialled = fit.estimates, fit.model, fit.lowered.network.treatments
-    (reference, *others), at, scale = estimates.tabulated, estimates.population(), scale_of(fit.lowered)
+def _summary(row: Row) -> Row:
+    return {statistic: row[statistic] for statistic in SUMMARY}
 
-    def effects(*where: Any) -> dict[str, Any]:
-        return dict(zip((t.label for t in others), summarise(estimates.effects(others, *where)), strict=True))
 
-    found: dict[str, Any] = {
-        "scale": {"effect": scale.on_link, "outcome": scale.outcome},
-        "extrapolated": [treatment.label for treatment in others if estimates.extrapolated(treatment)],
-        "centres": {c.label: c.centre for modifier in fit.lowered.modifiers if (c := modifier.covariate)},
+def _against_reference(rows: Iterable[Row]) -> dict[str, Row]:
+    return {row["treatment"]: _summary(row) for row in rows}
+
+
+def _answers(fit: Fitted) -> dict[str, Any]:
+    plan = fit.plan
+    answers: dict[str, Any] = {
+        "scale": {"effect": plan.scale.on_link, "outcome": plan.scale.outcome},
+        "extrapolated": list(_beyond_trialled_doses(fit)),
+        "centres": {modifier.covariate.label: modifier.covariate.centre for modifier in plan.level.modifiers},
+        "effects_at": plan.questions.effects_at,
+        "effects": _against_reference(fit.effects),
     }
-    if len(trialled) <= MOST_TREATMENTS_PAIRED:
-        # Nor may a long list of `predict at` doses make the table explode.
-        rows = contrasts(estimates, estimates.tabulated if len(others) < MOST_TREATMENTS_PAIRED else trialled)
-        found["contrasts"] = {
-            "{treatment} vs {versus}".format_map(r): {k: r[k] for k in SUMMARY} for r in rows
-        }
-    if fit.lowered.tau:
-        found["new_study"] = effects({}, True)
-    if any(regression.column in at for regression in model.regress):
-        found["predicted_effects"] = effects(at)
-    if model.baseline:
-        found["predictions"] = _by_treatment(predictions(estimates, estimates.tabulated, at))
-        derived = list(absolute_effects(estimates, others, reference, at))
-        found["absolute_effects"] = {
-            name: _by_treatment(
-                [_without(row, "versus", "measure") for row in derived if row["measure"] == name]
-            )
-            for name in dict.fromkeys(row["measure"] for row in derived)
-        }
-    if model.better:
-        chances = rank_probabilities(estimates, trialled, {})
-        pairs = zip(rank_rows(trialled, chances), chances.tolist(), strict=True)
-        found["ranks"] = _by_treatment([row | {"probabilities": p} for row, p in pairs])
+    if fit.paired:
+        answers["contrasts"] = {_pair(row): _summary(row) for row in fit.contrasts}
+    if fit.new_study:
+        answers["new_study"] = _against_reference(fit.new_study)
+    if fit.predicted_effects:
+        answers["predicted_effects"] = _against_reference(fit.predicted_effects)
+    if fit.predictions:
+        answers["predictions"] = _by_treatment(fit.predictions)
+        by_measure: dict[str, list[Row]] = {}
+        for row in fit.absolute_effects:
+            by_measure.setdefault(row["measure"], []).append(without(row, "versus", "measure"))
+        answers["absolute_effects"] = {measure: _by_treatment(rows) for measure, rows in by_measure.items()}
+    if fit.ranks:
+        answers["ranks"] = _by_treatment(fit.ranks)
     for row in fit.doses:
-        found.setdefault("doses", {}).setdefault(row["agent"], {})[row["dose"]] = _without(
+        answers.setdefault("doses", {}).setdefault(row["agent"], {})[row["dose"]] = without(
             row, "agent", "dose"
         )
-    return found
+    return answers
 
 
-def _by_treatment(rows: list[Row]) -> dict[str, Row]:
+def _beyond_trialled_doses(fit: Fitted) -> Iterator[str]:
+    plan = fit.plan
+    if extrapolations(plan.level.modifiers, plan.questions.effects_at):
+        # Then every effect is marked as an extrapolation, whatever its dose.
+        yield from (treatment.label for treatment in plan.tabulated if fit.estimates.extrapolated(treatment))
+    else:
+        yield from (row["treatment"] for row in fit.effects if row["extrapolated"])
+
+
+def _by_treatment(rows: Iterable[Row]) -> dict[str, Row]:
     """For an ordinal outcome each entry is that of the first cut-off, and holds them all under `cutoffs`."""
-    found: dict[str, Row] = {}
+    entries: dict[str, Row] = {}
     for row in rows:
-        entry = found.setdefault(row["treatment"], _without(row, "treatment", "cutoff"))
+        entry = entries.setdefault(row["treatment"], without(row, "treatment", "cutoff"))
         if "cutoff" in row:
-            entry.setdefault("cutoffs", {})[row["cutoff"]] = _without(row, "treatment", "cutoff")
-    return found
+            entry.setdefault("cutoffs", {})[row["cutoff"]] = without(row, "treatment", "cutoff")
+    return entries
 
 
-def _decision(appraisal: Appraisal) -> dict[str, Any]:
-    options, summaries = appraisal.decision.options, appraisal.summaries
-    found: dict[str, Any] = {
+def _decision(appraised: Appraised) -> dict[str, Any]:
+    options, summaries = appraised.decision.options, appraised.summaries
+    decision: dict[str, Any] = {
         "options": {option: {} for option in options},
         "quantities": summaries,
-        "negative": appraisal.evaluation.negative,
-        "draws": appraisal.evaluation.size,
-        "converged": appraisal.converged,
-        "notes": appraisal.notes,
+        "negative": appraised.evaluation.negative,
+        "draws": appraised.evaluation.size,
+        "converged": appraised.converged,
+        "notes": appraised.notes,
     }
-    if not appraisal.decision.economic:
-        return found
+    if not appraised.decision.economic:
+        return decision
 
-    def chosen(choice: Choice) -> Row:
+    def labelled(choice: Choice) -> Row:
         p_optimal = dict(zip(options, choice.p_optimal.tolist(), strict=True))
         return choice._asdict() | {"optimal": options[choice.optimal], "p_optimal": p_optimal}
 
-    first = chosen(appraisal.choices[0]) if appraisal.choices else dict.fromkeys(Choice._fields)
-    for row in appraisal.incremental_rows():
-        own = {name: summaries[name][row["option"]] for name in ECONOMIC}
-        own |= {key: row[key] for key in ("status", "versus", "icer", "icer_mcse")}
-        found["options"][row["option"]] = own | {"p_optimal": (first["p_optimal"] or {}).get(row["option"])}
-    return (
-        found
-        | _without(first, "p_optimal")
-        | {
-            "net_benefit": list(appraisal.net_benefit_rows()),
-            "value_of_information": appraisal.information_rows,
-            "ceac": list(map(chosen, appraisal.usual_curve)),
+    first_choice = labelled(appraised.choices[0]) if appraised.choices else dict.fromkeys(Choice._fields)
+    p_optimal = first_choice.pop("p_optimal") or {}
+    for row in appraised.incremental_rows():
+        option = row["option"]
+        decision["options"][option] = {
+            **{name: summaries[name][option] for name in ECONOMIC},
+            **{key: row[key] for key in ("status", "versus", "icer", "icer_mcse")},
+            "p_optimal": p_optimal.get(option),
         }
-    )
+    return {
+        **decision,
+        **first_choice,
+        "net_benefit": appraised.net_benefit_rows,
+        "value_of_information": appraised.information_rows,
+        "ceac": list(map(labelled, appraised.usual_curve)),
+    }
 
 
 def _finite(value: Any) -> Any:
     """JSON has no infinity or NaN."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, list | tuple):
         return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    if isinstance(value, Mapping):
+        return {key: _finite(item) for key, item in value.items()}
+    return value
 
 
-def _without_folders(by_file: dict[str, Any]) -> dict[str, Any]:
+def _without_folders(by_file: Mapping[str, Any]) -> Mapping[str, Any]:
     """Results are shared, so a folder is named only if two files need it to tell them apart."""
     short = {Path(file).name: value for file, value in by_file.items()}
     return short if len(short) == len(by_file) else by_file

@@ -3,63 +3,68 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from mbdsl.compiler import Program
-from mbdsl.compiler.cautions import narrow_priors
-from mbdsl.data import Network
+from mbdsl.data.trials import Trials
 from mbdsl.ir.expression import number_text
 from mbdsl.ir.problems import counted, listing
+from mbdsl.plan import Plan
 from mbdsl.report.layout import GAP, Block, Text, facts
 
+Fact = tuple[str, str]
 
-def describe_data(
-    programs: Mapping[str, Program], in_full: bool = False, folders: bool = True
-) -> Iterator[Block]:
+
+def describe_data(plans: Mapping[str, Plan], in_full: bool = False, folders: bool = True) -> Iterator[Block]:
     """One block for each different reading of the data."""
-    groups: dict[object, list[Program]] = {}
-    for program in (program for name, program in programs.items() if "." not in name):
-        network = program.lowered.network
-        key = network.fingerprint, repr(network.roles), network.treatments if in_full else None
-        groups.setdefault(key, []).append(program)
-    told: set[tuple[str, str]] = set()
-    for group in groups.values():
-        network = max((program.lowered.network for program in group), key=lambda n: len(n.treatments))
-        names = listing((program.lowered.model.name for program in group), most=len(group))
-        notes = dict.fromkeys(note for program in group for note in program.lowered.notes)
+    readings: dict[object, dict[str, Plan]] = {}
+    for name, plan in plans.items():
+        description = plan.description
+        details = (plan.trials.treatments, tuple(description.left_out)) if in_full else None
+        readings.setdefault((description.fingerprint, repr(description.roles), details), {})[name] = plan
+    roles_shown: set[Fact] = set()
+    for alike in readings.values():
+        # A model that lumps doses has fewer treatments than the data.
+        fullest = max(alike.values(), key=lambda plan: len(plan.trials.treatments))
+        rows = list(_source(fullest, folders))
+        notes = [note for plan in alike.values() for note in plan.description.notes]
         if in_full:
-            notes |= dict.fromkeys(n for program in group for n in narrow_priors(program.lowered).values())
-        yield Text("Data" if len(groups) == 1 else f"Data of {names}", "heading")
-        rows = [
-            *_source(network, folders),
-            *(_treatments(network) if in_full else ()),
-            *(("Note", n) for n in notes),
-        ]
-        # The roles of a file are not repeated.
-        yield from (facts(row for row in rows if row not in told), GAP)
-        told |= {row for row in rows if row[0] == "Roles" and not in_full}
+            rows += [*_left_out(fullest), *_treatments(fullest.trials)]
+            notes += [caution for plan in alike.values() for caution in plan.description.cautions.values()]
+        else:
+            rows = [row for row in rows if row not in roles_shown]
+            roles_shown |= {(heading, words) for heading, words in rows if heading == "Roles"}
+        rows += [("Note", note) for note in dict.fromkeys(notes)]
+        yield Text("Data" if len(readings) == 1 else f"Data of {listing(alike, most=len(alike))}", "heading")
+        yield from (facts(rows), GAP)
 
 
-def _source(network: Network, folders: bool) -> Iterator[tuple[str, str]]:
-    for file, roles in network.roles.items():
+def _source(plan: Plan, folders: bool) -> Iterator[Fact]:
+    trials, description = plan.trials, plan.description
+    for file, roles in description.roles.items():
         yield "File", file if folders else Path(file).name
-        yield "Roles", ", ".join(f"{role} = {value}" for role, value in roles.items())
-    counts = [
-        counted(len(network.studies), "study", "studies"),
-        counted(len(network.study), "arm"),
-        *([counted(network.patients, "patient")] if network.patients else []),
-        counted(len(network.treatments), "treatment"),
-        counted(len(network.comparisons), "direct comparison"),
+        yield "Roles", ", ".join(f"{role} = {column}" for role, column in roles.items())
+    counts = [counted(len(trials.studies), "study", "studies"), counted(len(trials.study), "arm")]
+    if description.patients:
+        counts.append(counted(description.patients, "patient"))
+    counts += [
+        counted(len(trials.treatments), "treatment"),
+        counted(len(trials.comparisons), "direct comparison"),
     ]
     yield "Network", ", ".join(counts)
-    if network.contrasts:
-        count = counted(sum(len(study.estimates) for study in network.contrasts), "contrast")
-        yield "Contrasts", f"{count}, from {counted(len(network.contrasts), 'study', 'studies')}"
-    if network.observations.cutoffs:
-        yield "Cut-offs", ", ".join(network.observations.cutoffs)
+    if contrasts := sum(len(block.arm) for block in plan.blocks if block.versus is not None):
+        studies = counted(int(plan.gives_contrasts.sum()), "study", "studies")
+        yield "Contrasts", f"{counted(contrasts, 'contrast')}, from {studies}"
+    if plan.outcome.cutoffs:
+        yield "Cut-offs", ", ".join(plan.outcome.cutoffs)
 
 
-def _treatments(network: Network) -> Iterator[tuple[str, str]]:
-    yield "Reference", network.treatments[0].label
-    if not network.doses:
-        yield "Others", listing((treatment.label for treatment in network.treatments[1:]), most=100)
-    for i, (agent, doses) in enumerate(network.doses.items()):
-        yield "Doses" * (i == 0), f"{agent}: {', '.join(map(number_text, doses))}"
+def _left_out(plan: Plan) -> Iterator[Fact]:
+    if studies := plan.description.left_out:
+        yield "Left out", f"{counted(len(studies), 'study', 'studies')}, by 'where': {listing(studies)}"
+
+
+def _treatments(trials: Trials) -> Iterator[Fact]:
+    reference, *others = trials.treatments
+    yield "Reference", reference.label
+    if not trials.doses:
+        yield "Others", listing((treatment.label for treatment in others), most=100)
+    for i, (agent, doses) in enumerate(trials.doses.items()):
+        yield "Doses" if i == 0 else "", f"{agent}: {', '.join(map(number_text, doses))}"

@@ -2,34 +2,28 @@
 
 import csv
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from io import StringIO
-from typing import Any
 
 import numpy as np
 
-from mbdsl.analysis import Fit
-from mbdsl.analysis.contrasts import contrasts, league, measure
-from mbdsl.analysis.frames import flat
-from mbdsl.analysis.predictions import absolute_effects, predictions
-from mbdsl.analysis.ranks import rank_probabilities, rank_rows
+from mbdsl.analysis import Fitted
+from mbdsl.analysis.contrasts import league_text
+from mbdsl.analysis.rows import Row, flat
 from mbdsl.data.numbers import NUMBER
-from mbdsl.decision import Appraisal
-from mbdsl.report.as_json import MOST_TREATMENTS_PAIRED
-from mbdsl.results import Results
+from mbdsl.decision import Appraised
+from mbdsl.report.columns import published, without
+from mbdsl.results import Run
 
 MOST_DRAWS = 10_000
-Rows = Iterable[Mapping[Any, Any]]
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+Named = tuple[str, Iterable[Row]]  # a table with its name
 
 
 def _cell(value: object, guard: str) -> object:
     """A spreadsheet would run text that starts like a formula, so the guard goes in front of it."""
-    if isinstance(value, str):
-        return (
-            guard + value
-            if value.startswith(("=", "+", "-", "@", "\t", "\r")) and not NUMBER.fullmatch(value)
-            else value
-        )
+    if isinstance(value, str) and value.startswith(FORMULA_STARTS) and not NUMBER.fullmatch(value):
+        return guard + value
     return "" if isinstance(value, float) and math.isnan(value) else value
 
 
@@ -44,89 +38,75 @@ def _written(rows: Iterable[Sequence[object]], delimiter: str) -> bytes:
     return text.getvalue().encode("utf-8-sig")
 
 
-def _draws(appraisal: Appraisal) -> bytes:
-    """Most values recur, for each option or each draw, and are put into digits once."""
+def _draws(appraised: Appraised) -> bytes:
+    """Most values recur, for each option or each draw, so each distinct one is formatted only once."""
     columns = []
-    for name, column in appraisal.columns(MOST_DRAWS).items():
+    for name, column in appraised.columns(MOST_DRAWS).items():
         values, index = np.unique(column, return_inverse=True)
         texts = np.array([str(_cell(value, "'")) for value in values.tolist()], object)
         columns.append([_cell(name, "'"), *texts[index].tolist()])
     return _written(zip(*columns, strict=True), ",")
 
 
-def tables(results: Results) -> Iterator[tuple[str, str, bytes]]:
+def tables(run: Run) -> Iterator[tuple[str, str, bytes]]:
     """The model or decision that each is about, if any; its name; and its content."""
-    found: list[tuple[str, str, Rows]] = [
-        ("", "comparison", results.comparison_rows()),
-        ("", "classes", results.class_rows()),
-        ("", "loo", results.loo_rows()),
+    by_owner: list[tuple[str, Iterable[Named]]] = [("", _of_run(run))]
+    by_owner += [(_owner(name, fit), _of_fit(fit)) for name, fit in run.fits.items()]
+    by_owner += [
+        (_owner(name, appraised), _of_decision(appraised)) for name, appraised in run.decisions.items()
     ]
-    found += [(_marked(name, fit), *table) for name, fit in results.fits.items() for table in _of_fit(fit)]
-    for name, appraisal in results.decisions.items():
-        found += [(_marked(name, appraisal), *table) for table in _of_decision(appraisal)]
-    for owner, name, given in found:
-        if rows := list(map(flat, given)):
-            header = list(dict.fromkeys(key for row in rows for key in row))
-            yield owner, name, csv_bytes([header, *([row.get(key) for key in header] for row in rows)])
-    yield from ((_marked(name, found), "draws", _draws(found)) for name, found in results.decisions.items())
+    for owner, named in by_owner:
+        for name, nested in named:
+            if rows := list(map(flat, nested)):
+                header = list(dict.fromkeys(column for row in rows for column in row))
+                yield owner, name, csv_bytes([header, *([row.get(key) for key in header] for row in rows)])
+    for name, appraised in run.decisions.items():
+        yield _owner(name, appraised), "draws", _draws(appraised)
 
 
-def _marked(name: str, found: Fit | Appraisal) -> str:
-    """A table is read away from the report and its warnings."""
-    return name + ".UNTRUSTWORTHY" * (not found.converged)
+def _owner(name: str, record: Fitted | Appraised) -> str:
+    """A table is read away from the report and its warnings, so its file's name must carry one."""
+    return name if record.converged else f"{name}.UNTRUSTWORTHY"
 
 
-def _of_fit(fit: Fit) -> Iterator[tuple[str, Rows]]:
-    yield "parameters", ({"parameter": key, **row} for key, row in fit.summaries.items())
-    yield "priors", (prior._asdict() for prior in fit.used_priors)
+def _of_run(run: Run) -> Iterator[Named]:
+    yield "comparison", run.comparison_rows()
+    yield "classes", run.class_rows()
+    yield "loo", published(run.loo_rows)
+
+
+def _of_fit(fit: Fitted) -> Iterator[Named]:
+    yield "parameters", ({"parameter": key, **summary} for key, summary in fit.summaries.items())
+    yield "priors", (prior._asdict() for prior in fit.priors)
     yield "deviance", (point._asdict() for point in fit.points)
-    yield from ((f"check_{word}", check.rows) for word, check in fit.checks.items())
-    if not fit.lowered.consistent:
+    yield from ((f"check_{word}", published(check.rows)) for word, check in fit.checks.items())
+    if not fit.plan.consistent:
         return
-    estimates, trialled, at = fit.estimates, fit.lowered.network.treatments, fit.estimates.population()
-    reference, *others = shown = estimates.tabulated
-    groups = [shown] if len(shown) <= MOST_TREATMENTS_PAIRED else [[reference, other] for other in others]
-    scales = {measure(estimates, scale): scale for scale in ("natural", "link")}
-    yield (
-        "contrasts",
-        (row for scale in scales.values() for group in groups for row in contrasts(estimates, group, scale)),
-    )
-    if fit.lowered.tau:
-        yield (
-            "new_study",
-            (
-                row
-                for other in others
-                for row in contrasts(estimates, [reference, other], "natural", new_study=True)
-            ),
-        )
-    if len(groups) == 1:
-        corner, labels = (
-            f"{measure(estimates, 'natural')} of the row against the column",
-            [t.label for t in shown],
-        )
-        cells = league(estimates, shown, "natural", None, {}, False)
-        yield (
-            "league",
-            (
-                dict(zip([corner, *labels], [label, *row], strict=True))
-                for label, row in zip(labels, cells, strict=True)
-            ),
-        )
-    if fit.model.baseline:
-        yield "predictions", predictions(estimates, shown, at)
-        yield "absolute_effects", absolute_effects(estimates, others, reference, at)
-    if fit.model.better:
-        chances = rank_probabilities(estimates, trialled, {})
-        pairs = zip(rank_rows(trialled, chances), chances.tolist(), strict=True)
-        yield "ranks", (row | {f"p_rank_{i}": p for i, p in enumerate(own, 1)} for row, own in pairs)
+    yield "contrasts", [*fit.natural_contrasts, *fit.contrasts] if fit.plan.scale.is_ratio else fit.contrasts
+    yield "new_study", fit.natural_new_study
+    yield "league", _league(fit)
+    yield "predictions", fit.predictions
+    yield "absolute_effects", fit.absolute_effects
+    yield "ranks", map(_rank_columns, fit.ranks)
     yield "doses", fit.doses
 
 
-def _of_decision(appraisal: Appraisal) -> Iterator[tuple[str, Rows]]:
-    yield "quantities", appraisal.quantity_rows()
-    if appraisal.decision.economic:
-        yield "incremental", appraisal.incremental_rows()
-        yield "net_benefit", appraisal.net_benefit_rows()
-        yield "acceptability", appraisal.acceptability_rows()
-        yield "value_of_information", appraisal.information_rows
+def _league(fit: Fitted) -> Iterator[Row]:
+    scale, labels = fit.plan.scale, [treatment.label for treatment in fit.paired]
+    corner = f"{scale.effect} of the row against the column"
+    for label, cells in zip(labels, league_text(fit.contrasts, labels, scale.is_ratio), strict=True):
+        yield dict(zip([corner, *labels], [label, *cells], strict=True))
+
+
+def _rank_columns(row: Row) -> Row:
+    by_rank = {f"p_rank_{rank}": p for rank, p in enumerate(row["probabilities"], 1)}
+    return without(row, "probabilities") | by_rank
+
+
+def _of_decision(appraised: Appraised) -> Iterator[Named]:
+    yield "quantities", appraised.quantity_rows()
+    if appraised.decision.economic:
+        yield "incremental", appraised.incremental_rows()
+        yield "net_benefit", appraised.net_benefit_rows
+        yield "acceptability", appraised.acceptability_rows()
+        yield "value_of_information", appraised.information_rows

@@ -1,0 +1,44 @@
+"""Blocks as HTML, by way of the templates."""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from mbdsl.syntax.highlight import spans
+
+
+class Folded(NamedTuple):
+    """Blocks that are shown, and printed, only once the reader opens them."""
+
+    summary: str
+    blocks: list[Any]
+
+
+def _equation(text: str) -> Markup:
+    """_{...} is a subscript, and ^{...} a superscript."""
+    with_subscripts = re.sub(r"_\{(.*?)\}", r"<sub>\1</sub>", str(escape(text)))
+    return Markup(re.sub(r"\^\{(.*?)\}", r"<sup>\1</sup>", with_subscripts))
+
+
+def _inline(svg: str) -> Markup:
+    """Matplotlib has escaped the text in its SVG."""
+    return Markup(svg[svg.index("<svg") :])
+
+
+@cache
+def _templates() -> Environment:
+    loader = FileSystemLoader(Path(__file__).with_name("templates"))
+    templates = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    templates.filters |= {"equation": _equation, "spans": spans, "inline": _inline}
+    templates.filters["kind"] = lambda block: type(block).__name__
+    return templates
+
+
+def render(template: str, **values: Any) -> str:
+    return _templates().get_template(template).render(**values)
