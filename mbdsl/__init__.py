@@ -4,9 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mbdsl.analysis import Fit
-    from mbdsl.archive import open
-    from mbdsl.decision import Appraisal
+    from mbdsl.api.appraisal import Appraisal
+    from mbdsl.api.compiling import compile
+    from mbdsl.api.fit import Fit
+    from mbdsl.api.pipeline import FitWarning, fit, run, simulate
+    from mbdsl.api.results import Results, open
+    from mbdsl.api.simulation import Simulation
     from mbdsl.ir import (
         Baseline,
         Curve,
@@ -20,9 +23,7 @@ if TYPE_CHECKING:
         Regression,
         Spec,
     )
-    from mbdsl.pipeline import FitWarning, compile, fit, run, simulate
-    from mbdsl.results import Results
-    from mbdsl.simulation import Simulation, Trial
+    from mbdsl.simulation import Trial
     from mbdsl.syntax import expression, load, parse
 
 __all__ = [
@@ -55,12 +56,13 @@ __all__ = [
 # The rest of __all__ are the records of the IR.
 _STAGES = {
     "syntax": ("expression", "load", "parse"),
-    "analysis": ("Fit",),
-    "archive": ("open",),
-    "decision": ("Appraisal",),
-    "results": ("Results",),
-    "pipeline": ("FitWarning", "compile", "fit", "run", "simulate"),
-    "simulation": ("Simulation", "Trial"),
+    "api.appraisal": ("Appraisal",),
+    "api.compiling": ("compile",),
+    "api.fit": ("Fit",),
+    "api.pipeline": ("FitWarning", "fit", "run", "simulate"),
+    "api.results": ("Results", "open"),
+    "api.simulation": ("Simulation",),
+    "simulation": ("Trial",),
     "ir": tuple(__all__),
 }
 

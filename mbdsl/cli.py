@@ -54,11 +54,11 @@ def _tell(results: "mbdsl.Results", json: bool, detail: bool) -> None:
     from mbdsl.report import as_json, terminal
 
     if json:
-        print(as_json.results_json(results))
-        if concerns := list(terminal.describe_concerns(results)):
+        print(as_json.results_json(results.record))
+        if concerns := list(terminal.describe_concerns(results.record)):
             _show(concerns, stderr=True)
     else:
-        _show(terminal.describe_results(results, detail))
+        _show(terminal.describe_results(results.record, detail))
 
 
 @app.command()
@@ -78,7 +78,7 @@ def run(
     """Fit the models of a spec, check them, evaluate its decisions, and print the results."""
     warnings.simplefilter("ignore", mbdsl.FitWarning)  # They are printed with the results.
     if out is not None:
-        from mbdsl.archive import check_destination, check_source
+        from mbdsl.archive.folder import check_destination, check_source
 
         check_source(out, spec)
         check_destination(out)
@@ -100,8 +100,8 @@ def report(
     detail: Detail = False,
 ) -> None:
     """Print saved results and write their report again, without refitting."""
-    from mbdsl.archive import refresh
     from mbdsl.archive.folder import changed_files
+    from mbdsl.archive.writing import refresh
     from mbdsl.ir.problems import printable
 
     for name in changed_files(folder):
@@ -109,7 +109,7 @@ def report(
         print(printable(f"{folder}: warning: {name} {state}"), file=sys.stderr)
     results = mbdsl.open(folder)
     _tell(results, json, detail)
-    refresh(results, folder)
+    refresh(results.record, folder)
     print(f"The report is {folder / 'report.html'}", file=sys.stderr)
     raise typer.Exit(0 if results.converged else UNTRUSTWORTHY)
 
@@ -179,9 +179,9 @@ def simulate(
             scheduler=scheduler,
         )
         if json:
-            print(as_json.dumps(simulation.simulation_object(simulated)))
+            print(as_json.dumps(simulation.simulation_object(simulated.record)))
         else:
-            _show(simulation.describe_simulation(simulated))
+            _show(simulation.describe_simulation(simulated.record))
         sys.stdout.flush()
     raise typer.Exit(UNTRUSTWORTHY if simulated.failed == datasets else 0)
 
@@ -210,11 +210,12 @@ def fmt(
 @app.command()
 def check(spec: SpecPath) -> None:
     """Find every error in a spec and its data."""
-    programs = mbdsl.compile(spec)
+    from mbdsl.api.compiling import as_spec, prepare
     from mbdsl.report.layout import Text
     from mbdsl.report.network import describe_data
 
-    _show([*describe_data(programs, in_full=True), Text("No problems found.")])
+    plans = {name: resolved.plan for name, resolved in prepare(as_spec(spec, None)).resolved.items()}
+    _show([*describe_data(plans, in_full=True), Text("No problems found.")])
 
 
 @app.command()

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
+from mbdsl.api.compiling import compile
 from mbdsl.data.files import read_table
 from mbdsl.data.numbers import BLANKS
 from mbdsl.data.roles import Roles, expected_columns
@@ -16,7 +17,6 @@ from mbdsl.ir.data import Data
 from mbdsl.ir.expression import Name
 from mbdsl.ir.printing import expression_text, label_text, quoted
 from mbdsl.ir.problems import InputError, Origin, Problem, error, listing, printable
-from mbdsl.pipeline import compile
 from mbdsl.syntax import parse
 
 # Column names that a spec never takes unasked, but that are worth proposing. The likeliest comes first.
@@ -59,7 +59,7 @@ def starter_spec(data: Data, spec: Path) -> str:
         for dose in ("split", "emax", "linear") if roles.available("agent", "dose") else (None,):
             try:
                 text = _text(source, lines, likelihood, link, dose)
-                network = compile(parse(text, str(spec)))["main"].lowered.network
+                network = compile(parse(text, str(spec)))["main"].plan.trials
             except InputError as found:
                 failure = failure or found
             else:

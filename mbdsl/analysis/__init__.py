@@ -1,5 +1,5 @@
-"""Draws to tables."""
+"""Draws to tables and warnings."""
 
-from mbdsl.analysis.fit import Fit
+from mbdsl.analysis.fitted import Fitted
 
-__all__ = ["Fit"]
+__all__ = ["Fitted"]

@@ -1,43 +1,20 @@
 """Relative effects: every pair of treatments, and the league table."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
-from mbdsl.analysis.estimates import At, Estimates
-from mbdsl.analysis.scales import scale_of
-from mbdsl.analysis.summaries import SUMMARY, Summary, estimate, summarise
-from mbdsl.data.network import Treatment
+from mbdsl.analysis.estimates import Estimates
+from mbdsl.analysis.rows import Row
+from mbdsl.analysis.summaries import SUMMARY, estimate, summarise
+from mbdsl.data.trials import Treatment
 from mbdsl.ir.problems import Origin, choose
-
-Row = dict[str, Any]
-
-
-def measure(estimates: Estimates, scale: str) -> str:
-    choose(scale, ("link", "natural"), "scale", Origin())
-    found = scale_of(estimates.lowered)
-    return found.on_link if scale == "link" else found.effect
+from mbdsl.plan.questions import At, Scale
 
 
-def compared(
-    estimates: Estimates,
-    treatments: Sequence[Treatment],
-    scale: str,
-    at: At,
-    new_study: bool,
-    both_ways: bool,
-) -> Iterator[tuple[int, int, Summary]]:
-    """Each treatment against each that comes before it, or against each other."""
-    effects = estimates.effects(treatments, at, new_study)
-    for versus in range(len(treatments)):
-        others = [i for i in range(len(treatments)) if i > versus or both_ways]
-        known = {} if at or new_study else estimates.summarised.setdefault((scale, treatments[versus]), {})
-        if new := [i for i in others if treatments[i] not in known]:
-            found = effects[:, new] - effects[:, [versus]]
-            found = scale_of(estimates.lowered).natural(found) if scale == "natural" else found
-            known.update(zip((treatments[i] for i in new), summarise(found), strict=True))
-        yield from ((i, versus, known[treatments[i]]) for i in others)
+def measure(scale: Scale, which: str) -> str:
+    choose(which, ("link", "natural"), "scale", Origin())
+    return scale.on_link if which == "link" else scale.effect
 
 
 def contrasts(
@@ -46,32 +23,49 @@ def contrasts(
     scale: str = "link",
     at: At | None = None,
     new_study: bool = False,
+    against_first: bool = False,
 ) -> Iterator[Row]:
-    at, name = estimates.checked(at), measure(estimates, scale)
-    beyond = [estimates.beyond(at) or estimates.extrapolated(treatment) for treatment in treatments]
-    labels = [treatment.label for treatment in treatments]
-    for b, a, summary in compared(estimates, treatments, scale, at, new_study, both_ways=False):
-        yield {
-            "treatment": labels[b],
-            "versus": labels[a],
-            **summary,
-            "measure": name,
-            "extrapolated": beyond[a] or beyond[b],
-        }
+    """Each treatment against each that comes before it, or only against the first."""
+    name, outside = measure(estimates.plan.scale, scale), estimates.beyond(at)
+    beyond = [outside or estimates.extrapolated(treatment) for treatment in treatments]
+    labels, effects = [t.label for t in treatments], estimates.effects(treatments, at, new_study)
+    for a in range(1 if against_first else len(treatments)):
+        differences = effects[:, a + 1 :] - effects[:, [a]]
+        if scale == "natural":
+            differences = estimates.plan.scale.natural(differences)
+        for b, summary in enumerate(summarise(differences), a + 1):
+            extrapolated = beyond[a] or beyond[b]
+            yield {
+                "treatment": labels[b],
+                "versus": labels[a],
+                **summary,
+                "measure": name,
+                "extrapolated": extrapolated,
+            }
 
 
-def league(
+def league_text(rows: Sequence[Row], labels: Sequence[str], exponentiate: bool) -> list[list[str]]:
+    """Cell [i][j] is treatment i against treatment j, from rows of contrasts on the link scale."""
+    cells = {}
+    for row in rows:
+        reverse = {"median": -row["median"], "lower": -row["upper"], "upper": -row["lower"]}
+        cells[row["treatment"], row["versus"]] = estimate(row, exponentiate)
+        cells[row["versus"], row["treatment"]] = estimate(reverse, exponentiate)
+    return [[cells.get((row, column), "") for column in labels] for row in labels]
+
+
+def league_numbers(
     estimates: Estimates,
     treatments: Sequence[Treatment],
     scale: str,
-    statistic: str | None,
-    at: At,
+    statistic: str,
+    at: At | None,
     new_study: bool,
-) -> list[list[Any]]:
-    """Cell [i][j] is treatment i against treatment j: one statistic, or the median and interval as text."""
-    if statistic is not None:
-        choose(statistic, SUMMARY, "statistic", Origin())
-    cells = np.full((len(treatments),) * 2, "", object)
-    for row, column, summary in compared(estimates, treatments, scale, at, new_study, both_ways=True):
-        cells[row, column] = summary[statistic] if statistic else estimate(summary) * (row != column)
-    return list(cells.tolist())
+) -> list[list[float]]:
+    choose(statistic, SUMMARY, "statistic", Origin())
+    effects = estimates.effects(treatments, at, new_study)
+    shown = estimates.plan.scale.natural if scale == "natural" else np.asarray
+    return [
+        [cell[statistic] for cell in summarise(shown(effects[:, [row]] - effects))]
+        for row in range(len(treatments))
+    ]

@@ -5,14 +5,15 @@ from numbers import Real
 
 import numpy as np
 
-from mbdsl.analysis.contrasts import Row, measure
-from mbdsl.analysis.estimates import At, Estimates, named
-from mbdsl.analysis.scales import scale_of
+from mbdsl.analysis.contrasts import measure
+from mbdsl.analysis.estimates import Estimates, named
+from mbdsl.analysis.rows import Row
 from mbdsl.data.arithmetic import Array
-from mbdsl.data.network import Treatment
 from mbdsl.data.numbers import rounded
+from mbdsl.data.trials import Treatment
 from mbdsl.ir.expression import number_text
 from mbdsl.ir.problems import Origin, choose, error
+from mbdsl.plan.questions import At
 
 # Multiples of the top trialled dose. A crossing is bracketed on this grid, bisected, and then interpolated.
 GRID = np.r_[
@@ -22,15 +23,14 @@ GRID = np.r_[
     np.geomspace(6, 1e12, 14),
 ]
 BISECTIONS = 12
+FURTHEST = 10.0  # times the top trialled dose: by default, a target is sought no further
 FAR = np.array([1e6, 1e12, 1e24, 1e48, 1e96])
 
 
 def agents_with_curves(estimates: Estimates, agents: Iterable[str] | None) -> list[str]:
-    curved = estimates.lowered.effects.dosing
+    curved = estimates.plan.level.effects.dosing
     if not curved:
-        raise error(
-            f"model '{estimates.lowered.model.name}' has no dose curve", hint="give it one, as in 'dose emax'"
-        )
+        raise error(f"model '{estimates.plan.name}' has no dose curve", hint="give it one, as in 'dose emax'")
     chosen = list(curved) if agents is None else named(agents)
     for agent in chosen:
         choose(str(agent), curved, "agent with a curve", Origin())
@@ -40,19 +40,19 @@ def agents_with_curves(estimates: Estimates, agents: Iterable[str] | None) -> li
 class Search:
     """One agent's curve on the grid, in every draw."""
 
-    def __init__(self, estimates: Estimates, agent: str) -> None:
+    def __init__(self, estimates: Estimates, agent: str, furthest: float = GRID[-1]) -> None:
         self.estimates, self.agent = estimates, agent
-        dosing = estimates.lowered.effects.dosing[agent]
-        self.top, self.stepped = dosing.trialled[-1], dosing.curve.stepped
+        dosing = estimates.plan.level.effects.dosing[agent]
+        self.top, self.stepped = dosing.top, dosing.curve.stepped
         # Below the trials, a curve that does not run down to 0 only follows its jump or its pole.
         self.least = 0.0 if estimates.vanishes(agent) else dosing.trialled[0]
-        self.grid = np.union1d(np.maximum(self.top * GRID, self.least), dosing.trialled)
+        self.grid = np.union1d(np.clip(self.top * GRID, self.least, self.top * furthest), dosing.trialled)
         self.values = self.curve(self.grid)
 
     def curve(self, dose: Array) -> Array:
         with np.errstate(all="ignore"):
-            found = self.estimates.lowered.effects.curve_at(self.agent, dose, self.estimates.draws)
-        return np.broadcast_to(found, (self.estimates.size, dose.shape[-1]))
+            effect = self.estimates.plan.level.effects.curve_at(self.agent, dose, self.estimates.draws)
+        return np.broadcast_to(effect, (self.estimates.size, dose.shape[-1]))
 
     def greatest(self, within_trials: bool) -> tuple[Array, str]:
         """(draws, 1): the plateau if the curve has one, else its largest effect up to the top dose."""
@@ -69,7 +69,7 @@ class Search:
             return peak, "largest effect in the trialled range"
         return limit, "plateau"
 
-    def dose(self, level: Array, side: Array, at: At) -> Row:
+    def dose(self, level: Array, side: Array, beyond: bool = False) -> Row:
         """Where the curve first passes `level`, upwards if `side` is positive. No such dose counts as
         infinity."""
         reached = side * (self.values - level) >= -1e-12 * np.abs(level)
@@ -90,7 +90,7 @@ class Search:
             "upper": upper,
             "p_none": float(np.isinf(doses).mean()),
             "p_above_trialled": float(((doses > self.top) & np.isfinite(doses)).mean()),
-            "extrapolated": self.estimates.beyond(at)
+            "extrapolated": beyond
             or self.estimates.extrapolated(Treatment(self.agent, rounded(median) or self.top)),
         }
 
@@ -108,31 +108,32 @@ def effective_doses(
         search = Search(estimates, agent)
         greatest, of = search.greatest(within_trials)
         for percent in percents:
-            found = search.dose(greatest * percent / 100, np.sign(greatest), {})
-            yield {"agent": agent, "dose": f"ED{number_text(percent)}", **found, "of": of}
+            dose = search.dose(greatest * percent / 100, np.sign(greatest))
+            yield {"agent": agent, "dose": f"ED{number_text(percent)}", **dose, "of": of}
 
 
-def _reaching(estimates: Estimates, agents: Sequence[str], level: Array, at: At) -> Iterator[Row]:
+def doses_reaching(
+    estimates: Estimates, agents: Sequence[str], level: Array, at: At | None, furthest: float
+) -> Iterator[Row]:
     """`level` is an effect against the reference. A curve reaches it by leaving placebo in its direction."""
-    placebo = estimates.lowered.network.placebo
-    side = np.sign(level - estimates.effects([placebo], at))
-    start = estimates.effects([placebo], {})
+    if not (isinstance(furthest, Real) and 1 <= furthest <= GRID[-1]):
+        raise error("up_to must be a number, 1 or above", hint="it is a multiple of the top trialled dose")
+    side = np.sign(level - estimates.effects([estimates.plan.trials.placebo], at))
     for agent in agents:
-        shift = estimates.modification(Treatment(agent, np.inf), at)
-        yield {"agent": agent, **Search(estimates, agent).dose(level - start - shift, side, at)}
+        search = Search(estimates, agent, furthest)
+        # The reference and the covariates move the whole curve by one amount.
+        shift = estimates.effects([Treatment(agent, search.top)], at) - search.curve(np.array([search.top]))
+        dose = search.dose(level - shift, side, estimates.beyond(at))
+        yield {"agent": agent, **dose, "searched_to": float(search.grid[-1])}
 
 
-def target_doses(
-    estimates: Estimates, agents: Sequence[str], effect: float, versus: Treatment, scale: str, at: At
-) -> Iterator[Row]:
-    ratio = measure(estimates, scale) != scale_of(estimates.lowered).on_link
-    if not (isinstance(effect, Real) and (0 if ratio else -np.inf) < effect < np.inf):
-        raise error(f"the target {measure(estimates, scale)} must be a number{' above 0' * ratio}")
-    level = estimates.effects([versus], at) + (np.log(effect) if ratio else effect)
-    return _reaching(estimates, agents, level, at)
-
-
-def equivalent_doses(
-    estimates: Estimates, agents: Sequence[str], treatment: Treatment, at: At
-) -> Iterator[Row]:
-    return _reaching(estimates, agents, estimates.effects([treatment], at), at)
+def target_level(estimates: Estimates, effect: float, versus: Treatment, scale: str, at: At | None) -> Array:
+    name = measure(estimates.plan.scale, scale)
+    is_ratio = scale == "natural" and estimates.plan.scale.is_ratio
+    if not (isinstance(effect, Real) and (0 if is_ratio else -np.inf) < effect < np.inf):
+        raise error(
+            f"the target {name} must be a number above 0"
+            if is_ratio
+            else f"the target {name} must be a number"
+        )
+    return np.asarray(estimates.effects([versus], at) + (np.log(effect) if is_ratio else effect))

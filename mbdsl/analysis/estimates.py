@@ -1,24 +1,21 @@
-"""Joint draws of the effect and the outcome of any treatment, for any covariate values."""
+"""Joint draws of the effect and the outcome of any treatment, for any values of the covariates."""
 
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from numbers import Real
 
 import numpy as np
 
-from mbdsl.analysis.scales import scale_of
-from mbdsl.compiler.distributions import draw
-from mbdsl.compiler.lower import Lowered
-from mbdsl.compiler.population import offsets, outside
-from mbdsl.compiler.sharing import Draws
 from mbdsl.data.arithmetic import Array
-from mbdsl.data.network import Treatment, treatment_order
+from mbdsl.data.trials import Treatment
 from mbdsl.ir.problems import Origin, choose, error
-from mbdsl.ir.statements import BASELINE_RISK
-
-At = Mapping[str, float | str]  # covariate values, by column
+from mbdsl.plan import Plan, prediction
+from mbdsl.plan.formulas import evaluate
+from mbdsl.plan.population import covariate_values, extrapolations
+from mbdsl.plan.priors import draw
+from mbdsl.plan.questions import At
+from mbdsl.plan.variables import Draws
 
 
 def stretched(draws: Array, size: int) -> Array:
@@ -28,163 +25,155 @@ def stretched(draws: Array, size: int) -> Array:
 
 def named(labels: object) -> list[str]:
     """One label, or several."""
-    found = list(
-        map(str, labels if isinstance(labels, Iterable) and not isinstance(labels, str) else [labels])
-    )
-    if not found:
+    several = isinstance(labels, Iterable) and not isinstance(labels, str)
+    names = [str(label) for label in labels] if several else [str(labels)]  # type: ignore[attr-defined]
+    if not names:
         raise error("the list is empty", hint="leave it out for the default")
-    return found
+    return names
 
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
-    lowered: Lowered
+    """`at` gives covariate values. Those that it leaves out are as in `predict with`, or else at their centres."""
+
+    plan: Plan
     draws: Draws
-    pooled: Draws | None  # of the synthesis of the reference arms
+    pooled: tuple[Plan, Draws] | None  # the synthesis of the reference arms
 
     @property
     def size(self) -> int:
         return len(self.draws["d"])
 
-    @cached_property
-    def tabulated(self) -> list[Treatment]:
-        """The reference, then the trialled treatments and the doses of `predict at`, in order."""
-        reference, *others = self.lowered.network.treatments
-        return [reference, *sorted([*others, *self.lowered.predicted], key=treatment_order)]
-
-    @cached_property
-    def summarised(self) -> dict[tuple[str, Treatment], dict[Treatment, dict[str, float]]]:
-        """Contrasts so far, by scale and comparator. The JSON, tables and figures ask for the same ones."""
-        return {}
-
     def treatments(self, labels: Iterable[str] | None) -> list[Treatment]:
-        return self.tabulated if labels is None else list(map(self.lowered.treatment, named(labels)))
+        return self.plan.tabulated if labels is None else list(map(self.plan.treatment, named(labels)))
 
     def _noise(self, purpose: str) -> np.random.Generator:
         """The same for one purpose whatever else is asked, and independent of any other model's."""
-        model, first = self.lowered.model, self.draws["d"][:8].tobytes()
-        return np.random.default_rng(
-            [model.seed, *map(zlib.crc32, (model.name.encode(), first, purpose.encode()))]
-        )
+        parts = self.plan.name.encode(), self.draws["d"][:8].tobytes(), purpose.encode()
+        return np.random.default_rng([self.plan.seed, *map(zlib.crc32, parts)])
 
     def checked(self, at: At | None) -> At:
-        model = self.lowered.model
-        known = [regression.column for regression in model.regress] + ["followup"] * (
-            model.link_name == "cloglog"
-        )
         if not isinstance(at, Mapping | None):
             raise error("covariate values go in a mapping", hint='as in at={"age": 50}')
-        for name in at or ():
-            choose(str(name), known, "covariate", Origin())
+        settings = self.plan.outcome.settings
+        columns = dict.fromkeys(modifier.covariate.column for modifier in self.plan.level.modifiers)
+        for name, value in (at or {}).items():
+            choose(str(name), [*columns, *settings], "covariate", Origin())
+            if name in settings and not (isinstance(value, Real) and 0 < float(value) < np.inf):
+                raise error(f"the {name} must be a number above 0")
         return at or {}
 
-    def population(self, at: At | None = None) -> At:
-        """What predictions are for: the values given, else those of `predict with`."""
-        if self.lowered.model.baseline and BASELINE_RISK in self.checked(at):
-            raise error("predictions take their baseline risk from 'baseline'", hint="change that instead")
-        return {**dict(self.lowered.model.predict_with), **self.checked(at)}
+    def effects_at(self, at: At | None = None) -> At:
+        """What relative effects are for."""
+        return {**self.plan.questions.effects_at, **self.checked(at)}
 
-    def modification(self, treatment: Treatment, at: At, risk: Array | None = None) -> Array:
-        """(draws, 1): what the covariates add to an effect. `risk` is the reference's value on the link
-        scale."""
-        lowered, total = self.lowered, np.zeros((self.size, 1))
-        for modifier, offset in zip(lowered.modifiers, offsets(lowered.modifiers, at, Origin()), strict=True):
-            if modifier.covariate:
-                x = risk - modifier.covariate.centre if modifier.latent and risk is not None else offset
-                total += (
-                    x * modifier.slope.values(self.draws)[:, [modifier.slope_of(treatment, lowered.network)]]
-                )
-        return total
+    def population(self, at: At | None = None) -> At:
+        """What absolute outcomes are for."""
+        risk = self.plan.level.risk
+        if self.plan.questions.baseline and risk and risk.covariate.column in self.checked(at):
+            raise error("predictions take their baseline risk from 'baseline'", hint="change that instead")
+        return {**self.plan.questions.population, **self.checked(at)}
 
     def effects(
-        self, treatments: Sequence[Treatment], at: At, new_study: bool = False, risk: Array | None = None
+        self,
+        treatments: Sequence[Treatment],
+        at: At | None = None,
+        new_study: bool = False,
+        risk: Array | None = None,
     ) -> Array:
-        """(draws, treatments), against the reference and on the link scale."""
-        lowered = self.lowered
-        found = lowered.d_of(treatments, self.draws)
-        if lowered.modifiers and (at or risk is not None):
-            found += np.hstack([self.modification(treatment, at, risk) for treatment in treatments])
-        if new_study and lowered.tau:
-            arms = [lowered.network.treatments[0], *treatments]
+        """(draws, treatments), against the reference and on the link scale. `risk` is the reference's value."""
+        u = None
+        if new_study:
+            arms = [self.plan.trials.treatments[0], *treatments]
             u = np.column_stack([self._noise(f"u {arm.label}").standard_normal(self.size) for arm in arms])
-            found += self.draws["tau"] * (u[:, 1:] - u[:, :1]) / np.sqrt(2)
-        return found
+        effects = prediction.effects(self.plan, self.draws, treatments, self.effects_at(at), risk, u)
+        return np.broadcast_to(effects, (self.size, len(treatments)))
 
-    def followup(self, at: At) -> float:
-        time = at.get("followup", 1.0) if self.lowered.model.link_name == "cloglog" else 1.0
-        if not (isinstance(time, Real) and 0 < float(time) < np.inf):
-            raise error("the followup must be a number above 0")
-        return float(time)
-
-    def baseline(self, new_study: bool = False) -> Array:
+    def baseline(self, at: At | None = None, new_study: bool = False) -> Array:
         """(draws, 1): the reference's value on the link scale, which under cloglog is for a followup of 1."""
-        model = self.lowered.model
-        if not (stated := model.baseline):
+        plan, rng = self.plan, self._noise("baseline")
+        if not (stated := plan.questions.baseline):
             hint = "add 'baseline pooled', or the reference's outcome, as in 'baseline 0.12'"
-            raise error(f"model '{model.name}' has no baseline, so it gives no absolute outcomes", hint=hint)
-        rng = self._noise("baseline")
+            raise error(f"model '{plan.name}' has no baseline, so it gives no absolute outcomes", hint=hint)
         if self.pooled:
-            mean, sd = (stretched(self.pooled[name], self.size) for name in ("mu", "tau"))
-            if self.lowered.gap:
-                # The two fits each estimate the cut-offs, and meet at the one that most reference arms
-                # report.
-                points = self.lowered.network.observations
-                anchor = np.bincount(
-                    points.values["cut"][self.lowered.network.treatment[points.arm] == 0]
-                ).argmax()
-                own, theirs = (
-                    np.pad(d["cutoff"], ((0, 0), (1, 0)))[:, [anchor]] for d in (self.draws, self.pooled)
-                )
-                mean = mean + own - stretched(theirs, self.size)
-            return np.asarray(
-                mean + sd * rng.standard_normal(sd.shape) * bool(stated.predictive or new_study)
-            )
-        value = (
-            draw(stated.distribution, rng, self.size)
-            if stated.distribution
-            else np.full(self.size, stated.value)
-        )
+            u = rng.standard_normal((self.size, 1)) if stated.predictive or new_study else None
+            return self._pooled_baseline(self.population(at), u, stated.row)
+        value = draw(stated.prior, rng, self.size) if stated.prior else np.full(self.size, stated.value)
         if stated.on_link_scale:
             return value[:, None]
-        scale = scale_of(self.lowered)
         # A draw from a beta or a gamma can round to the end of its support.
-        limits = {"probability": (1e-300, 1 - 1e-16)}.get(
-            scale.outcome, (1e-300 if scale.is_ratio else None, np.inf)
-        )
-        time = self.followup(dict(model.predict_with))
-        return np.asarray(scale.link(np.clip(value, *limits))[:, None] - np.log(time))
+        low, high = plan.outcome.support
+        given = {**self.draws, "outcome": np.clip(value, low + 1e-300, high - 1e-16)[:, None]}
+        return evaluate(plan.outcome.link, prediction.outcome_rows(plan, given, plan.questions.population))[
+            :, :1
+        ]
 
-    def outcomes(self, treatments: Sequence[Treatment], at: At, new_study: bool = False) -> Array:
+    def _pooled_baseline(self, at: At, u: Array | None, row: int) -> Array:
+        assert self.pooled
+        plan, (synthesis, its_draws) = self.plan, self.pooled
+        regressed = {modifier.covariate.label for modifier in synthesis.level.modifiers}
+        for modifier, value in zip(
+            plan.level.modifiers, covariate_values(plan.level.modifiers, at), strict=True
+        ):
+            covariate = modifier.covariate
+            seen = set(covariate.values[plan.trials.has_reference & ~plan.gives_contrasts].tolist())
+            if (
+                len(seen) == 1
+                and seen != {value}
+                and covariate.column in at
+                and covariate.label not in regressed
+            ):
+                cause = (
+                    f"every reference arm has the same {covariate.column}, so there is no baseline at another"
+                )
+                raise error(cause, hint="state the baseline, as in 'baseline 0.12'")
+        draws = {symbol: stretched(values, self.size) for symbol, values in its_draws.items()}
+        # Each fit has its own cut-offs, and the two meet at the one that most reference arms report.
+        ours, theirs = (
+            np.broadcast_to(
+                evaluate(plan.outcome.threshold, prediction.outcome_rows(plan, each, {})),
+                (self.size, len(plan.outcome.block.arm)),
+            )[:, [row]]
+            for each in (self.draws, draws)
+        )
+        return np.asarray(prediction.population_value(synthesis, draws, at, u) + ours - theirs)
+
+    def predictors(
+        self, treatments: Sequence[Treatment], at: At | None = None, new_study: bool = False
+    ) -> Array:
+        """(draws, treatments): absolute outcomes on the link scale."""
+        baseline = self.baseline(at, new_study)
+        return np.asarray(baseline + self.effects(treatments, self.population(at), new_study, baseline))
+
+    def outcomes(
+        self, treatments: Sequence[Treatment], at: At | None = None, new_study: bool = False
+    ) -> Array:
         """(draws, treatments, cut-offs). An outcome that is not ordinal has one cut-off."""
-        baseline = self.baseline(new_study)
-        predictor = baseline + self.effects(treatments, at, new_study, baseline) + np.log(self.followup(at))
-        cutoffs = np.pad(self.draws.get("cutoff", baseline[:, :0]), ((0, 0), (1, 0)))
-        return scale_of(self.lowered).inverse(predictor[:, :, None] - cutoffs[:, None, :])
+        eta = self.predictors(treatments, at, new_study)
+        return prediction.outcomes(self.plan, self.draws, eta, self.population(at))
 
     def extrapolated(self, treatment: Treatment) -> bool:
-        """Above the agent's top dose; or below its lowest, unless the curve runs down to a trialled
-        placebo."""
-        network, effects = self.lowered.network, self.lowered.effects
-        if treatment in network.place:
+        """Above the agent's top dose; or below its lowest, unless the curve runs down to a trialled placebo."""
+        trials = self.plan.trials
+        if treatment in trials.place:
             return False
         if not treatment.dose:
             return True
-        low, *_, top = np.repeat(effects.dosing[treatment.agent].trialled, 2)
-        if treatment.dose >= low:
-            return bool(treatment.dose > top)
-        return not (network.placebo in network.place and self.vanishes(treatment.agent))
+        dosing = self.plan.level.effects.dosing[treatment.agent]
+        if treatment.dose >= dosing.trialled[0]:
+            return treatment.dose > dosing.top
+        return not (trials.placebo in trials.place and self.vanishes(treatment.agent))
 
     def vanishes(self, agent: str) -> bool:
         """Whether a curve runs down to 0 with the dose, as one with an intercept or a log(x) does not."""
-        effects = self.lowered.effects
+        effects = self.plan.level.effects
         doses = effects.dosing[agent].trialled[0] * np.array([1e-30, 1])
         near_zero, lowest = np.median(np.abs(effects.curve_at(agent, doses, self.draws)), axis=0)
         return bool(near_zero <= 0.01 * lowest)
 
-    def beyond(self, at: At, absolute: bool = False) -> bool:
-        """Whether some covariate is outside what the studies had. An `absolute` outcome sets baseline
-        risk."""
-        modifiers = self.lowered.modifiers
-        if absolute and any(modifier.latent for modifier in modifiers):
-            at = {**at, BASELINE_RISK: float(np.median(self.baseline()))}
-        return bool(outside(modifiers, offsets(modifiers, at, Origin())))
+    def beyond(self, at: At | None = None, absolute: bool = False) -> bool:
+        """Whether some covariate is outside what the studies had. An `absolute` outcome sets baseline risk."""
+        level, values = self.plan.level, dict(self.population(at) if absolute else self.effects_at(at))
+        if absolute and level.risk:
+            values[level.risk.covariate.column] = float(np.median(self.baseline(at)))
+        return bool(extrapolations(level.modifiers, values))

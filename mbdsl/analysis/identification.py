@@ -1,20 +1,17 @@
 """Parameters that the data do not identify. Chains can converge perfectly on such a parameter's prior."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from mbdsl.analysis.structure import Structure
-from mbdsl.analysis.summaries import pooled_draws
-from mbdsl.compiler.cautions import narrow_priors
-from mbdsl.compiler.distributions import prior_draws
-from mbdsl.compiler.lower import Lowered
-from mbdsl.compiler.parameters import Parameter
-from mbdsl.compiler.pilot import derivatives
 from mbdsl.data.arithmetic import Array
-from mbdsl.ir.priors import Distribution
 from mbdsl.ir.problems import listing
-from mbdsl.sampling import Posterior
+from mbdsl.plan import Plan
+from mbdsl.plan.evidence import Evidence
+from mbdsl.plan.priors import Parent, Prior, prior_draws
+from mbdsl.plan.variables import Draws, Variable
 
 # Limits on a posterior's 95% interval; docs/methods.md gives the reasons.
 WIDTH_RATIO, SD_WIDTH_RATIO, PRIOR_MASS, FOLD_RANGE = 0.5, 0.6, 0.3, 100
@@ -31,149 +28,164 @@ class Finding(NamedTuple):
         return f"{self.cause} {self.remedy}".strip()
 
 
-def uninformed(lowered: Lowered, posterior: Posterior) -> list[Finding]:
-    draws, narrow = pooled_draws(lowered, posterior), narrow_priors(lowered)
-    structure = Structure(lowered, draws)
-    findings = [Finding((name,), cause, "") for name, cause in narrow.items()]
-    # Of a baseline synthesis only one cut-off is used, the one that most of its arms report.
-    skipped = {*narrow, *["gap"] * (not lowered.compares)}
-    for parameter in (parameter for parameter in lowered.parameters if parameter.name not in skipped):
-        intervals = np.quantile(draws[parameter.symbol], [0.025, 0.975], axis=0).T
-        # Beside a curve d is against placebo, which may be in no trial. It is reported against the reference.
-        unreported = (
-            parameter.name == "d" and lowered.effects.dosing and lowered.network.treatments[0].dose != 0
+def uninformed(plan: Plan, draws: Draws) -> list[Finding]:
+    structure, cautions = Structure(plan, draws), plan.description.cautions
+    findings = [Finding((name,), cause, "") for name, cause in cautions.items()]
+    # Of a pooled baseline only one cut-off is used, the one that most of its arms report.
+    unused = {symbol for block in plan.blocks for symbol in block.symbols} if plan.absolute else set()
+    for variable in plan.parameters:
+        if variable.name not in cautions and variable.symbol not in unused:
+            by_reason: dict[str, list[int]] = {}
+            for element, reason in _reasons(structure, variable):
+                by_reason.setdefault(reason, []).append(element)
+            if by_reason:
+                findings.append(_finding(structure, variable, by_reason))
+    return [*findings, *_noisy_risk(plan)]
+
+
+def _reasons(structure: Structure, variable: Variable) -> Iterator[tuple[int, str]]:
+    plan = structure.plan
+    intervals = np.quantile(structure.draws[variable.symbol], [0.025, 0.975], axis=0).T
+    # Beside a curve d is against placebo, which may be in no trial. It is reported against the reference.
+    unreported = variable.name == "d" and plan.level.effects.dosing and plan.trials.treatments[0].dose != 0
+    for i, interval in enumerate(intervals):
+        reason = _by_design(structure, variable, i)
+        if not (reason or variable.exchangeable or unreported):
+            reason = _by_width(plan, variable, i, interval)
+        if (
+            unreported
+            and reason != NO_EVENTS
+            and not structure.users[Parent(variable.symbol, i)] & structure.rank.effects
+        ):
+            continue
+        if reason:
+            yield i, reason
+
+
+def _noisy_risk(plan: Plan) -> Iterator[Finding]:
+    """Under a stated vague prior on the baselines, chance in a reference arm passes for a negative slope (van
+    Houwelingen and Senn 1999, Stat Med 18:110). Its size is about chance's share of those arms' variance."""
+    risk, baselines = plan.level.risk, plan.level.baselines
+    if not (risk and baselines) or any(prior.parents for prior in plan.variable[baselines.symbol].priors):
+        return
+    known, evidence = np.isfinite(risk.covariate.values), Evidence(plan)
+    crude = risk.covariate.values[known]
+    noise = np.mean(1 / evidence.derivatives(evidence.crude)[1][plan.trials.baseline[known]])
+    share = min(noise / crude.var(ddof=1), 1)
+    if share > NOISY and plan.variable[baselines.symbol].spread.min() > 2 * crude.std(ddof=1):
+        cause = (
+            f"Chance makes up about {share:.0%} of the variation between the reference arms. With a vague prior "
+            "on mu, that pulls the slope on baseline risk about as far towards -1, even if there is none."
         )
-        by_reason: dict[str, list[str]] = {}
-        for i, key in enumerate(parameter.keys):
-            reason = _by_design(structure, parameter, i)
-            if not (reason or parameter.pool or unreported):
-                reason = _width(parameter, parameter.priors[i], intervals[i])
-            if reason and not (
-                unreported and reason != NO_EVENTS and not structure.users[key] & structure.rank.effects
-            ):
-                by_reason.setdefault(reason, []).append(key)
-        if by_reason:
-            findings.append(_finding(structure, parameter, by_reason))
-    return findings + _noisy_risk(lowered)
+        remedy = "Remove the prior on mu, so that the spread of the true baselines is estimated."
+        yield Finding(tuple(plan.variable[risk.symbol].keys), cause, remedy)
 
 
-def _noisy_risk(lowered: Lowered) -> list[Finding]:
-    """With unrelated baselines, chance in a reference arm passes for a negative slope (van Houwelingen and
-    Senn 1999, Stat Med 18:110). Its size is about chance's share of the variance of those arms."""
-    for modifier in (modifier for modifier in lowered.modifiers if modifier.latent and lowered.mu):
-        assert modifier.covariate and lowered.mu
-        known, evidence = np.isfinite(modifier.covariate.values), lowered.evidence
-        crude = modifier.covariate.values[known]
-        noise = float(
-            np.mean(
-                1
-                / derivatives(lowered, evidence.crude, evidence.typical_gap)[1][
-                    lowered.network.baseline[known]
-                ]
-            )
-        )
-        share, vague = min(noise / crude.var(ddof=1), 1), lowered.mu.spread.min() > 2 * crude.std(ddof=1)
-        if share > NOISY and vague:
-            spread = max(crude.var(ddof=1) - noise, noise / 4) ** 0.5
-            cause = (
-                f"Chance makes up about {share:.0%} of the variation between the "
-                "reference arms. With a vague prior on "
-                "mu, that pulls the slope on baseline risk about as far towards -1, even if there is none."
-            )
-            remedy = (
-                "Give mu the spread of the true baselines: prior mu ~ "
-                f"normal({crude.mean():.3g}, {spread:.2g})."
-            )
-            return [Finding(tuple(modifier.parameter.keys), cause, remedy)]
-    return []
-
-
-def _by_design(structure: Structure, parameter: Parameter, i: int) -> str:
-    lowered, key = structure.lowered, parameter.keys[i]
-    if parameter is lowered.tau:
-        return (
-            "no comparison is repeated" if lowered.compares else "there is only one study"
-        ) * structure.unreplicated
-    if parameter.kind == "sd":
-        (member,) = (p for p in lowered.parameters if p.pool and p.pool[1] is parameter)
-        return "no class has two members" * (len(set(member.classes)) == len(member.classes))
-    if parameter.kind == "baseline":
-        return NO_EVENTS * (not all(side.any() for side in np.array(lowered.evidence.bounded)[:, 1:]))
-    if parameter.kind == "linear" and key in structure.unbounded:
+def _by_design(structure: Structure, variable: Variable, i: int) -> str:
+    plan, element = structure.plan, Parent(variable.symbol, i)
+    if variable is plan.tau and structure.unreplicated:
+        return "there are too few studies" if plan.absolute else "no comparison is repeated"
+    for member in plan.parameters:
+        if (
+            member.exchangeable
+            and member.exchangeable[1] == variable.symbol
+            and len(set(member.classes)) == member.size
+        ):
+            return "no class has two members"
+    if variable.role == "linear" and element in structure.unbounded:
         return NO_EVENTS
-    if parameter in lowered.effect_parameters and key in structure.rank.confounded:
-        if structure.underdosed(parameter.elements[i].label or ""):
+    if variable.symbol in plan.level.symbols and element in structure.rank.confounded:
+        if variable.dimension == "agent" and structure.underdosed(variable.labels[i]):
             return "the agent has fewer trialled doses than its curve has parameters"
         return "in these trials it trades off exactly against another parameter"
     return ""
 
 
-def _finding(structure: Structure, parameter: Parameter, by_reason: dict[str, list[str]]) -> Finding:
-    lowered, keys = structure.lowered, [key for named in by_reason.values() for key in named]
-    causes = (
-        f"{listing(named)} ({'for each, ' * (len(named) > 1)}{why})" for why, named in by_reason.items()
-    )
-    lead = "Its estimate depends" if len(keys) == 1 else "These estimates depend"
-    source = "the others in its class" if parameter.pool else "the prior"
-    cause = f"The data do not identify {', nor '.join(causes)}. {lead} on {source}."
-    if lowered.consistent:
-        # So do the effects that rest on it, trialled or not.
-        treatments, lost = lowered.network.treatments, structure.rank.confounded & set(keys)
-        nodes = {node for key in by_reason.get(NO_EVENTS, ()) for node in structure.users[key]}
-        nodes |= structure.rank.effects if lost else set()
-        agents = {
-            treatments[node].agent for node in nodes.union(*(structure.users.get(key, ()) for key in lost))
-        }
-        resting = [treatments[node] for node in sorted(nodes - {0})]
-        keys += [f"d[{t.label}]" for t in (*resting, *(t for t in lowered.predicted if t.agent in agents))]
-    return Finding(tuple(dict.fromkeys(keys)), cause, _remedy(lowered, parameter, NO_EVENTS in by_reason))
-
-
-def _width(parameter: Parameter, prior: Distribution, interval: Array) -> str:
-    sample = np.sqrt(prior_draws(prior)) if parameter.on_variance else prior_draws(prior)
+def _by_width(plan: Plan, variable: Variable, i: int, interval: Array) -> str:
+    prior = variable.priors[i]
+    if prior.parents:
+        # Its scale is a parameter, so the prior on that stands in for its own.
+        prior = Prior(
+            prior.family, plan.variable[prior.parents[0].symbol].priors[prior.parents[0].element].numbers
+        )
+    sample = np.sqrt(prior_draws(prior)) if variable.on_variance else prior_draws(prior)
     mass = np.diff(np.searchsorted(sample, interval))[0] / len(sample)
     limits = np.array([interval, sample[[len(sample) // 40, -len(sample) // 40]]])
-    is_sd = parameter.kind == "sd"
-    if parameter.positive and not is_sd:
+    is_sd = variable.role == "sd"
+    if variable.positive and not is_sd:
         limits = np.log(np.maximum(limits, 1e-300))
     width, prior_width = np.diff(limits)[:, 0]
     if width > prior_width * (SD_WIDTH_RATIO if is_sd else WIDTH_RATIO) and mass > PRIOR_MASS:
         return "its 95% interval is over half as wide as its prior's"
-    on_log_scale = not is_sd and (parameter.positive or parameter.name.startswith("log_"))
-    if on_log_scale and width > np.log(FOLD_RANGE):
+    on_log_scale = variable.positive or any(member.positive for member in _members(plan, variable))
+    if on_log_scale and not is_sd and width > np.log(FOLD_RANGE):
         return f"its 95% interval spans more than a {FOLD_RANGE}-fold range"
     return ""
 
 
-def _remedy(lowered: Lowered, parameter: Parameter, sparse: bool) -> str:
-    name, model = parameter.name, lowered.model
+def _members(plan: Plan, variable: Variable) -> list[Variable]:
+    """The exchangeable variable whose class mean or SD this is, if there is one."""
+    return [member for member in plan.parameters if variable.symbol in (member.exchangeable or ())]
+
+
+def _finding(structure: Structure, variable: Variable, by_reason: dict[str, list[int]]) -> Finding:
+    plan, causes = structure.plan, []
+    for reason, elements in by_reason.items():
+        why = f"for each, {reason}" if len(elements) > 1 else reason
+        causes.append(f"{listing(variable.keys[i] for i in elements)} ({why})")
+    flagged = [i for elements in by_reason.values() for i in elements]
+    keys = [variable.keys[i] for i in flagged]
+    lead = "Its estimate depends" if len(keys) == 1 else "These estimates depend"
+    source = "the others in its class" if variable.exchangeable else "the prior"
+    cause = f"The data do not identify {', nor '.join(causes)}. {lead} on {source}."
+    if plan.consistent:
+        # So do the effects that rest on it, trialled or not.
+        treatments = plan.trials.treatments
+        lost = structure.rank.confounded & {Parent(variable.symbol, i) for i in flagged}
+        nodes = {
+            node for i in by_reason.get(NO_EVENTS, ()) for node in structure.users[Parent(variable.symbol, i)]
+        }
+        if lost:
+            nodes |= structure.rank.effects
+        agents = {
+            treatments[node].agent for node in nodes.union(*(structure.users.get(each, ()) for each in lost))
+        }
+        resting = [treatments[node] for node in sorted(nodes - {0})]
+        resting += [treatment for treatment in plan.questions.predicted if treatment.agent in agents]
+        keys += [f"d[{treatment.label}]" for treatment in resting]
+    return Finding(tuple(dict.fromkeys(keys)), cause, _remedy(plan, variable, NO_EVENTS in by_reason))
+
+
+def _remedy(plan: Plan, variable: Variable, sparse: bool) -> str:
+    name, level = variable.name, plan.level
     informative = f"state a prior on {name} from outside evidence"
-    if all(parameter.stated):
+    if all(prior.stated for prior in variable.priors):
         informative = f"make sure that the prior on {name} rests on outside evidence"
-    curves = [curve for curve in model.used_curves if name in curve.parameters and lowered.consistent]
-    if not lowered.compares:
+    members = _members(plan, variable)
+    slopes = {modifier.symbol for modifier in level.modifiers}
+    curves = [on.curve for on in level.effects.dosing.values() if name in on.curve.parameters]
+    if plan.absolute:
         return f"State the baseline itself, as in 'baseline ~ DISTRIBUTION', or {informative}."
-    if name == "tau":
+    if variable is plan.tau:
         return (
             f"There are too few studies or events to tell: {informative}, and compare with 'effects fixed'."
         )
-    if parameter is lowered.gap:
+    if any(variable.symbol in block.symbols for block in plan.blocks):
         return f"Too few patients lie between this cut-off and the last: leave it out, or {informative}."
-    if parameter.kind == "sd":
-        return f"There are too few agents or doses to tell: {informative}, and try others."
-    if parameter.pool:
+    if variable.role == "sd":
+        return f"There are too few {'agents or doses' if members else 'studies'} to tell: {informative}, and try others."
+    if variable.exchangeable:
         return "Do not report it as a finding of its own trials."
-    if name.startswith("beta") and not curves and lowered.modifiers:
-        share = "give it one slope for all treatments, " * (not parameter.scalar)
+    if slopes & {variable.symbol, *(member.symbol for member in members)}:
+        share = "give it one slope for all treatments, " if variable.size > 1 else ""
         return f"The covariate varies too little within comparisons: {share}drop it, or {informative}."
-    if name.endswith(".mean"):
-        return (
-            f"{'Use a simpler dose model' if parameter.scalar else 'Use broader classes'}, or {informative}."
-        )
+    if members:
+        return f"{'Use broader classes' if variable.dimension else 'Use a simpler dose model'}, or {informative}."
     if sparse or not curves or curves[0].stepped:
         return f"Do not report it as a finding of the trials, unless you {informative}."
-    if parameter.scalar or len(lowered.effects.dosing) == 1:
+    if not variable.dimension or len(level.effects.dosing) == 1:
         return f"Use a simpler curve, set it with 'fix {name} = ...', or {informative}."
-    needs_scale = name in curves[0].in_dose_units and model.common_dose is None
-    share = f"'exchangeable {name}'" + " and 'common_dose'" * needs_scale
+    share = f"'exchangeable {name}'"
+    if name in plan.description.unit_bound:
+        share += " and 'common_dose'"
     return f"Borrow from the other agents with {share}, use a simpler curve, or {informative}."

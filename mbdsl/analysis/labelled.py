@@ -1,42 +1,36 @@
-"""Draws with labelled coordinates, as ArviZ takes them."""
+"""The columns of a posterior under their names and labelled dimensions, as ArviZ takes them."""
 
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
+from mbdsl.plan import Plan
 
-from mbdsl.compiler.lower import Lowered
-from mbdsl.data.arithmetic import Array
-
-
-def variables(lowered: Lowered, columns: dict[str, Array]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Each variable's dimensions and values, and their coordinates.
-
-    `columns` holds (chains, draws) for each key, such as tau or emax[sumatriptan].
-    """
-    by_name: dict[str, dict[str, Array]] = {}
-    for key, values in columns.items():
-        name, _, label = key.partition("[")
-        by_name.setdefault(name, {})[label[:-1]] = values
-    chains, length = next(iter(columns.values())).shape
-    coordinates: dict[str, Any] = {"chain": range(chains), "draw": range(length)}
-    found: dict[str, Any] = {}
-    for name, own in by_name.items():
-        if list(own) == [""]:
-            found[name] = ("chain", "draw"), own[""].copy()
-            continue
-        own.pop("", None)
-        dimension = _dimension(lowered, name)
-        if coordinates.setdefault(dimension, list(own)) != list(own):
-            coordinates[dimension := f"{name}_{dimension}"] = list(own)
-        found[name] = ("chain", "draw", dimension), np.stack(list(own.values()), axis=-1)
-    return found, coordinates
+DEVIANCE = "residual_deviance"
 
 
-def _dimension(lowered: Lowered, name: str) -> str:
-    if name == "d":
-        return "treatment" if lowered.consistent else "comparison"
-    if name in ("gap", "cutoff") and lowered.gap:
-        return "category"
-    if name.startswith("beta") and lowered.modifiers:
-        return "covariate"
-    return "class" if name.endswith(".mean") or lowered.model.sharing(name).kind == "common" else "agent"
+class Labelled(NamedTuple):
+    dimension: str | None
+    labels: list[str]
+    columns: list[int]  # of the posterior's draws
+
+
+def labelled(plan: Plan) -> dict[str, Labelled]:
+    """Quantities of one name are put together, as the slopes of several covariates are. Where two have the
+    same label, the later one is what is reported: `d` against the reference follows from `d` against placebo."""
+    columns: dict[str, dict[str | None, int]] = {}
+    dimensions, start = {}, 0
+    for quantity in plan.reported:
+        labels = quantity.labels if quantity.dimension else (None,)
+        if quantity.dimension and dimensions.get(quantity.name) != quantity.dimension:
+            columns[quantity.name], dimensions[quantity.name] = {}, quantity.dimension
+        columns.setdefault(quantity.name, {}).update(
+            zip(labels, range(start, start + quantity.size), strict=True)
+        )
+        start += quantity.size
+    variables: dict[str, Labelled] = {}
+    coordinates: dict[str, list[str]] = {}
+    for name, by_label in columns.items():
+        names, dimension = [label for label in by_label if label is not None], dimensions.get(name)
+        if dimension and coordinates.setdefault(dimension, names) != names:
+            dimension = f"{name}_{dimension}"
+        variables[name] = Labelled(dimension, names, [by_label[label] for label in names or (None,)])
+    return variables | {DEVIANCE: Labelled(None, [], [start])}

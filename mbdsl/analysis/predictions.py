@@ -5,16 +5,18 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mbdsl.analysis.contrasts import Row
-from mbdsl.analysis.estimates import At, Estimates
-from mbdsl.analysis.scales import scale_of
+from mbdsl.analysis.estimates import Estimates
+from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import Summary, summarise
 from mbdsl.data.arithmetic import Array
-from mbdsl.data.network import Treatment
+from mbdsl.data.trials import Treatment
+from mbdsl.plan.questions import At
 
 
-def _rows(estimates: Estimates, treatments: Sequence[Treatment], at: At, values: Array) -> Iterator[Row]:
-    cutoffs = [{"cutoff": name} for name in estimates.lowered.network.observations.cutoffs] or [{}]
+def _rows(
+    estimates: Estimates, treatments: Sequence[Treatment], at: At | None, values: Array
+) -> Iterator[Row]:
+    cutoffs = [{"cutoff": name} for name in estimates.plan.outcome.cutoffs] or [{}]
     summaries = iter(summarise(values.reshape(len(values), -1)))
     outside = estimates.beyond(at, absolute=True)
     for treatment in treatments:
@@ -24,29 +26,33 @@ def _rows(estimates: Estimates, treatments: Sequence[Treatment], at: At, values:
 
 
 def predictions(
-    estimates: Estimates, treatments: Sequence[Treatment], at: At, new_study: bool = False
+    estimates: Estimates, treatments: Sequence[Treatment], at: At | None = None, new_study: bool = False
 ) -> list[Row]:
     return list(_rows(estimates, treatments, at, estimates.outcomes(treatments, at, new_study)))
 
 
 def absolute_effects(
-    estimates: Estimates, treatments: Sequence[Treatment], versus: Treatment, at: At, new_study: bool = False
+    estimates: Estimates,
+    treatments: Sequence[Treatment],
+    versus: Treatment,
+    at: At | None = None,
+    new_study: bool = False,
 ) -> Iterator[Row]:
     treatments = [treatment for treatment in treatments if treatment != versus]
     control, outcomes = np.split(estimates.outcomes([versus, *treatments], at, new_study), [1], axis=1)
-    scale = scale_of(estimates.lowered)
+    scale = estimates.plan.scale
     risk = scale.outcome == "probability"
-    with np.errstate(all="ignore"):
-        measures = (
-            {"risk ratio" if risk else scale.effect: outcomes / control} if risk or scale.is_ratio else {}
-        )
-    measures["risk " * risk + "difference"] = outcomes - control
-    sign = -1 if estimates.lowered.model.better == "lower" else 1
+    measures = {}
+    if risk or scale.is_ratio:
+        with np.errstate(all="ignore"):
+            measures["risk ratio" if risk else scale.effect] = outcomes / control
+    measures["risk difference" if risk else "difference"] = outcomes - control
+    sign = -1 if estimates.plan.questions.better == "lower" else 1
     for rows in zip(*(_rows(estimates, treatments, at, values) for values in measures.values()), strict=True):
-        found = dict(zip(measures, rows, strict=True))
+        by_measure = dict(zip(measures, rows, strict=True))
         if risk:
-            found["NNT"] = rows[-1] | number_needed(rows[-1], sign)
-        for name, row in found.items():
+            by_measure["NNT"] = rows[-1] | number_needed(rows[-1], sign)
+        for name, row in by_measure.items():
             beyond = row["extrapolated"] or estimates.extrapolated(versus)
             yield {"versus": versus.label, "measure": name, **row, "extrapolated": beyond}
 

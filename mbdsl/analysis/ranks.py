@@ -4,23 +4,26 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mbdsl.analysis.contrasts import Row
-from mbdsl.analysis.estimates import At, Estimates
+from mbdsl.analysis.estimates import Estimates
+from mbdsl.analysis.rows import Row
 from mbdsl.data.arithmetic import Array
-from mbdsl.data.network import Treatment
+from mbdsl.data.trials import Treatment
 from mbdsl.ir.problems import error
+from mbdsl.plan.questions import At
 from mbdsl.sampling.convergence import tied_ranks
 
 
-def rank_probabilities(estimates: Estimates, treatments: Sequence[Treatment], at: At) -> Array:
+def rank_probabilities(estimates: Estimates, treatments: Sequence[Treatment], at: At | None = None) -> Array:
     """(treatments, ranks). Treatments that tie, as under `common d`, share their ranks equally."""
-    model, count = estimates.lowered.model, len(treatments)
-    if model.better is None:
+    better, count = estimates.plan.questions.better, len(treatments)
+    if better is None:
         hint = "add 'better higher' or 'better lower'"
-        raise error(f"model '{model.name}' does not say which way is better, so it has no ranks", hint=hint)
+        raise error(
+            f"model '{estimates.plan.name}' does not say which way is better, so it has no ranks", hint=hint
+        )
     if not 1 < len(set(treatments)) == count:
         raise error("ranks need two or more different treatments")
-    first, last = tied_ranks(estimates.effects(treatments, at) * (1 if model.better == "lower" else -1))
+    first, last = tied_ranks(estimates.effects(treatments, at) * (1 if better == "lower" else -1))
     start, share = np.arange(count) * (count + 1), (1 / (last - first + 1) / len(first)).ravel()
     rises, falls = (
         np.bincount((start + end).ravel(), share, count * (count + 1)) for end in (first, last + 1)
@@ -28,11 +31,8 @@ def rank_probabilities(estimates: Estimates, treatments: Sequence[Treatment], at
     return np.asarray(np.clip((rises - falls).reshape(count, -1).cumsum(axis=1)[:, :-1], 0, 1).round(12))
 
 
-def ranks(estimates: Estimates, treatments: Sequence[Treatment], at: At) -> Iterator[Row]:
-    return rank_rows(treatments, rank_probabilities(estimates, treatments, at))
-
-
-def rank_rows(treatments: Sequence[Treatment], probabilities: Array) -> Iterator[Row]:
+def ranks(estimates: Estimates, treatments: Sequence[Treatment], at: At | None = None) -> Iterator[Row]:
+    probabilities = rank_probabilities(estimates, treatments, at)
     places = np.arange(1, len(treatments) + 1)
     for treatment, p in zip(treatments, probabilities, strict=True):
         mean = float(np.clip(p @ places, 1, len(places)))
@@ -45,4 +45,5 @@ def rank_rows(treatments: Sequence[Treatment], probabilities: Array) -> Iterator
             "median_rank": median,
             "lower": lower,
             "upper": upper,
+            "probabilities": p.tolist(),
         }

@@ -1,123 +1,124 @@
 """What the trials cannot tell, by their design or their empty cells, whatever the priors."""
 
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from mbdsl.compiler.design import Design, hidden, own
-from mbdsl.compiler.lower import Lowered
-from mbdsl.compiler.sharing import Draws
-from mbdsl.data.network import reached
+from mbdsl.data.trials import reached
+from mbdsl.plan import Plan
+from mbdsl.plan.design import Design, hidden, unpooled
+from mbdsl.plan.evidence import Evidence
+from mbdsl.plan.priors import Parent
+from mbdsl.plan.variables import Draws
 
 
 class Rank(NamedTuple):
     """Of the elements that no class holds."""
 
     size: int  # how many independent things they can fit
-    confounded: set[str]
+    confounded: set[Parent]
     effects: set[int]  # the nodes whose effects against the reference are confounded with them
 
 
 class Structure:
-    def __init__(self, lowered: Lowered, draws: Draws) -> None:
-        self.lowered, self.draws = lowered, draws
+    """A `Parent` here is simply one element of a variable."""
+
+    def __init__(self, plan: Plan, draws: Draws) -> None:
+        self.plan, self.draws, self.effects = plan, draws, plan.level.effects
+        self.evidence = Evidence(plan)
 
     @cached_property
     def _bounded(self) -> tuple[set[int], set[int]]:
         """The nodes whose likelihood falls off both ways against the reference, and against any other.
 
-        An effect is bounded both ways only if chains of bounding pairs lead from the reference to it, and
-        back.
+        An effect is bounded both ways only if chains of bounding pairs lead to it from the reference, and back.
         """
-        lowered, network = self.lowered, self.lowered.network
-        edges = lowered.effects.node[lowered.bounding_pairs]
-        root = network.place.get(network.placebo, 0) if lowered.effects.dosing else 0
+        plan, trials = self.plan, self.plan.trials
+        if plan.absolute:
+            nodes = {0} if all(side.any() for side in self.evidence.bounded) else set()
+            return nodes, nodes
+        edges = self.effects.node[self.evidence.bounding_pairs]
+        root = trials.place.get(trials.placebo, 0) if self.effects.dosing else 0
         out, back = (next(reached(way.tolist(), [root])) for way in (edges, edges[:, ::-1]))
-        found = set(map(tuple, edges.tolist()))
-        paired = {a for a, b in found if a != b and (b, a) in found}
+        bounds = set(map(tuple, edges.tolist()))
+        paired = {a for a, b in bounds if a != b and (b, a) in bounds}
         # A curve or a class joins the pieces that no study links to the root's.
-        near = (
-            next(set(piece) for piece in network.pieces() if root in piece) if lowered.consistent else paired
-        )
+        near = next(set(piece) for piece in trials.pieces() if root in piece) if plan.consistent else paired
         return (out & back) - ({root} - paired) | (paired - near), paired
 
     @cached_property
-    def users(self) -> dict[str, set[int]]:
+    def users(self) -> dict[Parent, set[int]]:
         """The nodes that each element of a curve parameter, or of d, serves."""
-        effects = self.lowered.effects
-        found: dict[str, set[int]] = {}
-        for term in effects.terms:
+        users: dict[Parent, set[int]] = {}
+        for term in self.effects.terms:
             for name, index in term.index.items():
-                keys = parameter.keys if (parameter := effects.quantities[name].parameter) else []
+                source = self.effects.sources[name]
                 for node, i in zip(term.node.tolist(), index.tolist(), strict=True):
-                    if i < len(keys):
-                        found.setdefault(keys[i], set()).add(node)
-        return found
+                    if source.symbol and i < source.size:
+                        users.setdefault(Parent(source.symbol, i), set()).add(node)
+        return users
 
     @cached_property
-    def unbounded(self) -> set[str]:
+    def unbounded(self) -> set[Parent]:
         linked, paired = self._bounded if self.users else (set(), set())
         return {
-            key
-            for key, nodes in self.users.items()
-            if not nodes & (linked if self._lifts(key) else linked | paired)
+            element
+            for element, nodes in self.users.items()
+            if not nodes & (linked if self._lifts(element) else linked | paired)
         }
 
-    def _lifts(self, key: str) -> bool:
-        """Whether an element can raise all of an agent's doses together, unseen by comparisons between
-        them."""
-        agent, dose = (
-            self.lowered.network.treatments[min(self.users[key])] if self.lowered.consistent else ("", 0)
-        )
-        if not (dosing := self.lowered.effects.dosing.get(agent)):
+    def _lifts(self, element: Parent) -> bool:
+        """Whether an element can raise all of an agent's doses together, unseen by comparisons between them."""
+        if not self.plan.consistent:
+            return True
+        agent, dose = self.plan.trials.treatments[min(self.users[element])]
+        if not (dosing := self.effects.dosing.get(agent)):
             return True
         if dosing.curve.stepped:
-            return bool(dose == dosing.trialled[0])
-        return key.startswith("intercept") or dosing.curve.linear() != dosing.curve.parameters
+            return dose == dosing.trialled[0]
+        return self.plan.variable[element.symbol].name == "intercept" or dosing.curve.bends
 
     @cached_property
     def rank(self) -> Rank:
-        lowered, parameters = self.lowered, self.lowered.effect_parameters
-        if [parameter.symbol for parameter in parameters] == ["d"]:
-            return Rank(0 if parameters[0].pool else len(parameters[0].elements), set(), set())
-        found = _rank(lowered.design)
-        if found.confounded and any(parameter.kind == "nonlinear" for parameter in parameters):
-            # A curve with a corner can be flat in a parameter in the middle of its prior, and not where it
-            # ends up.
-            medians = {p.symbol: np.median(self.draws[p.symbol], axis=0) for p in parameters}
-            return max(found, _rank(replace(lowered.design, around=medians)), key=lambda rank: rank.size)
-        return found
+        plan = self.plan
+        variables = [plan.variable[symbol] for symbol in plan.level.symbols]
+        if plan.level.symbols == ["d"]:
+            return Rank(0 if variables[0].exchangeable else variables[0].size, set(), set())
+        rank = _rank(Design(plan))
+        if rank.confounded and any(variable.role == "nonlinear" for variable in variables):
+            # A curve with a corner can be flat in a parameter in the middle of its prior, yet not where the
+            # parameter ends up.
+            medians = {v.symbol: np.median(self.draws[v.symbol], axis=0, keepdims=True) for v in variables}
+            return max(rank, _rank(Design(plan, medians)), key=lambda each: each.size)
+        return rank
 
     @property
     def unreplicated(self) -> bool:
-        """Whether the mean effects can fit every contrast exactly, which leaves nothing to estimate tau."""
-        network = self.lowered.network
-        if not self.lowered.compares:
-            return len(network.study) == 2
-        return len(network.study) - len(network.studies) <= self.rank.size
+        """Whether the mean effects can fit the data exactly, which leaves nothing to estimate tau."""
+        plan = self.plan
+        arms, studies = int((~plan.omitted_arms).sum()), len(plan.trials.studies) - len(plan.omitted)
+        return (arms if plan.absolute else arms - studies) <= self.rank.size
 
     def underdosed(self, agent: str) -> bool:
         """Whether an agent has fewer trialled doses than parameters of its own."""
-        effects = self.lowered.effects
-        if agent not in effects.dosing:
+        if not (dosing := self.effects.dosing.get(agent)):
             return False
-        dosing = effects.dosing[agent]
-        parameters = [effects.quantities[name].parameter for name in dosing.curve.parameters]
-        return len(dosing.steps) < sum(f"{p.name}[{agent}]" in p.keys for p in parameters if p and not p.pool)
+        symbols = (self.effects.sources[name].symbol for name in dosing.curve.parameters)
+        variables = (self.plan.variable[symbol] for symbol in symbols if symbol)
+        own = [v for v in variables if v.dimension == "agent" and agent in v.labels and not v.exchangeable]
+        return len(dosing.trialled) < len(own)
 
 
 def _rank(design: Design) -> Rank:
-    matrix, keys = design.matrix(own)
+    matrix, unknowns = design.matrix(unpooled)
     blind = design.blind_spots(matrix)
-    effects = design.at_centres(matrix, keys)
-    lost = {str(key) for key, is_lost in zip(keys, hidden(np.eye(len(keys)), blind), strict=True) if is_lost}
+    effects = design.at_centres(matrix, unknowns)
+    lost = {
+        unknown
+        for unknown, is_lost in zip(unknowns, hidden(np.eye(len(unknowns)), blind), strict=True)
+        if is_lost
+    }
     return Rank(
-        len(keys) - len(blind), lost, set(np.flatnonzero(hidden(effects - effects[0], blind)).tolist())
+        len(unknowns) - len(blind), lost, set(np.flatnonzero(hidden(effects - effects[0], blind)).tolist())
     )
-
-
-def loops_tested(ume: Lowered) -> int:
-    """How many more effects a UME model has than one that assumes consistency and nothing else."""
-    return ume.effects.nodes - 1 - (len(ume.network.treatments) - len(ume.network.pieces()))

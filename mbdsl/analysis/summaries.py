@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from mbdsl.compiler.lower import Lowered
 from mbdsl.data.arithmetic import Array
+from mbdsl.plan import Plan
+from mbdsl.plan.variables import Draws
 from mbdsl.sampling import Posterior
 
 Summary = dict[str, float]
@@ -25,31 +27,26 @@ def summarise(draws: Array) -> list[Summary]:
     return [dict(zip(SUMMARY, row, strict=True)) for row in rows.tolist()]
 
 
-def pooled_draws(lowered: Lowered, posterior: Posterior) -> dict[str, Array]:
-    """Each reported parameter as (draws, elements), the chains run together."""
-    return lowered.by_name(posterior.draws.reshape(posterior.size, -1)[:, :-1])
-
-
-def parameter_summaries(lowered: Lowered, posterior: Posterior) -> dict[str, Summary]:
+def parameter_summaries(plan: Plan, posterior: Posterior) -> dict[str, Summary]:
     summaries = summarise(posterior.draws.reshape(posterior.size, -1))
     for name, values in posterior.convergence._asdict().items():
         for summary, value in zip(summaries, values.tolist(), strict=True):
             summary[name] = value
-    return dict(zip(lowered.keys, summaries[:-1], strict=True))
+    return dict(zip(plan.keys, summaries[:-1], strict=True))
 
 
-def class_summaries(lowered: Lowered, posterior: Posterior) -> dict[str, dict[str, Summary]]:
+def class_summaries(plan: Plan, draws: Draws) -> dict[str, dict[str, Summary]]:
     """Class means and SDs. For a positive parameter both are exponentiated: its median, and a factor."""
-    draws, found = pooled_draws(lowered, posterior), {}
-    for parameter in lowered.parameters:
-        if parameter.pool:
-            values = np.hstack([draws[p.symbol] for p in parameter.pool])
+    classes = {}
+    for variable in plan.parameters:
+        if variable.exchangeable:
+            values = np.hstack([draws[symbol] for symbol in variable.exchangeable])
             with np.errstate(over="ignore"):
-                *means, sd = summarise(np.exp(values) if parameter.positive else values)
-            for key, mean in zip(parameter.pool[0].keys, means, strict=True):
-                name = parameter.name + key.removeprefix(parameter.pool[0].name)
-                found[name] = {"mean": mean, "sd_factor" if parameter.positive else "sd": sd}
-    return found
+                *means, sd = summarise(np.exp(values) if variable.positive else values)
+            keys = replace(plan.variable[variable.exchangeable[0]], name=variable.name).keys
+            for key, mean in zip(keys, means, strict=True):
+                classes[key] = {"mean": mean, "sd_factor" if variable.positive else "sd": sd}
+    return classes
 
 
 def estimate(summary: Mapping[str, float], exponentiate: bool = False) -> str:
@@ -59,7 +56,7 @@ def estimate(summary: Mapping[str, float], exponentiate: bool = False) -> str:
         values = [math.exp(min(value, 700)) for value in values]
     width, size = values[2] - values[1], max(map(abs, values))
     if not width:
-        return f"{values[0]:.4g}"
+        return f"{values[0]:z.4g}"
     if not (0 < width < math.inf and 1e-4 < size < 1e6) or 0 < values[1] < 1e-3 * width > 0.01:
         return "{:.3g} ({:.3g}, {:.3g})".format(*values)
     decimals = max(0 if width > 1000 else 2, 1 - math.floor(math.log10(width)))

@@ -3,18 +3,18 @@
 import numpy as np
 
 from mbdsl.analysis.identification import Finding
-from mbdsl.compiler.lower import Lowered
 from mbdsl.ir.problems import counted, listing
+from mbdsl.plan import Plan
 from mbdsl.sampling.posterior import MAX_LOST, MAX_RHAT, Posterior
 
 APART = 1.2  # an R-hat that means different answers, more than slow mixing
 
 
-def failure(lowered: Lowered, posterior: Posterior, uninformed: list[Finding]) -> Finding | None:
+def failure(plan: Plan, posterior: Posterior, uninformed: list[Finding]) -> Finding | None:
     if posterior.converged:
         return None
     worst = int(posterior.shortfall.argmax())
-    key = [*lowered.keys, "the residual deviance"][worst]
+    key = [*plan.keys, "the residual deviance"][worst]
     rhat, bulk, tail = (values[worst] for values in posterior.convergence)
     facts = []
     if posterior.lost[worst] > MAX_LOST:
@@ -33,7 +33,7 @@ def failure(lowered: Lowered, posterior: Posterior, uninformed: list[Finding]) -
             f"Even with smaller steps, {posterior.divergences:,} of {posterior.size:,} paths diverged, "
             f"so part of the posterior may be missing; {key} mixed worst."
         )
-    cause, remedy = _diagnosis(lowered, key, uninformed)
+    cause, remedy = _diagnosis(plan, key, uninformed)
     if rhat > APART or posterior.lost[worst] > MAX_LOST:
         medians = listing(f"{median:.3g}" for median in np.median(posterior.draws[..., worst], axis=1))
         facts.append(f"The chains' medians are {medians}.")
@@ -43,16 +43,17 @@ def failure(lowered: Lowered, posterior: Posterior, uninformed: list[Finding]) -
     return Finding((key,), f"{' '.join(facts)} The likely cause: {cause}", remedy)
 
 
-def _diagnosis(lowered: Lowered, key: str, uninformed: list[Finding]) -> tuple[str, str]:
+def _diagnosis(plan: Plan, key: str, uninformed: list[Finding]) -> tuple[str, str]:
     if uninformed:
         finding = next((finding for finding in uninformed if key in finding.parameters), uninformed[0])
         name = key if key in finding.parameters else finding.parameters[0]
         return f"the data do not identify {name}, so its posterior has long flat stretches.", finding.remedy
-    parameter = next((p for p in lowered.parameters if key in p.keys), None)
-    if parameter and parameter.kind == "sd":
+    parameter = next((p for p in plan.parameters if key in p.keys), None)
+    if parameter and parameter.role == "sd":
         cause = f"{key} is poorly estimated, and the posterior's shape changes sharply with it."
         return cause, f"Give {key} a prior that rules out implausible values, such as a halfnormal."
-    if nonlinear := [p.name for p in lowered.effects.parameters if p.kind == "nonlinear" and not p.pool]:
+    of_curves = map(plan.variable.__getitem__, plan.level.effects.symbols)
+    if nonlinear := [p.name for p in of_curves if p.role == "nonlinear" and not p.exchangeable]:
         cause = "the trialled doses leave the shape of the curve open, so its parameters trade off."
         return cause, f"Narrow the prior on {nonlinear[0]} to plausible values, or use a simpler curve."
     cause = "very vague priors on sparse data, or a prior that contradicts the data."

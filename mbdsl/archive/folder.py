@@ -10,15 +10,19 @@ import tempfile
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from io import BytesIO
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mbdsl.files import scratch_folder
 from mbdsl.ir.problems import Origin, error, listing
 
-FORMAT = 1
-MANIFEST = "manifest.json"
+FORMAT = 2
+MANIFEST, RESULTS, SPEC, TYPED = "manifest.json", "results.json", "spec.mbn", "spec_as_written.txt"
+STATE, ARRAYS = "state/state.json", "state/arrays.npz"
 LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}  # File browsers leave these behind.
 # Windows takes these names for devices, whatever suffixes follow them.
 DEVICE = re.compile(r"^(con|prn|aux|nul|(com|lpt)[0-9¹²³])(?=\.|$)", re.IGNORECASE)
@@ -88,6 +92,35 @@ def _with_each_line_end(content: bytes) -> Iterator[bytes]:
     parts = unix.split(b'"')
     parts[::2] = [unquoted.replace(b"\n", b"\r\n") for unquoted in parts[::2]]
     yield b'"'.join(parts)
+
+
+class SavedFolder:
+    """Gives only files that match the manifest."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.place = path, Origin(str(path))
+        if not (manifest := read_manifest(path)):
+            cause = f"this is not a results folder: it has no sound {MANIFEST}"
+            raise error(cause, self.place, "make one with: mbdsl run SPEC --out DIR")
+        self.manifest, self.format = manifest, int(manifest["mbdsl_format"])
+
+    def intact(self, name: str) -> bytes | None:
+        # A name from a folder that someone else made must not lead out of it.
+        inside = ".." not in Path(name).parts and not Path(name).anchor
+        return saved_content(self.path, self.manifest, name) if inside else None
+
+    def read(self, name: str) -> bytes:
+        if (content := self.intact(name)) is None:
+            cause = f"{name} is {'not as it was saved' if (self.path / name).exists() else 'missing'}"
+            raise error(cause, self.place, "restore it from a copy, or run the spec again")
+        return content
+
+    def typed(self) -> str:
+        return self.read(TYPED).decode() if TYPED in self.manifest["files"] else ""
+
+    def state(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The JSON, and the arrays that it names."""
+        return json.loads(self.read(STATE)), dict(np.load(BytesIO(self.read(ARRAYS)), allow_pickle=False))
 
 
 def changed_files(folder: Path) -> list[str]:

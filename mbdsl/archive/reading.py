@@ -1,109 +1,66 @@
-"""A saved folder back to results. Nothing is refitted, and none of its programs is run."""
+"""A saved folder back to results. No spec is read, no model is compiled, and no saved program is run."""
 
-import json
-from dataclasses import replace
-from io import BytesIO
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
-import numpy as np
-
-from mbdsl.analysis.check import Check
-from mbdsl.analysis.fit import assemble
-from mbdsl.archive.folder import FORMAT, MANIFEST, checksum, read_manifest
-from mbdsl.compiler import compile_model
-from mbdsl.data import Networks
-from mbdsl.data.table import Table
-from mbdsl.decision import Appraisal
-from mbdsl.decision.evaluation import Evaluation
-from mbdsl.ir.problems import Origin, error
-from mbdsl.results import Results
+from mbdsl.analysis import Fitted
+from mbdsl.archive import schema
+from mbdsl.archive.folder import FORMAT, SPEC, SavedFolder
+from mbdsl.archive.netcdf import read_draws
+from mbdsl.decision import Appraised
+from mbdsl.ir.problems import error
+from mbdsl.results import Inputs, Run
 from mbdsl.sampling import Posterior
-from mbdsl.sampling.posterior import Tuning
-from mbdsl.syntax import parse
-
-SPEC, TYPED, STATE, ARRAYS = "spec.mbn", "spec_as_written.txt", "state/state.json", "state/arrays.npz"
 
 
-def open(folder: str | Path) -> Results:
-    """The results that `mbdsl run --out`, or `Results.save`, put in a folder."""
-    folder, place = Path(folder), Origin(str(folder))
-    if not (manifest := read_manifest(folder)):
-        raise error(
-            f"this is not a results folder: it has no sound {MANIFEST}",
-            place,
-            "make one with: mbdsl run SPEC --out DIR",
-        )
-    if manifest["mbdsl_format"] > FORMAT:
-        cause = f"these results are in format {manifest['mbdsl_format']}, and this mbdsl reads up to {FORMAT}"
-        raise error(cause, place, "upgrade mbdsl")
-
-    def read(name: str) -> bytes:
-        content = (folder / name).read_bytes() if (folder / name).is_file() else None
-        if content is None or checksum(content) != manifest["files"].get(name):
-            cause = f"{name} is {'missing' if content is None else 'not as it was saved'}"
-            raise error(cause, place, "restore it from a copy, or run the spec again")
-        return content
-
+def read(path: Path) -> Run:
+    folder = SavedFolder(path)
+    if folder.format > FORMAT:
+        cause = f"these results are in format {folder.format}, and this mbdsl reads up to {FORMAT}"
+        raise error(cause, folder.place, "upgrade mbdsl")
     try:
-        typed = read(TYPED).decode() if TYPED in manifest["files"] else ""
-        state, arrays = json.loads(read(STATE)), np.load(BytesIO(read(ARRAYS)), allow_pickle=False)
-        return replace(
-            _restored(read(SPEC).decode(), state, dict(arrays), place),
-            typed=typed,
-            versions=manifest["versions"],
-        )
+        if folder.format == 1:
+            from mbdsl.archive.format_1 import migrated
+
+            return migrated(folder)
+        return _restored(folder)
     except OSError as failure:
-        raise error(f"cannot read these results: {failure.strerror}", place) from None
-    except (KeyError, TypeError, ValueError):
-        raise error(
-            "these results are damaged", place, "restore them from a copy, or run the spec again"
-        ) from None
+        raise error(f"cannot read these results: {failure.strerror or failure}", folder.place) from None
+    except (LookupError, TypeError, ValueError, AttributeError, BadZipFile):
+        hint = "restore them from a copy, or run the spec again"
+        raise error("these results are damaged", folder.place, hint) from None
 
 
-def _restored(text: str, state: dict[str, Any], arrays: dict[str, Any], place: Origin) -> Results:
-    spec = parse(text, state["title"])
-    networks = Networks(saved={path: Table(**table) for path, table in state["tables"].items()})
-    programs = {
-        name: program
-        for model in spec.models
-        for name, program in compile_model(model, networks.of(model)).items()
-    }
-    stored: dict[str | None, Any] = {None: None, **dict(arrays.items())}
-    posteriors = {
-        name: Posterior(
-            **{field: stored[key] for field, key in saved["arrays"].items()},
-            **saved["counts"],
-            tuning=Tuning.none(),
+def _restored(folder: SavedFolder) -> Run:
+    state, store = folder.state()
+    posteriors = [
+        Posterior(
+            read_draws(folder.read(saved["file"]), saved["layout"]), **schema.POSTERIOR.read(saved, store)
         )
-        for name, saved in state["fits"].items()
-    }
-    fits = assemble(programs, posteriors)
-    for name, fit in fits.items():
-        fits[name] = replace(
-            fit,
-            checks={
-                word: Check(**own | {"index": tuple(own["index"])})
-                for word, own in state["checks"][name].items()
-            },
+        for saved in state["posteriors"]
+    ]
+
+    def fitted(saved: dict[str, Any]) -> Fitted:
+        fit = Fitted(
+            schema.PLAN.read(saved["plan"], store),
+            posteriors[saved["posterior"]],
+            {word: fitted(other) for word, other in saved["further"].items()},
+            schema.CHECKS.read(saved["checks"], store),
         )
-    decisions = {}
-    for decision in spec.decisions:
-        saved = state["decisions"][decision.name]
-        values, taken = (
-            {name: arrays[key] for name, key in saved[part].items()} for part in ("values", "taken")
+        fit.restore(schema.FIT_TABLES.read(saved["reported"], store))
+        return fit
+
+    models, decisions = {name: fitted(saved) for name, saved in state["models"].items()}, {}
+    for name, saved in state["decisions"].items():
+        evaluation = schema.EVALUATION.read(saved["evaluation"], store)
+        decisions[name] = Appraised(
+            evaluation, {model: models[model] for model in evaluation.decision.models}
         )
-        evaluation = Evaluation(decision, saved["size"], saved["seed"], values, taken, saved["negative"])
-        decisions[decision.name] = Appraisal(evaluation, {name: fits[name] for name in decision.models})
-    results = Results(spec, fits, decisions)
-    for name, fit in results.every_fit.items():
-        # The draws mean nothing under another model, so a change to the compiler needs a migration here.
-        if [fit.lowered.keys, list(map(list, fit.used_priors))] != [
-            state["fits"][name][k] for k in ("keys", "priors")
-        ]:
-            raise error(
-                f"this mbdsl reads the spec of '{name}' differently from the one that saved it",
-                place,
-                "open it with that version",
-            )
-    return results
+        decisions[name].restore(schema.DECISION_TABLES.read(saved["reported"], store))
+    # A table that was changed is no longer what was run, so a copy of these results goes without it.
+    tables = {name: content for name in state["data"] if (content := folder.intact(name)) is not None}
+    inputs = Inputs(state["title"], folder.read(SPEC).decode(), folder.typed(), tables)
+    run = Run(inputs, models, decisions, folder.manifest["versions"])
+    run.restore(schema.RUN_TABLES.read(state["reported"], store))
+    return run

@@ -1,131 +1,122 @@
 """The files of a results folder."""
 
 import json
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from collections.abc import Iterator
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mbdsl.analysis import Fit
-from mbdsl.analysis.labelled import variables
-from mbdsl.archive.folder import FileNames, check_source, rewrite_files, write_folder
-from mbdsl.archive.reading import ARRAYS, SPEC, STATE, TYPED
-from mbdsl.data.arithmetic import Array
-from mbdsl.data.table import Table
-from mbdsl.ir import Data, Spec
-from mbdsl.report.as_json import results_json
-from mbdsl.report.spreadsheets import csv_bytes, tables
-from mbdsl.results import Results
-from mbdsl.syntax.layout import formatted
+from mbdsl.analysis import Fitted
+from mbdsl.archive import schema
+from mbdsl.archive.codecs import Store
+from mbdsl.archive.folder import (
+    ARRAYS,
+    RESULTS,
+    SPEC,
+    STATE,
+    TYPED,
+    FileNames,
+    check_source,
+    rewrite_files,
+    write_folder,
+)
+from mbdsl.archive.netcdf import netcdf_bytes
+from mbdsl.emit import emit
+from mbdsl.figures.gallery import exhibits
+from mbdsl.plan import Plan
+from mbdsl.report.as_json import results_json, without_folders
+from mbdsl.report.page import report_html
+from mbdsl.report.spreadsheets import tables
+from mbdsl.results import Run
+from mbdsl.sampling import Posterior
 
 
-def save(results: Results, folder: str | Path) -> None:
-    seeds = {name: fit.model.seed for name, fit in results.items()}
-    seeds |= {name: appraisal.evaluation.seed for name, appraisal in results.decisions.items()}
-    check_source(Path(folder), Path(results.spec.origin.file))
-    files = (*_inputs(results), *_outputs(results), *_views(results).items())
-    write_folder(Path(folder), files, {"versions": results.versions, "seeds": seeds})
+def save(run: Run, folder: Path) -> None:
+    seeds = {name: fit.plan.seed for name, fit in run.models.items()}
+    seeds |= {name: appraised.evaluation.seed for name, appraised in run.decisions.items()}
+    check_source(folder, Path(run.inputs.source))
+    files = (*_inputs(run), *_State(run).files(), *_views(run).items())
+    write_folder(folder, files, {"versions": run.versions, "seeds": seeds})
 
 
-def refresh(results: Results, folder: Path) -> None:
+def refresh(run: Run, folder: Path) -> None:
     """Make the report, figures and tables of a saved folder again."""
-    rewrite_files(folder, _views(results))
+    rewrite_files(folder, _views(run))
 
 
-def _views(results: Results) -> dict[str, bytes]:
-    from mbdsl.figures.gallery import exhibits
-    from mbdsl.report.findings import featured
-    from mbdsl.report.page import report_html
-
-    name, figures = FileNames(), exhibits(results, featured(results))
+def _views(run: Run) -> dict[str, bytes]:
+    name, figures = FileNames(), exhibits(run, run.featured)
     files = {
         name("tables", f"{owner}.{table}".strip("."), ".csv"): content
-        for owner, table, content in tables(results)
+        for owner, table, content in tables(run)
     }
     files |= {name("figures", figure.name, ".svg"): figure.svg.encode() for figure in figures}
-    return files | {"report.html": report_html(results, figures).encode()}
+    return files | {"report.html": report_html(run, figures).encode()}
 
 
-def _inputs(results: Results) -> Iterator[tuple[str, bytes]]:
-    """The spec as it was run, on copies of its tables; and everything that `open` needs."""
-    name, saved, models = FileNames(), list[tuple[Table, str]](), []
-    for fit in results.values():
-        data = []
-        for stated, table in zip(fit.model.data or [Data()], fit.lowered.network.tables, strict=True):
-            if not (path := next((path for other, path in saved if other == table), "")):
-                saved.append((table, path := name("data", Path(table.file.strip("<>")).stem, ".csv")))
-                rows = [table.header, *zip(*table.columns, strict=True)]
-                # Reading drops a zero-width space, so the copy gives the same labels.
-                yield path, csv_bytes(rows, table.delimiter or ",", guard="\u200b")
-            data.append(stated.replace(path=path, sheet=None, encoding=None))
-        models.append(fit.model.replace(data=data))
-    text = Spec.trimmed(models, results.spec.decisions).to_mbn()
-    if not models:
-        seed = next(iter(results.decisions.values())).evaluation.seed
-        text = f"# Run this with --seed {seed}.\n{text}"
-    yield SPEC, formatted(text).encode()
-    if results.typed:
-        yield TYPED, results.typed.encode()
+def _inputs(run: Run) -> Iterator[tuple[str, bytes]]:
+    yield SPEC, run.inputs.spec.encode()
+    if run.inputs.typed:
+        yield TYPED, run.inputs.typed.encode()
+    yield from run.inputs.tables.items()
+    file_name = FileNames()
+    for name, fit in run.every_fit.items():
+        program, source = emit(fit.plan), file_name("programs", f"{name}_program", ".py")
+        yield source, program.source.encode()
+        yield source.removesuffix("py") + "json", program.arrays_json().encode()
 
-    arrays: dict[str, Array] = {}
 
-    def put(array: Array | None) -> str | None:
-        if array is not None:
-            arrays[str(id(array))] = array
-        return None if array is None else f"arr_{list(arrays).index(str(id(array)))}"
+class _State:
+    """All that opening reads."""
 
-    def posterior(fit: Fit) -> dict[str, Any]:
-        found = {
-            field: put(getattr(fit.posterior, field))
-            for field in ("draws", "point_deviance", "batches", "levels", "failed")
+    def __init__(self, run: Run) -> None:
+        self.run, self.store, self.file_name = run, Store(), FileNames()
+        self.draws: dict[str, bytes] = {}
+        self.posteriors: dict[Posterior, dict[str, Any]] = {}  # Fits that were run as one share theirs.
+
+    def files(self) -> Iterator[tuple[str, bytes]]:
+        run, store = self.run, self.store
+        models = {name: self._fit(name, fit) for name, fit in run.models.items()}
+        state = {
+            "title": run.inputs.title,
+            "data": list(run.inputs.tables),
+            "posteriors": list(self.posteriors.values()),
+            "models": models,
+            "decisions": {
+                name: {
+                    "evaluation": schema.EVALUATION.write(appraised.evaluation, store),
+                    "reported": schema.DECISION_TABLES.write(appraised, store),
+                }
+                for name, appraised in run.decisions.items()
+            },
+            "reported": schema.RUN_TABLES.write(run, store),
         }
-        counts = {field: getattr(fit.posterior, field) for field in ("divergences", "gradients", "ess")}
-        return {"keys": fit.lowered.keys, "priors": fit.used_priors, "arrays": found, "counts": counts}
+        yield RESULTS, results_json(run).encode() + b"\n"
+        yield STATE, json.dumps(state, ensure_ascii=False).encode()
+        np.savez(packed := BytesIO(), **store)  # type: ignore[arg-type]
+        yield ARRAYS, packed.getvalue()
+        yield from self.draws.items()
 
-    state = {
-        "title": Path(results.spec.origin.file).name,
-        "tables": {path: asdict(table) | {"file": path} for table, path in saved},
-        "fits": {name: posterior(fit) for name, fit in results.every_fit.items()},
-        "checks": {
-            name: {word: asdict(check) for word, check in fit.checks.items()} for name, fit in results.items()
-        },
-        "decisions": {
-            name: {"size": found.size, "seed": found.seed, "negative": found.negative}
-            | {
-                part: {key: put(array) for key, array in getattr(found, part).items()}
-                for part in ("values", "taken")
+    def _fit(self, name: str, fit: Fitted) -> dict[str, Any]:
+        path, posterior = self.file_name("draws", name, ".nc"), fit.posterior
+        self.draws[path], layout = netcdf_bytes(fit.plan, posterior.draws)
+        if posterior not in self.posteriors:
+            self.posteriors[posterior] = {
+                "file": path,
+                "layout": layout,
+                **schema.POSTERIOR.write(posterior, self.store),
             }
-            for name, found in ((name, appraisal.evaluation) for name, appraisal in results.decisions.items())
-        },
-    }
-    yield STATE, json.dumps(state, ensure_ascii=False).encode()
-    np.savez(packed := BytesIO(), *arrays.values())
-    yield ARRAYS, packed.getvalue()
+        return {
+            "plan": schema.PLAN.write(_without_folders(fit.plan), self.store),
+            "posterior": list(self.posteriors).index(posterior),
+            "further": {word: self._fit(f"{name}.{word}", other) for word, other in fit.further.items()},
+            "checks": schema.CHECKS.write(fit.checks, self.store),
+            "reported": schema.FIT_TABLES.write(fit, self.store),
+        }
 
 
-def _outputs(results: Results) -> Iterator[tuple[str, bytes]]:
-    name = FileNames()
-    yield "results.json", results_json(results).encode() + b"\n"
-    for key, fit in results.every_fit.items():
-        source = name("programs", f"{key}_program", ".py")
-        yield source, fit.program.source.encode()
-        yield source.removesuffix("py") + "json", fit.program.arrays_json().encode()
-        yield name("draws", key, ".nc"), _netcdf(*variables(fit.lowered, fit.columns))
-
-
-def _netcdf(found: Mapping[str, tuple[tuple[str, ...], Array]], coordinates: Mapping[str, Any]) -> bytes:
-    import h5netcdf
-    import h5py
-
-    with h5netcdf.File(content := BytesIO(), "w") as file:
-        group = file.create_group("posterior")
-        group.dimensions = {name: len(labels) for name, labels in coordinates.items()}
-        for name, labels in coordinates.items():
-            values = np.array(labels, int if isinstance(labels, range) else h5py.string_dtype())
-            group.create_variable(name, (name,), values.dtype, data=values)
-        for name, (dimensions, values) in found.items():
-            group.create_variable(name, dimensions, data=values)
-    return content.getvalue()
+def _without_folders(plan: Plan) -> Plan:
+    return replace(plan, description=replace(plan.description, roles=without_folders(plan.description.roles)))

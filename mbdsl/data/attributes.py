@@ -4,9 +4,9 @@ import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.arms import Arm
-from mbdsl.data.network import Treatment
 from mbdsl.data.numbers import MISSING
 from mbdsl.data.studies import natural
+from mbdsl.data.trials import Treatment
 from mbdsl.ir.model import Model
 from mbdsl.ir.problems import Problems, error
 from mbdsl.ir.statements import Regression

@@ -6,9 +6,10 @@ import numpy as np
 
 from mbdsl.data.arms import Arm, Reading
 from mbdsl.data.attributes import read_classes, read_covariates
-from mbdsl.data.network import Network, Treatment, treatment_order
+from mbdsl.data.network import Network
 from mbdsl.data.observations import Contrasts, observe
 from mbdsl.data.studies import Study
+from mbdsl.data.trials import Treatment, treatment_order
 from mbdsl.ir.model import Model
 from mbdsl.ir.problems import Origin, error, listing, suggest
 

@@ -8,25 +8,26 @@ from functools import partial
 import numpy as np
 
 from mbdsl.analysis.estimates import Estimates, stretched
-from mbdsl.compiler.distributions import IMPLEMENTATIONS
-from mbdsl.compiler.lower import Lowered
 from mbdsl.data.arithmetic import Array, evaluate
+from mbdsl.decision.outline import Outline, outline
 from mbdsl.ir.decision import Decision, Quantity
 from mbdsl.ir.expression import Binary, Expression, FromModel, Name, Random, Table
 from mbdsl.ir.printing import expression_text
 from mbdsl.ir.priors import INPUTS, Distribution, usual_form
 from mbdsl.ir.problems import Problems, choose, error, listing, percent
+from mbdsl.plan import Plan
+from mbdsl.plan.priors import IMPLEMENTATIONS
 
 
-def check_decision(decision: Decision, models: Mapping[str, Lowered]) -> None:
+def check_decision(decision: Decision, models: Mapping[str, Plan]) -> None:
     """Find the mistakes that need the data but no posterior."""
     problems = Problems()
     for node, option in decision.uses():
         with problems.gather():
-            lowered = models[node.model]
-            lowered.treatment(option, decision.origin.of("options").of(option))
-            lowered.treatment(node.versus or option, node.origin)
-            cutoffs = lowered.network.observations.cutoffs
+            plan = models[node.model]
+            plan.treatment(option, decision.origin.of("options").of(option))
+            plan.treatment(node.versus or option, node.origin)
+            cutoffs = plan.outcome.cutoffs
             if node.cutoff is not None:
                 choose(node.cutoff, cutoffs, f"cut-off of model '{node.model}'", node.origin)
             elif node.function == "response" and len(cutoffs) > 1:
@@ -46,7 +47,7 @@ class Evaluation:
     Rows follow the chains of each model in order, so that batches of rows are nearly independent.
     """
 
-    decision: Decision
+    decision: Outline
     size: int
     seed: int
     values: Mapping[str, Array]
@@ -71,7 +72,12 @@ def evaluate_decision(
         name: [column for (node, _), column in work.taken.items() if node.model == name] for name in models
     }
     return Evaluation(
-        decision, size, seed, work.values, {k: np.column_stack(v) for k, v in taken.items()}, work.negative
+        outline(decision),
+        size,
+        seed,
+        work.values,
+        {k: np.column_stack(v) for k, v in taken.items()},
+        work.negative,
     )
 
 
@@ -118,7 +124,9 @@ class _Work:
         with np.errstate(all="ignore"):
             column = np.atleast_1d(evaluate(quantity.value, known))
         if bad := np.mean(~(np.abs(column) < 1e150)):
-            where = f" for {whose}" * varies + (f", in {percent(float(bad))} of the draws" if bad < 1 else "")
+            where = f" for {whose}" if varies else ""
+            if bad < 1:
+                where += f", in {percent(float(bad))} of the draws"
             hint = "look for a division by 0, or the log or root of a negative number"
             raise error(f"{quantity.name} is not a finite number{where}", quantity.origin, hint)
         return self._watched(quantity.name, whose, column)
@@ -131,15 +139,15 @@ class _Work:
     def _from_model(self, node: FromModel, option: str) -> Array:
         if (node, option) not in self.taken:
             estimates = self.models[node.model]
-            lowered, at = estimates.lowered, estimates.population()
-            pair = estimates.treatments([option, node.versus or lowered.network.treatments[0].label])
+            plan, at = estimates.plan, estimates.population()
+            pair = estimates.treatments([option, node.versus or plan.trials.treatments[0].label])
             if node.function == "effect":
-                risk = estimates.baseline() if lowered.model.baseline else None
-                found = estimates.effects(pair, at, risk=risk) @ [1, -1]
+                risk = estimates.baseline() if plan.questions.baseline else None
+                draws = estimates.effects(pair, at, risk=risk) @ [1, -1]
             else:
-                cutoff = lowered.network.observations.cutoffs.index(node.cutoff) if node.cutoff else 0
-                found = estimates.outcomes(pair[:1], at)[:, 0, cutoff]
-            self.taken[node, option] = stretched(found, self.size)
+                cutoff = plan.outcome.cutoffs.index(node.cutoff) if node.cutoff else 0
+                draws = estimates.outcomes(pair[:1], at)[:, 0, cutoff]
+            self.taken[node, option] = stretched(draws, self.size)
         return self.taken[node, option]
 
 

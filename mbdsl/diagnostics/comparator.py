@@ -1,43 +1,44 @@
-"""What is lost by keeping only the trials of one common comparator (Griffin et al. 2006, Value Health
-9:123)."""
+"""What is lost by keeping only the trials of one common comparator (Griffin et al. 2006, Value Health 9:123)."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 import numpy as np
 
-from mbdsl.analysis import Fit
-from mbdsl.analysis.arms import arm_means, own_results
+from mbdsl.analysis import Fitted
 from mbdsl.analysis.check import Check
-from mbdsl.analysis.contrasts import Row
+from mbdsl.analysis.rows import Row
+from mbdsl.analysis.scores import mean_effects
 from mbdsl.analysis.summaries import summarise
-from mbdsl.compiler.design import pooled
-from mbdsl.compiler.rewrites import without
 from mbdsl.data.arithmetic import Array
 from mbdsl.diagnostics.reach import Reach
-from mbdsl.diagnostics.refits import NotApplicable, Plan, Refit, needs_consistency, refit, trusted
+from mbdsl.diagnostics.refits import NotApplicable, Procedure, Refit, needs_consistency, refit, trusted
 from mbdsl.ir.problems import counted, listing
+from mbdsl.plan.design import pooled
+from mbdsl.plan.evidence import Evidence
+from mbdsl.plan.rewrites import without
 
 Z = 1.959964
+METHOD = "The model was refitted to the trials of each treatment that could serve as a common comparator."
 
 
-def plan(fit: Fit) -> Plan:
+def prepare(fit: Fitted) -> Procedure:
     needs_consistency(fit)
-    network, reach, tasks = fit.lowered.network, Reach(fit.lowered, pooled), {}
-    partners = Counter(treatment for pair in network.comparisons for treatment in pair)
+    plan, trials, reach, tasks = fit.plan, fit.plan.trials, Reach(fit.plan, pooled), {}
+    partners = Counter(treatment for pair in trials.comparisons for treatment in pair)
+    compared = trials.pairs[
+        (np.diff(trials.treatment[trials.pairs])[:, 0] != 0) & ~plan.omitted_arms[trials.pairs[:, 0]]
+    ]
     for comparator in sorted(treatment for treatment, count in partners.items() if count > 1):
-        kept = np.isin(network.study, network.study[network.treatment == comparator])
-        ends = network.treatment[network.pairs]
-        pairs = network.pairs[np.isin(ends, network.treatment[kept]).all(axis=1) & (ends[:, 0] != ends[:, 1])]
-        if not kept.all() and len(pairs := pairs[reach.linked(kept, network.treatment[pairs])]):
-            label, program = (
-                network.treatments[comparator].label,
-                partial(without, fit.program, network.study[~kept].tolist()),
-            )
-            tasks[comparator] = partial(
-                refit, f"on the trials of {label}", program, partial(_read, pairs), None
-            )
+        kept = np.isin(trials.study, trials.study[trials.treatment == comparator])
+        pairs = compared[np.isin(trials.treatment[compared], trials.treatment[kept]).all(axis=1)]
+        if not (kept | plan.omitted_arms).all() and len(
+            pairs := pairs[reach.linked(kept, trials.treatment[pairs])]
+        ):
+            title = f"on the trials of {trials.treatments[comparator].label}"
+            rewrite = partial(without, plan, trials.study[~kept].tolist())
+            tasks["comparator", comparator] = partial(refit, title, rewrite, partial(_read, pairs), None)
     if not tasks and max(partners.values()) > 1:
         raise NotApplicable(
             "Every study has the same comparator, so the network is already the common-comparator analysis."
@@ -46,72 +47,70 @@ def plan(fit: Fit) -> Plan:
         raise NotApplicable(
             "No treatment is compared with two others, so none can serve as a common comparator."
         )
-    return Plan({("comparator", key): task for key, task in tasks.items()}, partial(_finish, fit))
+    return Procedure(tasks, partial(_finish, fit))
 
 
-def _fitted(fit: Fit, pairs: Array) -> list[Row]:
-    """At each trial's own covariate values."""
-    first, second = (arm_means(fit.lowered, fit.pooled, arms) for arms in pairs.T)
-    return summarise(second - first)
+def _fitted(fit: Fitted, pairs: Array) -> list[Row]:
+    """At each trial's own covariate values, and its crude baseline risk."""
+    effects = mean_effects(fit.plan, fit.draws, Evidence(fit.plan).crude[None, fit.plan.trials.baseline])
+    differences = effects[:, pairs[:, 1]] - effects[:, pairs[:, 0]]
+    return summarise(np.broadcast_to(differences, (fit.posterior.size, len(pairs))))
 
 
-def _read(pairs: Array, fit: Fit) -> Row:
-    return {"pairs": pairs, "estimates": _fitted(fit, pairs), "omitted": fit.lowered.omitted}
+def _read(pairs: Array, fit: Fitted) -> Row:
+    return {"pairs": pairs, "estimates": _fitted(fit, pairs), "omitted": fit.plan.omitted}
 
 
-def _finish(fit: Fit, refits: Mapping[tuple[str, int], Refit]) -> Check:
-    network, rows = fit.lowered.network, []
-    for (_, comparator), found in refits.items():
-        pairs = found.row["pairs"]
-        results = zip(*own_results(fit.lowered, fit.pooled, pairs), strict=True)
-        for pair, (own, se), alone, whole in zip(
-            pairs, results, found.row["estimates"], _fitted(fit, pairs), strict=True
-        ):
-            study, (a, b) = (
-                int(network.study[pair[0]]),
-                (network.treatments[t].label for t in network.treatment[pair]),
-            )
-            rows.append(
-                {
-                    "comparator": network.treatments[comparator].label,
-                    "study": network.studies[study],
-                    "treatment": b,
-                    "versus": a,
-                    "used": study not in found.row["omitted"],
-                    "trial": {
-                        "median": float(own),
-                        "lower": float(own - Z * se),
-                        "upper": float(own + Z * se),
-                    },
-                    "alone": alone,
-                    "network": whole,
-                    "outside": bool(abs(alone["median"] - own) > Z * se),
-                    "network_outside": bool(abs(whole["median"] - own) > Z * se),
-                    "converged": found.row["converged"],
-                }
-            )
-    sound = [row for row in rows if row["converged"]]
-    worse = [row for row in sound if row["outside"] and not row["network_outside"]]
-    verdict = (
-        f"{counted(len(refits), 'treatment')} could serve as a common "
-        "comparator, by leaving out other trials. "
-    )
-    if worse:
-        cases = [
-            "{treatment} vs {versus} in study {study} (by way of {comparator})".format_map(r) for r in worse
-        ]
-        verdict += (
-            "That puts an estimate outside a trial's own 95% interval, where the whole network's is inside, "
+def _rows(fit: Fitted, comparator: int, refitted: Row) -> Iterator[Row]:
+    trials, pairs = fit.plan.trials, refitted["pairs"]
+    medians = {symbol: np.median(values, axis=0, keepdims=True) for symbol, values in fit.draws.items()}
+    estimates, errors = (values.tolist() for values in Evidence(fit.plan, medians).own_results(pairs))
+    for pair, own, se, alone, whole in zip(
+        pairs, estimates, errors, refitted["estimates"], _fitted(fit, pairs), strict=True
+    ):
+        study, (a, b) = (
+            int(trials.study[pair[0]]),
+            (trials.treatments[t].label for t in trials.treatment[pair]),
         )
-        verdict += f"for {listing(dict.fromkeys(cases), most=3)}."
+        yield {
+            "comparator": trials.treatments[comparator].label,
+            "study": trials.studies[study],
+            "treatment": b,
+            "versus": a,
+            "used": study not in refitted["omitted"],
+            "trial": {"median": own, "lower": own - Z * se, "upper": own + Z * se},
+            "alone": alone,
+            "network": whole,
+            "outside": abs(alone["median"] - own) > Z * se,
+            "network_outside": abs(whole["median"] - own) > Z * se,
+            "converged": refitted["converged"],
+        }
+
+
+def _finish(fit: Fitted, refits: Mapping[tuple[str, int], Refit]) -> Check:
+    rows = [row for (_, comparator), each in refits.items() for row in _rows(fit, comparator, each.row)]
+    sound = [row for row in rows if row["converged"]]
+    sentences = [
+        f"{counted(len(refits), 'treatment')} could serve as a common comparator, by leaving out other trials."
+    ]
+    if worse := [row for row in sound if row["outside"] and not row["network_outside"]]:
+        cases = (
+            "{treatment} vs {versus} in study {study} (by way of {comparator})".format_map(row)
+            for row in worse
+        )
+        sentences.append(
+            "That puts an estimate outside a trial's own 95% interval, where the whole network's is inside, "
+            f"for {listing(dict.fromkeys(cases), most=3)}."
+        )
     else:
-        verdict += (
+        sentences.append(
             "None puts an estimate outside a trial's own 95% interval where the whole network's is inside."
         )
     if both := {(row["study"], row["treatment"], row["versus"]) for row in sound if row["network_outside"]}:
-        verdict += (
-            " The whole network's estimate is itself outside the interval of "
-            f"{counted(len(both), 'trial result')}."
+        sentences.append(
+            f"The whole network's estimate is itself outside the interval of {counted(len(both), 'trial result')}."
         )
-        verdict += " With random effects, that is expected of precise trials." * bool(fit.lowered.tau)
-    return Check(verdict + trusted(refits)[1], rows, ("comparator", "study", "treatment", "versus"))
+        if fit.plan.tau:
+            sentences.append("With random effects, that is expected of precise trials.")
+    verdict = " ".join([*sentences, *trusted(refits)[1]])
+    return Check(verdict, rows, ("comparator", "study", "treatment", "versus"), method=METHOD)

@@ -1,96 +1,97 @@
 """Refits without each study, and what they move."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from mbdsl.analysis import Fit
+from mbdsl.analysis import Fitted
 from mbdsl.analysis.check import Check
-from mbdsl.analysis.contrasts import Row
-from mbdsl.compiler.design import pooled
-from mbdsl.compiler.rewrites import without
+from mbdsl.analysis.estimates import stretched
+from mbdsl.analysis.rows import Row
+from mbdsl.analysis.scores import Scorer, can_score, log_sum_exp
 from mbdsl.data.arithmetic import Array
+from mbdsl.diagnostics.conclusions import Conclusions, moved, node_effects
 from mbdsl.diagnostics.reach import Reach
-from mbdsl.diagnostics.refits import Conclusions, NotApplicable, Plan, Refit, moved, refit, trusted
-from mbdsl.diagnostics.scores import held_out_score
+from mbdsl.diagnostics.refits import NotApplicable, Procedure, Refit, refit, trusted
 from mbdsl.ir.problems import counted, listing
+from mbdsl.plan.design import pooled
+from mbdsl.plan.rewrites import without
+from mbdsl.plan.variables import Draws
 from mbdsl.sampling import Task
 
 MARKED = 0.5  # a shift, in posterior SDs
+MOST_SCORED_DRAWS = 2000
+METHOD = "The model was refitted without each study in turn."
 
 
-def plan(fit: Fit) -> Plan:
-    studies = range(len(fit.lowered.network.studies))
+class Remaining(NamedTuple):
+    """What can still be estimated without one study."""
+
+    pairs: Array  # of the conclusions
+    against_reference: Array  # by node
+    against_best: Array
+    lost: list[int]  # the nodes that fall out of the network
+
+
+def prepare(fit: Fitted) -> Procedure:
+    plan = fit.plan
+    studies = [study for study in range(len(plan.trials.studies)) if study not in plan.omitted]
     if len(studies) == 1:
         raise NotApplicable("There is only one study, so none can be left out.")
-    return Plan(leave_out(fit, Reach(fit.lowered, pooled), list(studies)), partial(_finish, fit))
+    return Procedure(leave_out(fit, Reach(plan, pooled), studies), partial(_finish, fit))
 
 
-def leave_out(fit: Fit, reach: Reach, studies: list[int]) -> dict[tuple[str, int], Task[Refit]]:
+def scored_draws(fit: Fitted) -> Draws:
+    size = min(fit.posterior.size, max(MOST_SCORED_DRAWS, 2 * fit.plan.ess))
+    return {symbol: stretched(values, size) for symbol, values in fit.draws.items()}
+
+
+def leave_out(fit: Fitted, reach: Reach, studies: list[int]) -> dict[tuple[str, int], Task[Refit]]:
     """`influence` and `loo` share these."""
-    before, network, tasks = Conclusions.of(fit), fit.lowered.network, dict[tuple[str, int], Task[Refit]]()
-    nodes = np.arange(fit.lowered.effects.nodes)
-    asked = np.vstack([before.pairs, np.column_stack([0 * nodes + (before.best or 0), nodes])])
-    usual = reach.linked(network.study >= 0, asked)
+    plan, trials, before = fit.plan, fit.plan.trials, Conclusions.of(fit)
+    scorer = Scorer(plan, fit.draws) if "loo" in plan.questions.checks and can_score(plan) else None
+    nodes = np.arange(plan.level.effects.nodes)
+    asked = np.vstack(
+        [before.pairs, *(np.column_stack([np.full(len(nodes), hub), nodes]) for hub in (0, before.best or 0))]
+    )
+    whole = reach.largest_piece(trials.study >= 0)
+    tasks: dict[tuple[str, int], Task[Refit]] = {}
     for study in studies:
-        linked = reach.linked(network.study != study, asked)
-        lost = np.flatnonzero((usual & ~linked)[: len(nodes) - 1]).tolist()
-        read = partial(_read, before, study, lost, linked, fit.posterior.tuning.arrays)
-        title, rewrite = f"without study {network.studies[study]}", partial(without, fit.program, [study])
-        tasks["without", study] = partial(refit, title, rewrite, read, None if lost else fit.posterior.tuning)
+        kept = trials.study != study
+        pairs, to_reference, to_best = np.split(
+            reach.linked(kept, asked), [len(before.pairs), len(asked) - len(nodes)]
+        )
+        lost = [] if to_reference.all() else np.flatnonzero(whole & ~reach.largest_piece(kept)).tolist()
+        read = partial(_read, before, study, Remaining(pairs, to_reference, to_best, lost), scorer)
+        title, start = f"without study {trials.studies[study]}", None if lost else fit.posterior.tuning
+        tasks["without", study] = partial(refit, title, partial(without, plan, [study]), read, start)
     return tasks
 
 
-def _read(
-    before: Conclusions, study: int, lost: list[int], linked: Array, working: Mapping[str, Array], fit: Fit
-) -> Row:
-    estimable, rivals = np.split(linked, [len(before.pairs)])
-    row: Row = {
-        "study": fit.lowered.network.studies[study],
-        **moved(before, fit, estimable, np.flatnonzero(rivals)),
-    }
-    labels, medians = (
-        [key[2:-1] for key in fit.lowered.recorded["d"]],
-        np.median(fit.pooled["d"], axis=0).tolist(),
+def _read(before: Conclusions, study: int, remaining: Remaining, scorer: Scorer | None, fit: Fitted) -> Row:
+    plan = fit.plan
+    row: Row = {"study": plan.trials.studies[study]}
+    row |= moved(before, fit, remaining.pairs, np.flatnonzero(remaining.against_best))
+    labels = (
+        [t.label for t in plan.trials.treatments] if plan.consistent else ["", *plan.variable["d"].labels]
     )
-    row["effects"] = {label: medians[i] for i, label in enumerate(labels) if estimable[i]}
-    row["lost"] = [labels[i] for i in lost]
-    return row | ({"score": held_out_score(fit, study, working)} if "loo" in fit.model.checks else {})
+    medians = np.median(node_effects(fit), axis=0).tolist()
+    row["effects"] = {
+        labels[i]: medians[i] for i in np.flatnonzero(remaining.against_reference).tolist() if i
+    }
+    row["lost"] = [labels[node] for node in remaining.lost]
+    if scorer:
+        whole, first, given = map(log_sum_exp, scorer.densities(scored_draws(fit), study))
+        row["score"] = {"elpd": float(whole - given), "given_first": float(whole - first)}
+    return row
 
 
-def _finish(fit: Fit, refits: Mapping[tuple[str, int], Refit]) -> Check:
+def _finish(fit: Fitted, refits: Mapping[tuple[str, int], Refit]) -> Check:
     rows, dropped = trusted(refits)
-    sentences = []
-    if rows:
-        top, *rest = sorted(rows, key=lambda row: -abs(row["shift"]))
-        marked = [row["study"] for row in rest if abs(row["shift"]) > MARKED]
-        if abs(top["shift"]) > MARKED:
-            most = "{moves_most}, by {shift:+.1f} posterior SDs".format_map(top)
-            sentences.append(f"Leaving out study {top['study']} moves an effect most: {most}.")
-            sentences += [f"Others that move one by over {MARKED}: {listing(marked, most=6)}."] * bool(marked)
-        elif top["moves_most"]:
-            sentences.append(
-                f"No one study moves an effect by more than {abs(top['shift']):.1f} posterior SDs."
-            )
-    if rows and "tau" in top:
-        low, high = (pick(rows, key=lambda row: row["tau"]) for pick in (min, max))
-        sentences.append(
-            f"tau, {fit.summaries['tau']['median']:#.2g} with all studies, ranges from {low['tau']:#.2g} "
-            f"(without {low['study']}) to {high['tau']:#.2g} (without {high['study']})."
-        )
-    if rows and "best" in top:
-        changes = ["{best} without {study}".format_map(row) for row in rows if row["best_changes"]]
-        best = fit.lowered.network.treatments[Conclusions.of(fit).best or 0].label
-        sentences.append(
-            f"The best mean effect is that of {best}, "
-            + (
-                f"but of {listing(changes, most=6)}."
-                if changes
-                else "without any one study that leaves it in the network."
-            )
-        )
-    every = [{key: value for key, value in found.row.items() if key != "score"} for found in refits.values()]
+    sentences = [*_shifts(rows), *_heterogeneity(fit, rows), *_best(fit, rows)] if rows else []
+    every = [{key: value for key, value in each.row.items() if key != "score"} for each in refits.values()]
     if vital := [f"{row['study']} (for {listing(row['lost'], most=3)})" for row in every if row["lost"]]:
         sentences.append(
             f"Some effects rest on one study, and cannot be estimated without it: {listing(vital, most=8)}."
@@ -99,4 +100,34 @@ def _finish(fit: Fit, refits: Mapping[tuple[str, int], Refit]) -> Check:
         sentences.append(
             f"The network holds together without any one of its {counted(len(every), 'study', 'studies')}."
         )
-    return Check(" ".join(sentences) + dropped, every, ("study",))
+    return Check(" ".join([*sentences, *dropped]), every, ("study",), method=METHOD)
+
+
+def _shifts(rows: list[Row]) -> Iterator[str]:
+    top, *rest = sorted(rows, key=lambda row: -abs(row["shift"]))
+    if abs(top["shift"]) > MARKED:
+        yield "Leaving out study {study} moves an effect most: {moves_most}, by {shift:+.1f} posterior SDs.".format_map(
+            top
+        )
+        if marked := [row["study"] for row in rest if abs(row["shift"]) > MARKED]:
+            yield f"Others that move one by over {MARKED}: {listing(marked, most=6)}."
+    elif top["moves_most"]:
+        yield f"No one study moves an effect by more than {abs(top['shift']):.1f} posterior SDs."
+
+
+def _heterogeneity(fit: Fitted, rows: list[Row]) -> Iterator[str]:
+    if fit.plan.tau:
+        low, high = (pick(rows, key=lambda row: row["tau"]) for pick in (min, max))
+        yield (
+            f"tau, {fit.summaries['tau']['median']:#.2g} with all studies, ranges from {low['tau']:#.2g} "
+            f"(without {low['study']}) to {high['tau']:#.2g} (without {high['study']})."
+        )
+
+
+def _best(fit: Fitted, rows: list[Row]) -> Iterator[str]:
+    if (best := Conclusions.of(fit).best) is not None:
+        lead = f"The best mean effect is that of {fit.plan.trials.treatments[best].label}"
+        if changes := ["{best} without {study}".format_map(row) for row in rows if row["best_changes"]]:
+            yield f"{lead}, but of {listing(changes, most=6)}."
+        else:
+            yield f"{lead}, without any one study that leaves it in the network."

@@ -10,105 +10,119 @@ from functools import partial
 
 import numpy as np
 
-from mbdsl.analysis import Fit
+from mbdsl.analysis import Fitted
 from mbdsl.analysis.check import Check
-from mbdsl.analysis.contrasts import Row
-from mbdsl.compiler.design import pooled
-from mbdsl.diagnostics.influence import leave_out
+from mbdsl.analysis.rows import Row
+from mbdsl.analysis.scores import Scorer, can_score, log_sum_exp
+from mbdsl.diagnostics.influence import leave_out, scored_draws
 from mbdsl.diagnostics.reach import Reach
-from mbdsl.diagnostics.refits import NotApplicable, Plan, Refit, trusted
-from mbdsl.diagnostics.scores import log_densities, log_sum_exp, thinned
+from mbdsl.diagnostics.refits import NotApplicable, Procedure, Refit, trusted
 from mbdsl.ir.problems import counted, listing
+from mbdsl.plan import Plan
+from mbdsl.plan.design import pooled
+from mbdsl.plan.rewrites import anchored_at_first_arms
 
 MOST_PARETO_K = 0.7
+METHOD = (
+    "Leave-one-study-out predictive accuracy was estimated by Pareto-smoothed importance sampling, with each "
+    "study's own effects integrated out, and by refitting where that was unreliable."
+)
 
 
-def plan(fit: Fit) -> Plan:
+def prepare(fit: Fitted) -> Procedure:
     from arviz_stats.base import array_stats
 
-    lowered, reach, draws = fit.lowered, Reach(fit.lowered, pooled), thinned(fit)
-    if lowered.infers_risk and lowered.tau:
+    plan, reach = fit.plan, Reach(fit.plan, pooled)
+    if not can_score(plan):
         raise NotApplicable(
-            "Studies without the reference cannot be scored when baseline risk has "
-            "several slopes and effects are random."
+            "Studies without the reference cannot be scored when baseline risk has several slopes and effects "
+            "are random."
         )
-    rows: dict[int, Row] = {}
-    for study in filter(reach.predictable, range(len(lowered.network.studies))):
-        whole, baseline = log_densities(lowered, draws, study, fit.posterior.tuning.arrays)
-        log_weights, k = array_stats.psislw(whole) if np.ptp(whole) > 1e-6 else (0 * whole, 0)
-        score = log_sum_exp(log_weights + whole) - log_sum_exp(log_weights + baseline)
-        rows[study] = {
-            "study": lowered.network.studies[study],
-            "elpd": float(score),
-            "pareto_k": float(k),
-            "refitted": False,
-        }
+    scorer = Scorer(plan, fit.draws)
+    draws, rows = scorer.with_effects(scored_draws(fit)), dict[int, Row]()
+    for study, name in enumerate(plan.trials.studies):
+        if study not in plan.omitted and reach.predictable(study):
+            densities = scorer.densities(draws, study)
+            log_weights, k = np.zeros(len(densities.whole)), 0
+            if np.ptp(densities.whole) > 1e-6:
+                log_weights, k = array_stats.psislw(densities.whole)
+            whole, first, given = (float(log_sum_exp(log_weights + density)) for density in densities)
+            rows[study] = {"study": name, "elpd": whole - given, "pareto_k": float(k), "refitted": False}
+            rows[study]["given_first"] = whole - first
     if len(rows) < 2:
         raise NotApplicable(
             "Too few studies can be predicted from the others: each holds an effect that no other does."
         )
     # If `influence` makes every refit anyway, each is used.
-    exact = [
-        s
-        for s, row in rows.items()
-        if not row["pareto_k"] <= MOST_PARETO_K or "influence" in fit.model.checks
-    ]
-    return Plan(leave_out(fit, reach, exact), partial(_finish, fit, rows))
+    refit_all = "influence" in plan.questions.checks
+    exact = [study for study, row in rows.items() if refit_all or not row["pareto_k"] <= MOST_PARETO_K]
+    return Procedure(leave_out(fit, reach, exact), partial(_finish, fit.plan, rows))
 
 
-def _finish(fit: Fit, rows: dict[int, Row], refits: Mapping[tuple[str, int], Refit]) -> Check:
-    network = fit.lowered.network
-    unscored = [name for study, name in enumerate(network.studies) if study not in rows]
-    for (_, study), found in refits.items():
-        rows[study] |= {"elpd": found.row["score"], "refitted": True}
-        if found.failure:
+def _finish(plan: Plan, rows: dict[int, Row], refits: Mapping[tuple[str, int], Refit]) -> Check:
+    unscored = [name for study, name in enumerate(plan.trials.studies) if study not in {*rows, *plan.omitted}]
+    for (_, study), refit in refits.items():
+        rows[study] |= refit.row["score"] | {"refitted": True}
+        if refit.failure:
             del rows[study]
     elpd, se = total([row["elpd"] for row in rows.values()])
-    verdict = (
-        "The expected log predictive density (elpd) of "
-        f"{counted(len(rows), 'study', 'studies')} is {elpd:.1f} "
-        f"(SE {se:.1f}), with {counted(len(refits), 'refit')}. Higher is better, and only a "
-        "difference between models means anything."
-    )
-    verdict += (
-        f" Not scored, as no other study estimates their contrasts: {listing(unscored, most=8)}."
-        * bool(unscored)
-    )
-    # Scores are conditional on the baseline arms, so they compare only if those are the same.
-    first = np.isin(network.observations.arm, network.baseline)
-    given = [
-        network.observations.values[role][first].tolist()
-        for role in ("events", "n", "mean")
-        if role in network.observations.values
+    sentences = [
+        f"The expected log predictive density (elpd) of {counted(len(rows), 'study', 'studies')} is {elpd:.1f} "
+        f"(SE {se:.1f}), with {counted(len(refits), 'refit')}. Higher is better, and only a difference between "
+        "models means anything."
     ]
-    basis = hashlib.sha256(repr((network.fingerprint, network.studies, given)).encode()).hexdigest()[:16]
+    if unscored:
+        sentences.append(
+            f"Not scored, as no other study estimates their contrasts: {listing(unscored, most=8)}."
+        )
+    facts = {
+        "elpd": elpd,
+        "se": se,
+        "basis": _basis(plan),
+        "first_arms": _basis(anchored_at_first_arms(plan)),
+    }
     return Check(
-        verdict + trusted(refits)[1],
-        list(rows.values()),
-        ("study",),
-        {"elpd": elpd, "se": se, "basis": basis},
+        " ".join([*sentences, *trusted(refits)[1]]), list(rows.values()), ("study",), facts, method=METHOD
     )
+
+
+def _basis(plan: Plan) -> str:
+    """Equal for models whose scores can be compared: they have the same data, and take the same arms as given."""
+    given: list[object] = []
+    for block in (block for block in plan.blocks if block.versus is None):
+        assert plan.level.baselines
+        first = (
+            np.isin(block.arm, plan.trials.baseline)
+            & ~plan.level.baselines.averaged[plan.trials.study[block.arm]]
+        )
+        given.append(block.family.shown(block.inputs)[first].tolist())
+    return hashlib.sha256(
+        repr((plan.description.fingerprint, plan.trials.studies, given)).encode()
+    ).hexdigest()[:16]
 
 
 def total(scores: Sequence[float]) -> tuple[float, float]:
     """A sum over studies, and its standard error."""
-    return math.fsum(scores), float(np.std(scores, ddof=1) * math.sqrt(len(scores))) if len(
-        scores
-    ) > 1 else math.nan
+    se = float(np.std(scores, ddof=1) * math.sqrt(len(scores))) if len(scores) > 1 else math.nan
+    return math.fsum(scores), se
 
 
 def compare(checks: Mapping[str, Check]) -> list[Row]:
     """Each model against the best of those with the same data, on the studies that all of them score."""
+    scored = {name: check for name, check in checks.items() if check.rows}
     groups: dict[str, dict[str, dict[str, float]]] = {}
-    for name, check in checks.items():
-        if check.rows:
-            groups.setdefault(check.facts["basis"], {})[name] = {
-                row["study"]: row["elpd"] for row in check.rows
-            }
+    for name, check in scored.items():
+        # Models that take different arms as given can still be compared, with the first arm given in each.
+        rivals = [
+            other for other in scored.values() if other.facts["first_arms"] == check.facts["first_arms"]
+        ]
+        alike = all(other.facts["basis"] == check.facts["basis"] for other in rivals)
+        group, column = ("basis", "elpd") if alike else ("first_arms", "given_first")
+        groups.setdefault(check.facts[group], {})[name] = {row["study"]: row[column] for row in check.rows}
     rows = []
     for number, models in enumerate(groups.values(), 1):
         shared = sorted(set.intersection(*map(set, models.values())))
-        scores = {name: np.array([own[study] for study in shared]) for name, own in models.items()}
+        scores = {name: np.array([by_study[study] for study in shared]) for name, by_study in models.items()}
         order = sorted(scores, key=lambda name: -scores[name].sum())
         for name in order:
             values = (*total(scores[name].tolist()), *total((scores[name] - scores[order[0]]).tolist()))

@@ -1,114 +1,177 @@
-"""Node-splitting: direct against indirect evidence, one comparison at a time (Dias et al. 2010, Stat Med
-29:932)."""
+"""Node-splitting: direct against indirect evidence, one comparison at a time.
+
+The model is that of van Valkenhoef et al. (2016, Res Synth Methods 7:80), which treats both sides alike.
+"""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
+from itertools import combinations
 from statistics import NormalDist
 
 import numpy as np
 
-from mbdsl.analysis import Fit
+from mbdsl.analysis import Fitted
 from mbdsl.analysis.check import Check
-from mbdsl.analysis.contrasts import Row
+from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import summarise
-from mbdsl.compiler.design import each
-from mbdsl.compiler.lower import Lowered
-from mbdsl.compiler.program import Program, emit
-from mbdsl.compiler.rewrites import SPLIT, direct_arms, split_node
+from mbdsl.data.arithmetic import Array
+from mbdsl.data.trials import Trials, reached
 from mbdsl.diagnostics.reach import Reach
-from mbdsl.diagnostics.refits import NotApplicable, Plan, Refit, needs_consistency, refit, trusted
+from mbdsl.diagnostics.refits import NotApplicable, Procedure, Refit, needs_consistency, refit, trusted
 from mbdsl.ir.problems import counted, listing
+from mbdsl.plan import Plan
+from mbdsl.plan.design import each
+from mbdsl.plan.predictors import Covariate, Modifier
+from mbdsl.plan.priors import as_normal, quantile
+from mbdsl.plan.rewrites import regrouped, with_level, with_variables, without, without_empty_studies
+from mbdsl.plan.variables import Source, Variable
 
 LEVEL = 0.05
+FEW_DRAWS = 10  # in a tail: too few to measure it
 MOST_GROUPED = 20  # Among more splits, a few that coincide hardly matter.
 PARTS = ("direct", "indirect", "difference")
+METHOD = (
+    "Direct and indirect evidence were compared by node-splitting (van Valkenhoef et al. 2016): the arms of "
+    "the two treatments were taken out of each study that had both, and informed the direct estimate alone."
+)
+Pair = tuple[int, int]
 
 
-def plan(fit: Fit) -> Plan:
+def prepare(fit: Fitted) -> Procedure:
     needs_consistency(fit)
-    lowered, network = fit.lowered, fit.lowered.network
-    reach, named = Reach(lowered, each), lowered.named_splits()
-    pairs = [
-        (a, b)
-        for a, b in named or sorted(network.comparisons)
-        if (a, b) in network.comparisons and reach.linked(~direct_arms(network, a, b), np.array([[a, b]]))[0]
-    ]
+    plan, trials, named = fit.plan, fit.plan.trials, fit.plan.questions.splits
+    reach = Reach(plan, each)
+    pairs = [pair for pair in named or sorted(trials.comparisons) if _can_split(reach, pair)]
     titles = {
-        (a, b): f"{network.treatments[b].label} vs {network.treatments[a].label}" for a, b in (*named, *pairs)
+        (a, b): f"{trials.treatments[b].label} vs {trials.treatments[a].label}" for a, b in (*named, *pairs)
     }
     lacking = "direct and independent indirect evidence"
     if not pairs:
-        raise NotApplicable(
-            f"No comparison{' that is named' * bool(named)} has both {lacking}, so none can be split."
-        )
-    skipped = [titles[pair] for pair in named if pair not in pairs]
+        which = "comparison that is named" if named else "comparison"
+        raise NotApplicable(f"No {which} has both {lacking}, so none can be split.")
+    # All the splits get one shape, so that they can share an executable.
+    sizes = {len(_groups(trials, pair)) for pair in pairs}
+    studies = max(sizes) + 1 if len(sizes) > 1 and not plan.gives_contrasts.any() else 0
     tasks = {
         titles[pair]: partial(
             refit,
             f"that splits {titles[pair]}",
-            partial(_program, lowered, *pair),
-            partial(_read, *pair),
+            partial(split_node, plan, pair, studies),
+            partial(_read, trials, pair),
             None,
         )
         for pair in pairs
     }
-    unsplit = f" Not split, for want of both {lacking}: {listing(skipped)}." * bool(skipped)
-    return Plan(tasks, partial(_finish, unsplit, _distinct(lowered, reach, pairs)))
+    remarks = []
+    if skipped := [titles[pair] for pair in named if pair not in pairs]:
+        remarks.append(f"Not split, for want of both {lacking}: {listing(skipped)}.")
+    return Procedure(tasks, partial(_finish, remarks, _distinct(reach, pairs)))
 
 
-def _distinct(lowered: Lowered, reach: Reach, pairs: list[tuple[int, int]]) -> int:
-    """How many different tests the splits are. The sides of a lone loop are one: each needs the others."""
+def direct_arms(trials: Trials, pair: Pair) -> Array:
+    """Whether each arm has one of the two treatments, in a study that has both."""
+    first, second = (np.isin(trials.study, trials.study[trials.treatment == treatment]) for treatment in pair)
+    return np.asarray(first & second & np.isin(trials.treatment, pair))
+
+
+def _can_split(reach: Reach, pair: Pair) -> bool:
+    trials = reach.plan.trials
+    has_direct = (np.sort(trials.treatment[reach.bounding_pairs], axis=1) == pair).all(axis=1).any()
+    return bool(has_direct and reach.linked(~direct_arms(trials, pair), np.array([pair]))[0])
+
+
+def _groups(trials: Trials, pair: Pair) -> list[Array]:
+    """The arms of each study, with the direct ones apart from the rest."""
+    direct, studies = direct_arms(trials, pair), np.split(np.arange(len(trials.study)), trials.baseline[1:])
+    return [group for arms in studies for group in (arms[direct[arms]], arms[~direct[arms]]) if len(group)]
+
+
+def split_node(parent: Plan, pair: Pair, studies: int = 0) -> Plan:
+    """In the direct studies, the second treatment has the effect of the first plus `direct`. The plan is
+    filled out to so many `studies` with arms that have no data."""
+    groups, spare = _groups(parent.trials, pair), []
+    if studies:
+        extra_arms = np.zeros(studies - len(parent.trials.studies), int)
+        spare = np.array_split(extra_arms, studies - len(groups))
+    plan = regrouped(parent, [*groups, *spare], len(spare))
+    plan = without(plan, [i for i, group in enumerate(groups) if len(group) == 1])
+    level, trials, prior = plan.level, plan.trials, parent.questions.direct_prior
+    assert prior
+    second = direct_arms(trials, pair) & (trials.treatment == pair[1])
+    direct = Variable(
+        "direct",
+        "direct",
+        None,
+        (),
+        "linear",
+        (prior,),
+        np.array([quantile(prior, 0.5)]),
+        np.array([as_normal(prior)[1]]),
+    )
+    constant = Covariate("", None, (), np.ones(len(trials.studies)), 0.0)
+    modifier = Modifier(constant, Source(direct.symbol, 1, (0.0,), {}), np.where(second, 0, 1))
+    effects = replace(level.effects, node=np.where(second, pair[0], level.effects.node))
+    plan = with_level(
+        with_variables(plan, [direct]),
+        replace(level, effects=effects, modifiers=(*level.modifiers, modifier)),
+    )
+    return without_empty_studies(replace(plan, questions=replace(plan.questions, predicted=(), checks=())))
+
+
+def _distinct(reach: Reach, pairs: list[Pair]) -> int:
+    """How many different tests the splits are. The sides of a lone loop are one, as each needs the others."""
     if len(pairs) > MOST_GROUPED:
         return len(pairs)
-    kept = {pair: ~direct_arms(lowered.network, *pair) for pair in pairs}
-    tests: list[tuple[int, int]] = []
-    for pair in pairs:
-        tests += [pair] * all(
-            reach.linked(kept[pair] & kept[other], np.array([pair, other])).any() for other in tests
-        )
-    return len(tests)
+    kept = [~direct_arms(reach.plan.trials, pair) for pair in pairs]
+    same = [
+        (i, j)
+        for i, j in combinations(range(len(pairs)), 2)
+        if not reach.linked(kept[i] & kept[j], np.array([pairs[i], pairs[j]])).any()
+    ]
+    return len(list(reached([*same, *((j, i) for i, j in same)], range(len(pairs)))))
 
 
-def _program(lowered: Lowered, a: int, b: int) -> Program:
-    return emit(split_node(lowered, a, b))
+def _read(trials: Trials, pair: Pair, fit: Fitted) -> Row:
+    a, b = (trials.treatments[treatment] for treatment in pair)
+    d = np.pad(fit.draws["d"], ((0, 0), (1, 0)))
+    difference = fit.draws["direct"] - np.diff(d[:, pair])
+    indirect = np.diff(fit.estimates.effects([a, b]))
+    row: Row = {"treatment": b.label, "versus": a.label, "studies": trials.comparisons[pair]}
+    row |= zip(PARTS, summarise(np.hstack([indirect + difference, indirect, difference])), strict=True)
+    tail = min(np.mean(difference > 0), np.mean(difference < 0))
+    if tail * len(difference) <= FEW_DRAWS:
+        tail = max(tail, NormalDist().cdf(-abs(difference.mean()) / difference.std()))
+    row["p"] = float(2 * tail)
+    if fit.plan.tau:
+        row["tau"] = float(np.median(fit.draws[fit.plan.tau.symbol]))
+    return row
 
 
-def _read(a: int, b: int, fit: Fit) -> Row:
-    network, term = fit.lowered.network, fit.pooled[SPLIT]
-    pair = network.treatments[a], network.treatments[b]
-    indirect = np.diff(fit.lowered.d_of(pair, fit.pooled))
-    row: Row = {"treatment": pair[1].label, "versus": pair[0].label, "studies": network.comparisons[a, b]}
-    row |= dict(zip(PARTS, summarise(np.hstack([indirect + term, indirect, term])), strict=True))
-    row |= {"p": float(2 * min(np.mean(term > 0), np.mean(term < 0))), "draws": len(term)}
-    return row | ({"tau": float(np.median(fit.pooled["tau"]))} if fit.lowered.tau else {})
-
-
-def _finish(skipped: str, tests: int, refits: Mapping[str, Refit]) -> Check:
-    for row in (found.row for found in refits.values()):
-        # A handful of draws cannot measure a far tail, so there the normal approximation may only raise p.
-        difference, draws = row["difference"], row.pop("draws")
-        far = max(2 * NormalDist().cdf(-abs(difference["mean"]) / difference["sd"]), row["p"])
-        row["p_adjusted"] = min(1.0, tests * (row["p"] if row["p"] * draws > 20 else far))
-    rows, lost = trusted(refits)
+def _finish(remarks: list[str], tests: int, refits: Mapping[str, Refit]) -> Check:
+    for split in refits.values():
+        split.row["p_adjusted"] = min(1.0, tests * split.row["p"])
+    rows, dropped = trusted(refits)
     low = sorted((row for row in rows if row["p"] < LEVEL), key=lambda row: row["p"])
     names = [f"{row['treatment']} vs {row['versus']}" for row in low]
     firm = [name for name, row in zip(names, low, strict=True) if row["p_adjusted"] < LEVEL]
-    found = (
-        f"Of {counted(len(rows), 'split')}, {len(low) or 'none'} "
-        f"{'have' if low[1:] else 'has'} p below {LEVEL}"
-    )
+    lead = f"Of {counted(len(rows), 'split')}, {len(low) or 'none'} {'have' if low[1:] else 'has'} p below {LEVEL}"
+    sentences = [f"{lead}: {listing(names)}." if low else f"{lead}."]
     if not low:
-        found += (
-            ". That is not proof of consistency: a split has little power, so look "
-            "at the width of each difference."
+        sentences.append(
+            "That is not proof of consistency: a split has little power, so look at the width of each difference."
         )
-    elif firm:
-        found += f": {listing(names)}. Direct and indirect evidence disagree"
-        found += f" on {listing(firm)}, even allowing for the number of splits." if tests > 1 else "."
+    elif not firm:
+        sentences.append(
+            f"Chance alone would give about {LEVEL * len(rows):.2g}, and none is small enough to rule it out."
+        )
+    elif tests > 1:
+        sentences.append(
+            f"Direct and indirect evidence disagree on {listing(firm)}, even allowing for the number of splits."
+        )
     else:
-        found += (
-            f": {listing(names)}. Chance alone would give about {LEVEL * len(rows):.2g}, and "
-            "none is small enough to rule it out."
-        )
-    found += f" The splits amount to {counted(tests, 'different test')}." * (tests < len(refits))
-    return Check(found + lost + skipped, [found.row for found in refits.values()], ("treatment", "versus"))
+        sentences.append("Direct and indirect evidence disagree.")
+    if tests < len(refits):
+        sentences.append(f"The splits amount to {counted(tests, 'different test')}.")
+    verdict, every = " ".join([*sentences, *dropped, *remarks]), [split.row for split in refits.values()]
+    return Check(verdict, every, ("treatment", "versus"), {"tests": tests}, method=METHOD)

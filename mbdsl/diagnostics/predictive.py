@@ -1,81 +1,124 @@
-"""The predictive check: each trial replicated at its own baseline, with fresh random effects."""
+"""The predictive check: each arm replicated from the other arms of its trial, with fresh random effects.
+
+No arm is singled out as the baseline, since which would be depends on the treatments' names.
+"""
 
 import math
+import zlib
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from mbdsl.analysis import Fit
-from mbdsl.analysis.arms import drawn_contrasts
+from mbdsl.analysis import Fitted
 from mbdsl.analysis.check import Check
-from mbdsl.analysis.contrasts import Row
-from mbdsl.compiler.evidence import cutoffs
+from mbdsl.analysis.rows import Row
 from mbdsl.data.arithmetic import Array
-from mbdsl.diagnostics.refits import Plan
+from mbdsl.diagnostics.refits import Procedure
 from mbdsl.ir.problems import counted, listing
+from mbdsl.plan import Plan
+from mbdsl.plan.evidence import Evidence, fitted_values
+from mbdsl.plan.prediction import redrawn_arms
+from mbdsl.plan.variables import Draws
 
 LEVEL = 0.05
+METHOD = (
+    "Each arm was replicated from the posterior, at the level that the other arms of its trial set and with "
+    "new random effects, and compared with its observed outcome."
+)
 
 
-def plan(fit: Fit) -> Plan:
-    return Plan({}, lambda _: _finish(fit))
+class Replicated(NamedTuple):
+    arm: int
+    label: str
+    is_contrast: bool
+    weight: float  # The k arms of a trial, or their pairs, amount to only k - 1 independent outcomes.
+    observed: float
+    replicates: Array
 
 
-def _replicates(fit: Fit) -> Iterator[tuple[Array, Array, Array]]:
-    """For the observations and then each study of contrasts: their arms, their values, and (draws,
-    points)."""
-    lowered, network, (draws, levels) = fit.lowered, fit.lowered.network, fit.with_levels
-    rng = np.random.default_rng([fit.model.seed, int.from_bytes(fit.program.content), 1])
-    mu = levels[:, network.study]
-    delta = drawn_contrasts(lowered, draws, mu, rng)
-    if likelihood := lowered.evidence.likelihood:
-        points = network.observations
-        fitted = likelihood.fitted(
-            points.values, (mu + delta)[:, points.arm], cutoffs(draws.get("gap", mu[:, :0]))
-        )
-        again = {**points.values, **likelihood.family.replicate(points.values, fitted, rng)}
-        observed, replicates = (
-            likelihood.family.observed(d) / d.get("exposure", 1) for d in (points.values, again)
-        )
-        yield points.arm, observed, replicates
-    for study in network.contrasts:
-        error = rng.standard_normal((len(mu), len(study.estimates))) * np.sqrt(study.covariance.diagonal())
-        yield study.arms[1:], study.estimates, delta[:, study.arms[1:]] + error
+def prepare(fit: Fitted) -> Procedure:
+    return Procedure({}, lambda _: _finish(fit))
 
 
-def _finish(fit: Fit) -> Check:
-    network = fit.lowered.network
-    arms, observed, again = (np.hstack(part) for part in zip(*_replicates(fit), strict=True))
+def _of_arms(
+    plan: Plan, draws: Draws, eta: Array, fresh: Array, rng: np.random.Generator
+) -> Iterator[Replicated]:
+    trials, departure = plan.trials, eta - fresh
+    arms = np.bincount(trials.study)[trials.study]
+    again = fresh + (trials.by_study(departure)[:, trials.study] - departure) / (arms - 1)
+    points, start = {point.row: point for point in plan.points if point.used}, 0
+    for block, fitted in zip(
+        plan.blocks, fitted_values(plan, {**draws, "eta": again}, plan.blocks), strict=True
+    ):
+        if block.versus is None:
+            family = block.family
+            observed = family.shown(block.inputs)
+            replicates = family.shown({**block.inputs, **family.replicate(block.inputs, fitted, rng)})
+            for i, arm in enumerate(block.arm.tolist()):
+                if point := points.get(start + i):
+                    yield Replicated(
+                        arm, point.label, False, 1 - 1 / arms[arm], observed[i], replicates[:, i]
+                    )
+        start += len(block.arm)
+
+
+def _of_contrasts(plan: Plan, fresh: Array, rng: np.random.Generator) -> Iterator[Replicated]:
+    trials, arms = plan.trials, np.bincount(plan.trials.study)
+    pairs = trials.pairs[plan.gives_contrasts[trials.study[trials.pairs[:, 0]]]]
+    for (a, b), estimate, se in zip(pairs.tolist(), *Evidence(plan).own_results(pairs), strict=True):
+        replicates = fresh[:, b] - fresh[:, a] + se * rng.standard_normal(len(fresh))
+        label = f"{trials.arm_labels[b]} vs {trials.arm_labels[a]}"
+        yield Replicated(b, label, True, 2 / arms[trials.study[a]], estimate, replicates)
+
+
+def _row(plan: Plan, outcome: Replicated) -> Row:
+    trials, replicates = plan.trials, outcome.replicates
+    agent, dose = trials.treatments[trials.treatment[outcome.arm]]
     # A count can equal its replicate, and half of such ties count as below.
-    below = (again < observed).mean(axis=0) + (again == observed).mean(axis=0) / 2
-    limits = np.quantile(again, [0.5, 0.025, 0.975], axis=0).T.tolist()
-    rows: list[Row] = []
-    for i, (study, label) in enumerate(network.points):
-        agent, dose = network.treatments[network.treatment[arms[i]]]
-        row = {"study": study, "label": label, "agent": agent, "dose": dose, "observed": float(observed[i])}
-        row |= dict(zip(("median", "lower", "upper"), limits[i], strict=True))
-        role = {
-            "baseline_arm": bool(arms[i] in network.baseline),
-            "contrast": i >= len(network.observations.arm),
-        }
-        rows.append(row | {"p": float(2 * min(below[i], 1 - below[i]))} | role)
-    tested = sorted((row for row in rows if not row["baseline_arm"]), key=lambda row: row["p"])
-    missed, count = [row for row in tested if row["p"] < LEVEL], len(tested)
-    coverage, half = 1 - len(missed) / count, float(np.mean([row["p"] >= 0.5 for row in tested]))
-    verdict = (
-        f"Of {counted(count, 'outcome')} beyond the baseline arms, {coverage:.0%} lie within the 95% "
-        f"interval of their replicates, and {half:.0%} within the 50%. "
+    below = np.mean(replicates < outcome.observed) + np.mean(replicates == outcome.observed) / 2
+    row: Row = {
+        "study": trials.studies[trials.study[outcome.arm]],
+        "label": outcome.label,
+        "agent": agent,
+        "dose": dose,
+    }
+    row["observed"] = float(outcome.observed)
+    row |= zip(
+        ("median", "lower", "upper"), np.quantile(replicates, [0.5, 0.025, 0.975]).tolist(), strict=True
     )
-    if _too_many(len(missed), count):
-        verdict += "More lie outside than chance explains, so the model does not reproduce the trials."
+    return row | {"p": float(2 * min(below, 1 - below)), "contrast": outcome.is_contrast}
+
+
+def _finish(fit: Fitted) -> Check:
+    plan, (draws, eta) = fit.plan, fit.with_arms
+    rng = np.random.default_rng([plan.seed, zlib.crc32(eta[0].tobytes()), 1])
+    fresh = redrawn_arms(plan, draws, eta[:, plan.trials.baseline], rng)
+    outcomes = [*_of_arms(plan, draws, eta, fresh, rng), *_of_contrasts(plan, fresh, rng)]
+    rows = [_row(plan, outcome) for outcome in outcomes]
+    p, weights = np.array([row["p"] for row in rows]), np.array([outcome.weight for outcome in outcomes])
+    count = float(weights.sum())
+    coverage, half = (float(weights @ (p >= level)) / count for level in (LEVEL, 0.5))
+    sentences = [
+        f"Of {counted(len(rows), 'outcome')}, {coverage:.0%} lie within the 95% interval of their replicates, "
+        f"and {half:.0%} within the 50%."
+    ]
+    too_many = _too_many(round((1 - coverage) * count + 1e-9), max(round(count), 1))
+    if too_many:
+        sentences.append("More lie outside than chance explains, so the model does not reproduce the trials.")
     else:
-        verdict += (
-            "No more lie outside than chance explains; but the same data were "
-            "fitted, which flatters the model."
+        sentences.append(
+            "No more lie outside than chance explains; but the same data were fitted, which flatters the model."
         )
-    if far := ["{label} in study {study}".format_map(row) for row in missed if row["p"] < 2 * LEVEL / count]:
-        verdict += f" Far outside: {listing(far, most=6)}."
-    return Check(verdict, rows, ("study", "label"), {"coverage_95": coverage, "coverage_50": half})
+    ranked = sorted(rows, key=lambda row: row["p"])
+    if far := [
+        f"{row['label']} in study {row['study']}"
+        for row in ranked
+        if row["p"] < min(LEVEL, 2 * LEVEL / count)
+    ]:
+        sentences.append(f"Far outside: {listing(far, most=6)}.")
+    facts = {"coverage_95": coverage, "coverage_50": half, "reproduces": not too_many}
+    return Check(" ".join(sentences), rows, ("study", "label"), facts, method=METHOD)
 
 
 def _too_many(missed: int, count: int) -> bool:

@@ -3,110 +3,103 @@
 from collections.abc import Mapping
 from functools import partial
 
-from mbdsl.analysis import Fit
+from mbdsl.analysis import Fitted
 from mbdsl.analysis.check import Check
-from mbdsl.analysis.contrasts import Row
-from mbdsl.compiler.lower import Lowered
-from mbdsl.compiler.program import Program, emit
-from mbdsl.compiler.rewrites import with_priors
-from mbdsl.diagnostics.refits import Conclusions, Plan, Refit, interval, moved, refit, trusted
-from mbdsl.ir.priors import Distribution
+from mbdsl.analysis.rows import Row
+from mbdsl.diagnostics.conclusions import Conclusions, interval, moved
+from mbdsl.diagnostics.refits import Procedure, Refit, refit, trusted
 from mbdsl.ir.problems import listing
+from mbdsl.plan import Plan
+from mbdsl.plan.priors import Prior
+from mbdsl.plan.rewrites import with_priors
+from mbdsl.plan.variables import Variable
 
 CHANGES = {"halved": 0.5, "doubled": 2.0}
 # Each is about five times its Monte Carlo error at an ESS of 1000.
 MARKED_SHIFT, MARKED_RATIO = 0.25, 1.25
+METHOD = "The model was refitted with the spread of each prior halved, and doubled."
 
 
-def plan(fit: Fit) -> Plan:
+def prepare(fit: Fitted) -> Procedure:
     tasks = {}
-    for own in (fit, *([fit.baseline] if fit.baseline else [])):
-        before, unknowns = Conclusions.of(own), own.lowered.unknowns
-        # SDs first: they matter most often.
-        names = dict.fromkeys(p.name for p in sorted(unknowns, key=lambda p: p.kind != "sd") if not p.pool)
-        for name, change in (
-            (name, change) for name in names for change in CHANGES if own is fit or name != "gap"
+    for each in (fit, fit.baseline) if fit.baseline else (fit,):
+        before = Conclusions.of(each)
+        # SDs come first, as they matter most often.
+        variables = sorted(_with_own_priors(each.plan), key=lambda variable: variable.role != "sd")
+        for name in dict.fromkeys(
+            v.name for v in variables if each is fit or v.symbol not in fit.plan.variable
         ):
-            rewrite, read = (
-                partial(_program, own.lowered, name, CHANGES[change]),
-                partial(_read, before, name, change),
-            )
-            tasks["prior", name, change] = partial(
-                refit, f"with the prior on {name} {change}", rewrite, read, None
-            )
-    return Plan(tasks, partial(_finish, fit))
+            for change, factor in CHANGES.items():
+                rewrite = partial(with_priors, each.plan, name, partial(widened, factor=factor))
+                title, read = f"with the prior on {name} {change}", partial(_read, before, name, change)
+                tasks["prior", name, change] = partial(refit, title, rewrite, read, None)
+    return Procedure(tasks, partial(_finish, fit))
 
 
-def widened(prior: Distribution, factor: float) -> Distribution:
-    """The same family and centre, with its spread multiplied. A uniform one stretches from its point
-    nearest 0."""
-    *rest, last = prior.arguments
+def _with_own_priors(plan: Plan) -> list[Variable]:
+    return [variable for variable in plan.variables if not all(prior.parents for prior in variable.priors)]
+
+
+def widened(prior: Prior, factor: float) -> Prior:
+    """The same family and centre, with its spread multiplied. A uniform prior stretches from its point nearest 0."""
+    *rest, last = prior.numbers
     match prior.family:
         case "exponential":
             arguments = [last / factor]
         case "gamma" | "beta":
-            arguments = [value / factor**2 for value in prior.arguments]
+            arguments = [value / factor**2 for value in prior.numbers]
         case "uniform":
             anchor = min(max(0, rest[0]), last)
-            arguments = [anchor + factor * (end - anchor) for end in prior.arguments]
+            arguments = [anchor + factor * (end - anchor) for end in prior.numbers]
         case _:
             arguments = [*rest, last * factor]
-    return prior.replace(arguments=arguments)
+    return prior._replace(arguments=tuple(arguments))
 
 
-def _program(lowered: Lowered, name: str, factor: float) -> Program:
-    return emit(with_priors(lowered, name, partial(widened, factor=factor)))
+def _read(before: Conclusions, name: str, change: str, fit: Fitted) -> Row:
+    variables = [variable for variable in _with_own_priors(fit.plan) if variable.name == name]
+    priors = {str(prior) for variable in variables for prior in variable.priors if not prior.parents}
+    row: Row = {"parameter": name, "change": change, "prior": priors.pop() if len(priors) == 1 else None}
+    row |= moved(before, fit)
+    if len(variables) == variables[0].size == 1 and variables[0].reported:
+        row |= interval(fit.draws[variables[0].symbol], "own")
+    return row
 
 
-def _read(before: Conclusions, name: str, change: str, fit: Fit) -> Row:
-    own = [parameter for parameter in fit.lowered.unknowns if parameter.name == name and not parameter.pool]
-    priors = {str(prior) for parameter in own for prior in parameter.priors}
-    row: Row = {
-        "parameter": name,
-        "change": change,
-        "prior": priors.pop() if len(priors) == 1 else None,
-    }
-    alone = len(own) == len(own[0].elements) == 1 and name != "mu"
-    return row | moved(before, fit) | (interval(fit.pooled, own[0].symbol, "own") if alone else {})
-
-
-def _finish(fit: Fit, refits: Mapping[tuple[str, str, str], Refit]) -> Check:
+def _finish(fit: Fitted, refits: Mapping[tuple[str, str, str], Refit]) -> Check:
     rows, dropped = trusted(refits)
     effects: dict[str, str] = {}
     selves: dict[str, None] = {}
     for row in rows:
-        name, ratio = row["parameter"], row["width_ratio"]
+        name = row["parameter"]
         if row.get("best_changes"):
             effects[name] = "{change}, it makes {best} the best".format_map(row)
         elif abs(row["shift"]) > MARKED_SHIFT:
             effects.setdefault(
                 name, "{change}, it moves {moves_most} by {shift:+.1f} posterior SDs".format_map(row)
             )
-        elif max(ratio, 1 / ratio) > MARKED_RATIO:
-            effects.setdefault(
-                name,
-                "{change}, it makes the interval of {widens_most} {width_ratio:.1f} times as wide".format_map(
-                    row
-                ),
-            )
+        elif _is_marked(row["width_ratio"]):
+            how = "{change}, it makes the interval of {widens_most} {width_ratio:.1f} times as wide"
+            effects.setdefault(name, how.format_map(row))
         if (was := fit.summaries.get(name)) and "own" in row:
             ratio = (row["own_upper"] - row["own_lower"]) / (was["upper"] - was["lower"])
-            if (
-                abs(row["own"] - was["median"]) > 2 * MARKED_SHIFT * was["sd"]
-                or max(ratio, 1 / ratio) > MARKED_RATIO
-            ):
+            if abs(row["own"] - was["median"]) > 2 * MARKED_SHIFT * was["sd"] or _is_marked(ratio):
                 selves[name] = None
     if effects:
-        verdict = (
-            "The conclusions depend on the prior on "
-            f"{listing(f'{name} ({how})' for name, how in effects.items())}."
-        )
+        sentences = [
+            f"The conclusions depend on the prior on {listing(f'{name} ({how})' for name, how in effects.items())}."
+        ]
     else:
-        verdict = (
-            "Halving or doubling the spread of any one prior moves no effect by over "
-            f"{MARKED_SHIFT} posterior SDs, "
-            "and changes no interval's width by over a quarter."
-        )
-    verdict += f" The estimate of {listing(selves)} itself follows its prior." * bool(selves)
-    verdict += " Priors of another shape or centre were not tried."
-    return Check(verdict + dropped, [found.row for found in refits.values()], ("parameter", "change"))
+        sentences = [
+            f"Halving or doubling the spread of any one prior moves no effect by over {MARKED_SHIFT} posterior "
+            "SDs, and changes no interval's width by over a quarter."
+        ]
+    if selves:
+        sentences.append(f"Changing its own prior moves the estimate of {listing(selves)}.")
+    sentences.append("Priors of another shape or centre were not tried.")
+    every, facts = [each.row for each in refits.values()], {"depends_on": list(effects)}
+    return Check(" ".join([*sentences, *dropped]), every, ("parameter", "change"), facts, method=METHOD)
+
+
+def _is_marked(ratio: float) -> bool:
+    return max(ratio, 1 / ratio) > MARKED_RATIO

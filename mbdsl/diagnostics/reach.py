@@ -1,29 +1,29 @@
 """What can still be estimated when some arms are taken away."""
 
-from collections.abc import Callable, Hashable
-
 import numpy as np
 
-from mbdsl.compiler.design import hidden
-from mbdsl.compiler.lower import Lowered
-from mbdsl.compiler.parameters import Parameter
 from mbdsl.data.arithmetic import Array
-from mbdsl.data.network import reached
+from mbdsl.data.trials import reached
+from mbdsl.plan import Plan
+from mbdsl.plan.design import Counting, Design, hidden
+from mbdsl.plan.evidence import Evidence
 
 
 class Reach:
-    def __init__(self, lowered: Lowered, unknown: Callable[[Parameter, int], Hashable]) -> None:
-        self.lowered, model = lowered, lowered.model.as_fitted()
-        # Otherwise each node has an effect of its own, and only a chain of studies can link two.
-        self.shaped = bool(lowered.effects.dosing or model.common or model.fix or model.sharing("d").by_class)
-        if self.shaped or lowered.modifiers:
-            self.matrix, keys = lowered.design.matrix(unknown)
-            self.by_node = lowered.design.at_centres(self.matrix, keys)
+    def __init__(self, plan: Plan, counting: Counting) -> None:
+        self.plan, self.design, self.bounding_pairs = plan, Design(plan), Evidence(plan).bounding_pairs
+        self.shaped = _has_shape(plan)
+        if self.shaped or plan.level.modifiers:
+            self.matrix, unknowns = self.design.matrix(counting)
+            self.by_node = self.design.at_centres(self.matrix, unknowns)
 
     def _chained(self, kept: Array, pairs: Array) -> Array:
         """By studies that bound the difference both ways, which those with no events do not."""
-        edges, piece = self.lowered.bounding_pairs, np.full(self.lowered.effects.nodes, -1)
-        edges = np.unique(self.lowered.effects.node[edges[kept[edges].all(axis=1)]], axis=0)
+        effects, edges = self.plan.level.effects, self.bounding_pairs
+        edges, piece = (
+            np.unique(effects.node[edges[kept[edges].all(axis=1)]], axis=0),
+            np.full(effects.nodes, -1),
+        )
         for node in np.unique(pairs[:, 0]).tolist():
             if piece[node] < 0:
                 out, back = (next(reached(way.tolist(), [node])) for way in (edges, edges[:, ::-1]))
@@ -31,30 +31,46 @@ class Reach:
         return np.asarray(piece[pairs[:, 0]] == piece[pairs[:, 1]])
 
     def _seen(self, kept: Array, combinations: Array) -> Array:
-        informative = np.isin(np.arange(len(kept)), self.lowered.bounding_pairs)
-        return ~hidden(
-            combinations, self.lowered.design.blind_spots(self.matrix, np.flatnonzero(kept & informative))
+        informative = np.isin(
+            np.arange(len(kept)), self.bounding_pairs[kept[self.bounding_pairs].all(axis=1)]
         )
+        return ~hidden(combinations, self.design.blind_spots(self.matrix, np.flatnonzero(informative)))
 
     def linked(self, kept: Array, pairs: Array) -> Array:
         """Whether the `kept` arms can estimate the difference between each pair of nodes."""
         chained = self._chained(kept, pairs)
-        if self.lowered.modifiers or (self.shaped and not chained.all()):
+        if self.plan.level.modifiers or (self.shaped and not chained.all()):
             return np.asarray(
                 (chained | self.shaped) & self._seen(kept, np.diff(self.by_node[pairs], axis=1)[:, 0])
             )
         return chained
 
+    def largest_piece(self, kept: Array) -> Array:
+        """Whether each node is in the largest group whose differences the `kept` arms can all estimate."""
+        nodes = np.arange(self.plan.level.effects.nodes)
+        largest, left = np.zeros(len(nodes), bool), np.ones(len(nodes), bool)
+        while left.sum() > largest.sum():
+            hub = left.argmax()
+            piece = self.linked(kept, np.column_stack([np.full(len(nodes), hub), nodes])) | (nodes == hub)
+            largest, left = max(largest, piece, key=np.sum), left & ~piece
+            if not self.plan.consistent:
+                break  # Each comparison is an effect against node 0.
+        return largest
+
     def predictable(self, study: int) -> bool:
         """Whether the other studies can estimate all of one study's contrasts."""
-        own = self.lowered.network.study == study
-        nodes = self.lowered.effects.node[own]
+        own = self.plan.trials.study == study
+        nodes = self.plan.level.effects.node[own]
         pairs = np.column_stack([np.full(len(nodes), nodes[0]), nodes])
-        if not self.lowered.modifiers:
+        if not self.plan.level.modifiers:
             return bool(self.linked(~own, pairs).all())
-        return bool(
-            (
-                (self.shaped | self._chained(~own, pairs))
-                & self._seen(~own, self.matrix[own] - self.matrix[own][0])
-            ).all()
-        )
+        chained = self.shaped | self._chained(~own, pairs)
+        return bool((chained & self._seen(~own, self.matrix[own] - self.matrix[own][0])).all())
+
+
+def _has_shape(plan: Plan) -> bool:
+    """False if each node has an effect of its own, so that only a chain of studies can link two."""
+    if plan.level.effects.symbols != ["d"] or plan.level.effects.dosing:
+        return True
+    exchangeable = plan.variable["d"].exchangeable
+    return bool(exchangeable and plan.variable[exchangeable[0]].dimension)

@@ -1,98 +1,117 @@
-"""What the unrelated mean effects fit, and the split one, say about a model."""
+"""What the fits without consistency, and the split one, say about a model."""
 
 import math
 
-from mbdsl.analysis import Fit
+import numpy as np
+
+from mbdsl.analysis import Fitted
 from mbdsl.analysis.check import Check
-from mbdsl.analysis.contrasts import Row
-from mbdsl.analysis.structure import loops_tested
-from mbdsl.diagnostics.refits import NotApplicable, Plan
+from mbdsl.analysis.rows import Row
+from mbdsl.diagnostics.refits import NotApplicable, Procedure
 from mbdsl.ir.problems import counted, listing
+from mbdsl.plan import Plan
 
 MEANINGFUL = 3.0  # a difference in DIC
 MARKED_FALL = 0.75  # as a ratio of two values of tau
+# What each finding about a freer model says of the assumption that it drops.
+FINDINGS = {
+    "tau falls": "Whatever DIC says, such a fall in tau can be a sign of {}.",
+    "too close": "That is too close to a fall of 3 to call; a higher --ess would settle it.",
+    "no sign": "DIC shows no sign of {}, which is not proof that there is none.",
+    "better": "That points to {}.",
+}
+UME_METHOD = (
+    "Consistency was assessed against an unrelated mean effects model. Unlike that of NICE DSU TSD 4, it kept "
+    "the correlation of the random effects within multi-arm trials."
+)
+INTERACTION_METHOD = (
+    "Consistency was assessed against the design-by-treatment interaction model (Higgins et al. 2012), with "
+    "a free effect for each treatment in each set of treatments that some study compared."
+)
 
 
-def plan(fit: Fit) -> Plan:
-    if fit.ume is None:
+def prepare(fit: Fitted) -> Procedure:
+    if "ume" not in fit.further:
         raise NotApplicable("This model assumes no consistency, so there is none to check.")
-    if not all(each.converged for each in (fit, *fit.diagnostics.values())):
+    if not all(each.converged for each in (fit, *fit.further.values())):
         raise NotApplicable("The check of consistency is void, as one of its fits is not trustworthy.")
-    if _lopsided(fit.ume):
+    if _lopsided(fit.further["ume"].plan):
         raise NotApplicable(
             "The check of consistency is void: the prior on d favours one sign, and here it also falls on "
             "comparisons of two active treatments. State that prior 'for' the treatments that it is about."
         )
-    return Plan({}, lambda _: _finish(fit, fit.diagnostics.get("split"), fit.diagnostics["ume"]))
+    return Procedure({}, lambda _: _finish(fit))
 
 
-def _finish(fit: Fit, split: Fit | None, ume: Fit) -> Check:
-    sentences, loops = [], loops_tested(ume.lowered)
+def extra_effects(plan: Plan) -> int:
+    """How many more effects a plan has than one that assumes consistency and nothing else."""
+    return plan.level.effects.nodes - 1 - (len(plan.trials.treatments) - len(plan.trials.pieces()))
+
+
+def _finish(fit: Fitted) -> Check:
+    split, interaction = fit.further.get("split"), fit.further.get("interaction")
+    freest, sentences, facts = interaction or fit.further["ume"], [], {}
     if split:
-        suspects = ["a curve that fits badly"] * bool(fit.lowered.effects.dosing)
-        suspects += ["agents that are not exchangeable"] * bool(fit.model.exchangeable)
-        suspects += ["a wrong common or fixed value"] * bool(fit.model.common or fit.model.fix)
-        sentences += _finding(fit, split, "With a free effect for each treatment", ", or ".join(suspects))
-    if loops:
-        sentences.append(f"Unrelated mean effects test {counted(loops, 'loop')} of evidence.")
-        sentences += _finding(
-            split or fit, ume, "With them" + ", against that split model" * bool(split), "inconsistency"
+        suspects = ", or ".join(fit.plan.description.assumptions)
+        facts["shape"], said = _compared(fit, split, "With a free effect for each treatment,", suspects)
+        sentences += said
+    if interaction:
+        sentences.append(
+            "The unrelated mean effects model cannot see every loop through a multi-arm trial, so this verdict "
+            "rests on the design-by-treatment interaction model."
         )
+    if extra := extra_effects(freest.plan):
+        name = "That model" if interaction else "The unrelated mean effects model"
+        sentences.append(
+            f"{name} drops the assumption of consistency, and has {counted(extra, 'more effect')}."
+        )
+        lead = "Against the split model, its" if split else "Its"
+        facts["consistency"], said = _compared(split or fit, freest, lead, "inconsistency")
+        sentences += said
     else:
-        sentences.append(
-            "The unrelated mean effects model has no loop of evidence here, so it cannot test consistency."
-        )
-    if len(fit.lowered.network.comparisons) > ume.lowered.effects.nodes - 1:
-        sentences.append(
-            "Loops that pass between the other arms of a multi-arm trial, not its baseline, are not tested."
-        )
-    rows: list[Row] = [{"study": study, "label": label} for study, label in fit.lowered.network.points]
-    for name, each in (("model", fit), ("split", split), ("ume", ume)):
-        rows = (
-            [row | {name: point.deviance} for row, point in zip(rows, each.points, strict=True)]
-            if each
-            else rows
-        )
-    return Check(" ".join(sentences), rows, ("study", "label"))
+        facts["consistency"] = "untestable"
+        sentences.append("The network has no loop of independent evidence, so consistency cannot be tested.")
+    rows: list[Row] = [{"study": point.study, "label": point.label} for point in fit.points]
+    for name, each in {"model": fit, **fit.further}.items():
+        if each is not fit.baseline:
+            rows = [row | {name: point.deviance} for row, point in zip(rows, each.points, strict=True)]
+    method = INTERACTION_METHOD if interaction else UME_METHOD
+    return Check(" ".join(sentences), rows, ("study", "label"), facts, method=method)
 
 
-def _worse_studies(fit: Fit, freer: Fit) -> list[str]:
+def _compared(fit: Fitted, freer: Fitted, lead: str, suspects: str) -> tuple[str, list[str]]:
+    """One of the FINDINGS, and the sentences that tell it."""
+    gain = fit.goodness.dic - freer.goodness.dic
+    noise = math.hypot(fit.goodness.dic_mcse, freer.goodness.dic_mcse)
+    figures = (
+        f"{lead} DIC is {abs(gain):.1f} {'lower' if gain > 0 else 'higher'} (Monte Carlo error {noise:.1f})"
+    )
+    tau_falls = False
+    if fit.plan.tau:
+        before, after = (each.summaries["tau"]["median"] for each in (fit, freer))
+        figures += f", and tau goes from {before:#.2g} to {after:#.2g}"
+        tau_falls = after < MARKED_FALL * before
+    if gain < MEANINGFUL and tau_falls:
+        finding = "tau falls"
+    elif abs(gain - MEANINGFUL) < 2 * noise:
+        finding = "too close"
+    else:
+        finding = "no sign" if gain < MEANINGFUL else "better"
+    return finding, [f"{figures}.", FINDINGS[finding].format(suspects), *_worse_studies(fit, freer)]
+
+
+def _worse_studies(fit: Fitted, freer: Fitted) -> list[str]:
     gains: dict[str, float] = {}
     for own, other in zip(fit.points, freer.points, strict=True):
         gains[own.study] = gains.get(own.study, 0) + own.deviance - other.deviance
-    worse = [
-        f"{study} (by {gains[study]:.1f})"
-        for study in sorted(gains, key=lambda s: -gains[s])
-        if gains[study] >= MEANINGFUL
-    ]
-    return [
-        f"The deviance falls most in {'studies' if worse[1:] else 'study'} {listing(worse, most=8)}."
-    ] * bool(worse)
+    ranked = sorted(gains.items(), key=lambda item: -item[1])
+    worse = [f"{study} (by {gain:.1f})" for study, gain in ranked if gain >= MEANINGFUL]
+    if not worse:
+        return []
+    return [f"The deviance falls most in {'studies' if worse[1:] else 'study'} {listing(worse, most=8)}."]
 
 
-def _finding(fit: Fit, freer: Fit, lead: str, suspects: str) -> list[str]:
-    return [_compared(fit, freer, lead, suspects), *_worse_studies(fit, freer)]
-
-
-def _compared(fit: Fit, freer: Fit, lead: str, suspects: str) -> str:
-    gain = fit.goodness.dic - freer.goodness.dic
-    noise = math.hypot(fit.goodness.dic_mcse, freer.goodness.dic_mcse)
-    found = (
-        f"{lead}, DIC is {abs(gain):.1f} {'lower' if gain > 0 else 'higher'} (Monte Carlo error {noise:.1f})"
-    )
-    if "tau" in fit.summaries:
-        before, after = (each.summaries["tau"]["median"] for each in (fit, freer))
-        found += f", and tau goes from {before:#.2g} to {after:#.2g}"
-        if gain < MEANINGFUL and after < MARKED_FALL * before:
-            return f"{found}. Whatever DIC says, such a fall in tau can be a sign of {suspects}."
-    if abs(gain - MEANINGFUL) < 2 * noise:
-        return f"{found}. That is too close to a fall of 3 to call; a higher --ess would settle it."
-    if gain < MEANINGFUL:
-        return f"{found}. DIC shows no sign of {suspects}, which is not proof that there is none."
-    return f"{found}. That points to {suspects}."
-
-
-def _lopsided(ume: Fit) -> bool:
+def _lopsided(plan: Plan) -> bool:
     """The sign of an effect between two active treatments depends only on the order of their names."""
-    (d,) = ume.lowered.effects.parameters
-    return any(not e.aliases and not prior.symmetric for e, prior in zip(d.elements, d.priors, strict=True))
+    nodes = np.unique(plan.level.effects.node[~plan.trials.has_reference[plan.trials.study]])
+    return any(not plan.variable["d"].priors[node - 1].symmetric for node in nodes.tolist() if node)

@@ -39,6 +39,9 @@ class Curve(Record):
     parameters: Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_PARAMETERS)]
     positive: frozenset[str] = frozenset()
     formula: Operand
+    # A monotone curve is a sum over the trialled doses, and its x is the share of each step that is taken.
+    stepped: bool = False
+    described: str = ""  # for the methods, where its formula would be hard to read
 
     @model_validator(mode="after")
     def _closed(self) -> Self:
@@ -63,11 +66,6 @@ class Curve(Record):
                 problems.add("a curve works on numbers alone", node.origin, "remove this")
         problems.check()
         return self
-
-    @property
-    def stepped(self) -> bool:
-        """A monotone curve is a sum over the trialled doses, and its x is the share of each step taken."""
-        return self.name.startswith("monotone(")
 
     def linear(self, fixed: Collection[str] = ()) -> tuple[str, ...]:
         """The unbounded parameters that the formula is jointly linear in."""
@@ -161,6 +159,13 @@ FAMILIES: dict[str, tuple[Callable[..., Expression], str, str]] = {
     "linear_spline": (lambda *given: _series([x, *map(_past, _knots(given))]), KNOTS, "0.33, 0.67"),
     "monotone": (_monotone, "increasing or decreasing", "increasing"),
 }
+SPLINE = "a spline with its knots at those fractions of the agent's top dose"
+DESCRIBED = {
+    "sigmoid_emax": "f = emax * x ^ hill / (ed50 ^ hill + x ^ hill)",
+    "natural_spline": SPLINE,
+    "linear_spline": SPLINE,
+    "monotone": "{} by a free step up to each trialled dose",
+}
 BUILT_IN = (*NO_CURVE, *FORMULAS, *FAMILIES)
 
 
@@ -187,7 +192,15 @@ def _built_in(form: str) -> Curve:
     name, arguments = _parts(form)
     formula = FAMILIES[name][0](*arguments) if name in FAMILIES else FORMULAS[name]
     names = tuple(dict.fromkeys(node.name for node in formula.names() if node not in (x, top)))
-    return Curve(name=form, parameters=names, positive=frozenset(names) & set(POSITIVE), formula=formula)
+    positive = frozenset(names) & set(POSITIVE)
+    return Curve(
+        name=form,
+        parameters=names,
+        positive=positive,
+        formula=formula,
+        stepped=name == "monotone",
+        described=DESCRIBED.get(name, "").format(*arguments),
+    )
 
 
 def find_curve(form: str, own: Sequence[Curve] = (), origin: Origin | None = None) -> Curve | None:

@@ -15,7 +15,7 @@ from mbdsl.ir.priors import Distribution, Prior
 from mbdsl.ir.record import Label, Record
 from mbdsl.ir.statements import Baseline, Fix, Regression, Value
 
-MAX_CURVES, MAX_REGRESSIONS = 100, 30
+MAX_CURVES, MAX_COVARIATES = 100, 50
 MAX_PREDICTED = 200  # doses of one agent
 Dose = Annotated[float, Field(ge=1e-12, le=1e12)]
 Doses = Annotated[tuple[Annotated[float, Field(ge=0, le=1e12)], ...], Field(max_length=MAX_PREDICTED)]
@@ -44,7 +44,7 @@ class Model(Record):
     exchangeable: tuple[str, ...] = ()
     common: tuple[str, ...] = ()
     fix: tuple[Fix, ...] = ()
-    regress: Annotated[tuple[Regression, ...], Field(max_length=MAX_REGRESSIONS)] = ()
+    regress: Annotated[tuple[Regression, ...], Field(max_length=MAX_COVARIATES)] = ()
     consistency: str = "assumed"
     priors: tuple[Prior, ...] = ()
     baseline: Baseline | None = None
@@ -179,7 +179,9 @@ class Model(Record):
     @property
     def effect_parameters(self) -> tuple[str, ...]:
         names = [name for curve in self.used_curves for name in curve.parameters]
-        return tuple(dict.fromkeys(names + ["d"] * any(form in NO_CURVE for form in self.forms)))
+        if any(form in NO_CURVE for form in self.forms):
+            names.append("d")
+        return tuple(dict.fromkeys(names))
 
     @property
     def positive(self) -> set[str]:
@@ -205,7 +207,10 @@ class Model(Record):
         """The names that take a prior when this model is fitted."""
         model = self.as_fitted()
         names = ["mu", "tau"] if model.effects == "random" else ["mu"]
-        names += ["gap"] * (model.likelihood == "ordinal")
+        if model.likelihood == "ordinal":
+            names.append("gap")
+        if any(r.latent for r in model.regress) and not any(prior.name == "mu" for prior in model.priors):
+            names += ["mu.mean", "mu.sd"]
         for name in model.effect_parameters:
             if model.sharing(name).kind == "exchangeable":
                 names += model.class_parameters(name)
@@ -213,19 +218,22 @@ class Model(Record):
                 names.append(name)
         for regression in model.regress:
             names += ["beta.mean", "beta.sd"] if regression.slopes == "exchangeable" else ["beta"]
-        names += ["baseline.mean", "baseline.sd"] * bool(model.baseline and model.baseline.pooled)
+        if model.baseline and model.baseline.pooled:
+            names += ["baseline.mean", "baseline.sd"]
+            if not all(regression.latent for regression in model.regress):
+                names.append("baseline.beta")
         return list(dict.fromkeys(names))
 
     def used_priors(self) -> list[Prior]:
         """The stated priors that apply to this model or to a fit that checks it."""
         free = {name for fit in (self, *self.diagnostics().values()) for name in fit.free_parameters()}
         # The term of a node-split has the prior of an effect.
-        splitting = [("d", False, "")] * ("nodesplit" in self.checks)
+        splitting = [("d", False, "")] if "nodesplit" in self.checks else []
         return [prior for prior in self.priors if prior.name in free or prior.subject in splitting]
 
     @property
     def checks(self) -> list[str]:
-        asked = {*self.diagnose, *["nodesplit"] * bool(self.splits)}
+        asked = {*self.diagnose, "nodesplit"} if self.splits else set(self.diagnose)
         return [word for word in DIAGNOSTICS if asked & {word, "all"}]
 
     def unshaped(self, **changes: Any) -> Self:
@@ -250,5 +258,5 @@ class Model(Record):
         if "ume" not in self.checks or self.consistency != "assumed":
             return {}
         shaped = self.used_curves or self.exchangeable or self.common or self.fix
-        found = {"split": self.unshaped(diagnose=())} if shaped else {}
-        return found | {"ume": self.replace(consistency="unrelated", diagnose=(), splits=())}
+        split = {"split": self.unshaped(diagnose=())} if shaped else {}
+        return split | {"ume": self.replace(consistency="unrelated", diagnose=(), splits=())}

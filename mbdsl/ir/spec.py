@@ -1,5 +1,6 @@
 """A whole spec: its models and decisions, with defaults and `extends` already applied."""
 
+import html
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
@@ -16,6 +17,8 @@ from mbdsl.ir.record import Record
 OWNERS = {
     "tau": "effects random",
     "beta": "regress",
+    "mu.mean": "regress baseline_risk, with no prior on mu",
+    "mu.sd": "regress baseline_risk, with no prior on mu",
     "baseline.mean": "baseline pooled",
     "baseline.sd": "baseline pooled",
 }
@@ -73,9 +76,7 @@ class Spec(Record):
         return cls(models=tuple(kept), decisions=tuple(decisions), origin=origin or Origin())
 
     def _repr_html_(self) -> str:
-        from mbdsl.report.page import notebook_html
-
-        return notebook_html(self)
+        return f"<pre>{html.escape(self.to_mbn())}</pre>"
 
     def to_mbn(self) -> str:
         """The spec as text, which `parse` turns back into an equal spec."""
@@ -113,7 +114,9 @@ def unused_priors(models: Iterable[Model], priors: Iterable[Prior]) -> list[Prob
 
 def _depended_on(models: Sequence[Model]) -> list[str]:
     columns = [regression.column for model in models for regression in model.regress]
-    return columns + ["followup"] * any(model.link_name == "cloglog" for model in models)
+    if any(model.link_name == "cloglog" for model in models):
+        columns.append("followup")
+    return columns
 
 
 def unused_predictions(models: Sequence[Model]) -> list[Problem]:
@@ -122,11 +125,9 @@ def unused_predictions(models: Sequence[Model]) -> list[Problem]:
     curved = any(model.used_curves for model in models)
     known = _depended_on(models)
     for model in models:
-        places = (
-            ["predict_at"] * bool(model.predict_at),
-            (("predict_at_for", a) for a, _ in model.predict_at_for),
-        )
-        for place in (place for group in places for place in group if not curved):
+        places: list[object] = ["predict_at"] if model.predict_at else []
+        places += [("predict_at_for", agent) for agent, _ in model.predict_at_for]
+        for place in () if curved else places:
             hint = "give a model a curve, such as 'dose emax'"
             problems.add("no model has a curve to predict from", model.origin.of(place), hint)
         for name in (name for name, _ in model.predict_with if name not in known):

@@ -53,7 +53,7 @@ def _model(fit: Fitted) -> dict[str, Any]:
         "notes": [*plan.description.notes, *(check.verdict for check in fit.checks.values())],
         "data": {
             "reference": plan.trials.treatments[0].label,
-            "roles": _without_folders(plan.description.roles),
+            "roles": without_folders(plan.description.roles),
             "left_out": plan.description.left_out,
         },
     }
@@ -182,7 +182,7 @@ def _finite(value: Any) -> Any:
     return value
 
 
-def _without_folders(by_file: Mapping[str, Any]) -> Mapping[str, Any]:
+def without_folders(by_file: Mapping[str, Any]) -> Mapping[str, Any]:
     """Results are shared, so a folder is named only if two files need it to tell them apart."""
     short = {Path(file).name: value for file, value in by_file.items()}
     return short if len(short) == len(by_file) else by_file

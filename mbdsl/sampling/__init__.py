@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 
-from mbdsl.compiler import Program
+from mbdsl.emit import Program
 from mbdsl.sampling.jobs import Progress, Task, Worker, run_all
 from mbdsl.sampling.posterior import Posterior, Tuning
 from mbdsl.sampling.startup import start_jax
@@ -24,13 +24,11 @@ def sample_all(programs: Mapping[str, Program], progress: Progress | None = None
     first: dict[object, str] = {}
     twin = {}
     for name, program in programs.items():
-        lowered = program.lowered
-        kept = lowered.predicted, lowered.keeps_levels
-        twin[name] = first.setdefault(
-            (program.structure, program.content, lowered.model.ess, lowered.model.seed, kept), name
-        )
-    found = run_all({name: partial(sample, programs[name]) for name in first.values()}, progress)
-    return {name: found[twin[name]] for name in programs}
+        plan = program.plan
+        kept = plan.questions.predicted, plan.keeps_arms
+        twin[name] = first.setdefault((program.structure, program.content, plan.ess, plan.seed, kept), name)
+    posteriors = run_all({name: partial(sample, programs[name]) for name in first.values()}, progress)
+    return {name: posteriors[twin[name]] for name in programs}
 
 
 def extend_all(
@@ -42,5 +40,5 @@ def extend_all(
     most: dict[Posterior, str] = {}
     for name in sorted(fits, key=lambda name: -fits[name][2]):
         most.setdefault(fits[name][1], name)
-    found = run_all({name: partial(extend, *fits[name]) for name in most.values()}, progress)
-    return {name: found[most[posterior]] for name, (_, posterior, _) in fits.items()}
+    posteriors = run_all({name: partial(extend, *fits[name]) for name in most.values()}, progress)
+    return {name: posteriors[most[posterior]] for name, (_, posterior, _) in fits.items()}

@@ -17,7 +17,7 @@ import numpy as np
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
 from mbdsl import cache as disk
-from mbdsl.compiler import Program
+from mbdsl.emit import Program
 from mbdsl.sampling import kernel
 from mbdsl.sampling.startup import started_quick
 
@@ -85,7 +85,7 @@ def executable(
     program: Program, example: tuple[Any, ...], compiling: Callable[[], None]
 ) -> Callable[..., Any]:
     """The kernel for arguments shaped like `example`. Calls `compiling` before any long wait."""
-    layout = [np.shape(argument) for argument in example[:-1]]
+    layout = jax.tree.map(np.shape, example[:-1])
     key = hashlib.sha256(repr((_environment(), program.structure, layout)).encode()).hexdigest()
     slot = _slot(key)
     with slot.lock, jax_settings():
@@ -103,7 +103,8 @@ def _compile(program: Program, example: tuple[Any, ...]) -> Any:
 
         # The data were checked already, and NumPyro's checks would be repeated at every step.
         with numpyro.validation_enabled(False):
-            lowered = jax.jit(kernel.make_kernel(program)).lower(*example)
+            sampler = kernel.make_kernel(kernel.energy_of(program), program.nonlinear, program.width)
+            lowered = jax.jit(sampler).lower(*example)
     try:
         return lowered.compile(OPTIONS)  # type: ignore[arg-type]
     except jax.errors.JaxRuntimeError:

@@ -5,16 +5,20 @@ and its random numbers come from NumPy.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from mbdsl.compiler import Program
+from mbdsl.emit import Program
 
 DIVERGENCE = 1000.0  # the energy error at which Stan and NumPyro also give a path up
 LOG_STEP_RANGE = (-12.0, 0.5)
+
+
+# Minus a log density and the values to record, from the coordinates and any arrays.
+Energy = Callable[[jax.Array, Any], tuple[jax.Array, jax.Array]]
 
 
 class Point(NamedTuple):
@@ -37,37 +41,49 @@ def warp(x: Any, centre: Any, scale: Any, skew: Any) -> tuple[jax.Array, jax.Arr
     return centre + scale * (x + skew * (hyperbola - 1)), jnp.log(1 + skew * x / hyperbola).sum()
 
 
-def make_kernel(program: Program) -> Callable[..., Any]:
+def energy_of(program: Program) -> Energy:
     names = load(program)
-    order = [*program.lowered.recorded, "eta"]
 
-    def energy(x: jax.Array, shape: jax.Array, arrays: dict[str, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        flat, log_slope = warp(x, *shape)
-        parts = jax.lax.split(flat, [math.prod(size) for size in program.shapes.values()])
-        z = {
-            name: part.reshape(size) for (name, size), part in zip(program.shapes.items(), parts, strict=True)
-        }
-        potential, values = names["potential"](z, names["Data"](**arrays))
-        return potential - log_slope, jnp.concatenate([values[name].ravel() for name in order])
+    def energy(z: jax.Array, arrays: Any) -> tuple[jax.Array, jax.Array]:
+        parts = jax.lax.split(z, [math.prod(shape) for shape in program.shapes.values()])
+        named = zip(program.shapes.items(), parts, strict=True)
+        data, sampler = arrays
+        potential, values = names["potential"](
+            {name: part.reshape(shape) for (name, shape), part in named},
+            names["Data"](**data),
+            names["SamplerData"](**sampler),
+        )
+        return potential, jnp.concatenate([values[name].ravel() for name in program.recorded])
+
+    return energy
+
+
+def make_kernel(energy: Energy, nonlinear: int, recorded: int) -> Callable[..., Any]:
+    """All coordinates but the first `nonlinear` are nearly standard normal. `energy` records so many values."""
+
+    def warped(x: jax.Array, shape: jax.Array, arrays: Any) -> tuple[jax.Array, jax.Array]:
+        z, log_slope = warp(x, *shape)
+        potential, record = energy(z, arrays)
+        return potential - log_slope, record
 
     def kernel(
         x: jax.Array,
         log_step: jax.Array,
-        momenta: jax.Array,  # (paths, coordinates)
-        plan: jax.Array,  # (paths, 5): duration, step jitter, most steps, log of a uniform, adaptation gain
+        paths: Mapping[str, jax.Array],  # the momentum, duration, jitter, log_uniform and gain of each
+        most_steps: jax.Array,  # in one path
         target: jax.Array,  # acceptance rate
         shape: jax.Array,  # (3, coordinates): the warp
         speed: jax.Array,  # of the nearly normal coordinates, relative to the others
-        arrays: dict[str, jax.Array],
+        arrays: Any,
     ) -> Any:
-        """Follow one path for each row of `plan`. The first must have duration 0: it only evaluates x."""
-        normal = jnp.arange(len(x)) >= program.nonlinear
+        """Follow each path in turn. The first must have duration 0: it only evaluates x."""
+        normal = jnp.arange(len(x)) >= nonlinear
         pace = jnp.where(normal, speed, 1.0)
 
-        def path(state: tuple[Point, jax.Array], row: tuple[jax.Array, jax.Array]) -> Any:
-            (start, log_step), (momentum, (duration, jitter, most, log_uniform, gain)) = state, row
-            longest = jitter * jnp.exp(log_step)
-            steps = jnp.clip(jnp.ceil(duration / longest), 1, most)
+        def path(state: tuple[Point, jax.Array], chance: Mapping[str, jax.Array]) -> Any:
+            (start, log_step), momentum, duration = state, chance["momentum"], chance["duration"]
+            longest = chance["jitter"] * jnp.exp(log_step)
+            steps = jnp.clip(jnp.ceil(duration / longest), 1, most_steps)
             step = jnp.minimum(duration / steps, longest)
             # The N(0, 1) part of the normal coordinates is integrated exactly, as a rotation, so the step
             # need not shrink as studies are added (Shahbaba et al. 2014, Stat Comput 24:339).
@@ -81,7 +97,7 @@ def make_kernel(program: Program) -> Callable[..., Any]:
                 taken, at, p = carry
                 p = kick(p, at)
                 x, p = cos * at.x + sin * p, cos * p - normal * sin * at.x
-                (potential, record), gradient = jax.value_and_grad(energy, has_aux=True)(x, shape, arrays)
+                (potential, record), gradient = jax.value_and_grad(warped, has_aux=True)(x, shape, arrays)
                 at = Point(x, potential, gradient, record)
                 return taken + 1, at, kick(p, at)
 
@@ -89,13 +105,13 @@ def make_kernel(program: Program) -> Callable[..., Any]:
             final = end.potential + (p - momentum) @ (p + momentum) / 2
             error = jnp.where(jnp.isfinite(final), final - start.potential, jnp.inf)
             acceptance = jnp.exp(-jnp.maximum(error, 0))
-            kept = jax.tree.map(lambda new, old: jnp.where(log_uniform < -error, new, old), end, start)
-            log_step = jnp.clip(log_step + gain * (acceptance - target), *LOG_STEP_RANGE)
+            accepted = chance["log_uniform"] < -error
+            kept = jax.tree.map(lambda new, old: jnp.where(accepted, new, old), end, start)
+            log_step = jnp.clip(log_step + chance["gain"] * (acceptance - target), *LOG_STEP_RANGE)
             return (kept, log_step), (kept.x, kept.record, jnp.stack([error > DIVERGENCE, steps]))
 
-        width = program.lowered.width + len(arrays["study"])
-        unknown = Point(x, jnp.array(jnp.inf), jnp.zeros_like(x), jnp.full(width, jnp.nan))
-        (_, log_step), outputs = jax.lax.scan(path, (unknown, log_step), (momenta, plan))
+        unknown = Point(x, jnp.array(jnp.inf), jnp.zeros_like(x), jnp.full(recorded, jnp.nan))
+        (_, log_step), outputs = jax.lax.scan(path, (unknown, log_step), paths)
         return log_step, *outputs
 
     return kernel

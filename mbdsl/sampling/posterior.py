@@ -2,23 +2,31 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from mbdsl.compiler.lower import Lowered
 from mbdsl.data.arithmetic import Array
+from mbdsl.plan import Plan
+from mbdsl.plan.evidence import deviance, fitted_values
+from mbdsl.plan.prediction import with_derived
 from mbdsl.sampling.convergence import Convergence, convergence
-
-if TYPE_CHECKING:
-    from mbdsl.sampling.chains import Block
 
 MAX_RHAT = 1.01
 MAX_DIVERGENT = 0.001
 MAX_LOST = 0.08  # about 0.01 if the two attempts agree
-KEPT_LEVELS = 500  # draws of one chain
-BATCHES = 10  # in one stretch of one chain
+KEPT_ARMS = 500  # draws of one chain
+SUMS = 10  # in one stretch of one chain
+
+
+class Batch(NamedTuple):
+    """The draws of one call of the kernel."""
+
+    x: Array  # (draws, coordinates)
+    parameters: Array  # (draws, elements of the reported variables)
+    eta: Array  # (draws, predictors * arms)
+    divergences: int
+    gradients: int
 
 
 class Tuning(NamedTuple):
@@ -29,60 +37,55 @@ class Tuning(NamedTuple):
     warp: Array
     arrays: Mapping[str, Array]
 
-    @classmethod
-    def none(cls) -> "Tuning":
-        """For draws that come from disk, and are not continued."""
-        return cls(np.zeros(0), np.zeros(0), np.zeros(0), {})
-
 
 class Stretch(NamedTuple):
-    """Successive draws of one chain."""
+    """Successive draws of one chain. The fields are those of a `Posterior`."""
 
-    reported: Array  # (draws, keys)
-    deviance: Array  # (draws,)
-    point_deviance: Array  # (points,), summed over the draws
-    batches: Array  # (batches, 2 + points): the draws in it, and its sums of deviance and of fitted values
-    levels: Array  # (the first draws, studies): each study's baseline, if those are kept
+    draws: Array
+    row_deviance: Array
+    sums: Array
+    arms: Array
     divergences: int
     gradients: int
 
 
-def record(lowered: Lowered, count: int, blocks: "Iterator[Block]") -> Stretch:
-    points, evidence = len(lowered.network.points), lowered.evidence
-    batches = np.zeros((min(BATCHES, count), 2 + points))
-    point_deviance = np.zeros(points)
-    reported, totals, divergences, gradients = [], [], 0, 0
-    levels = np.zeros((0, len(lowered.network.studies)))
-    gone = lowered.omitted_arms[lowered.network.point_arms]
-    for i, block in enumerate(blocks):
-        fitted = evidence.fitted(block.eta, lowered.gaps(block.reported))
-        fitted[:, gone] = evidence.observed[gone]
-        deviance = evidence.deviance(fitted)
-        if lowered.keeps_levels and len(levels) < KEPT_LEVELS:
-            levels = np.vstack([levels, block.eta[:, lowered.network.baseline]])
-        point_deviance += deviance.sum(axis=0)
-        batches[i * len(batches) // count] += np.r_[len(fitted), deviance.sum(), fitted.sum(axis=0)]
-        reported.append(block.reported.copy())  # A view would keep the whole block alive.
-        totals.append(deviance.sum(axis=1))
-        divergences += block.divergences
-        gradients += block.gradients
-    draws = np.concatenate(reported)
-    if lowered.predicted:
-        draws = np.hstack([draws, lowered.d_of(lowered.predicted, lowered.by_name(draws))])
-    return Stretch(draws, np.concatenate(totals), point_deviance, batches, levels, divergences, gradients)
+def record(plan: Plan, count: int, batches: Iterator[Batch]) -> Stretch:
+    rows = len(plan.row_arms)
+    sums, row_deviance = np.zeros((min(SUMS, count), 2 + rows)), np.zeros(rows)
+    parameters, totals, divergences, gradients = [], [], 0, 0
+    arms = np.zeros((0, len(plan.trials.study)))
+    names = [predictor.named("eta") for predictor in plan.predictors]
+    for i, batch in enumerate(batches):
+        etas = dict(zip(names, np.split(batch.eta, len(names), axis=1), strict=True))
+        fitted = np.hstack(fitted_values(plan, plan.by_symbol(batch.parameters) | etas))
+        deviances = deviance(plan, fitted)
+        if plan.keeps_arms and len(arms) < KEPT_ARMS:
+            arms = np.vstack([arms, etas[names[0]]])
+        row_deviance += deviances.sum(axis=0)
+        sums[i * len(sums) // count] += np.r_[len(fitted), deviances.sum(), fitted.sum(axis=0)]
+        parameters.append(batch.parameters.copy())  # A view would keep the whole batch alive.
+        totals.append(deviances.sum(axis=1))
+        divergences += batch.divergences
+        gradients += batch.gradients
+    draws = np.column_stack([with_derived(plan, np.concatenate(parameters)), np.concatenate(totals)])
+    return Stretch(draws, row_deviance, sums, arms, divergences, gradients)
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    draws: Array  # (chains, draws, keys + 1): the last is the residual deviance
-    point_deviance: Array
-    batches: Array
-    levels: Array  # (chains, the first draws, studies)
+    draws: Array  # (chains, draws, the plan's keys + 1): the last is the residual deviance
+    row_deviance: Array  # (rows,), summed over the draws
+    sums: Array  # (runs of draws, 2 + rows): how many draws, and their sums of deviance and of fitted values
     divergences: int
     gradients: int
     ess: int  # that was asked for
-    failed: Array | None  # the draws of the attempt before this one
-    tuning: Tuning
+    convergence: Convergence
+    retried: bool
+    lost: Array  # for each column, the share of a failed first attempt's draws beyond nearly all of these
+    # The rest serve only the run that drew them, and are not saved.
+    arms: Array | None = None  # (chains, the first draws, arms): each arm's predictor, if the plan keeps them
+    tuning: Tuning | None = None
+    failed: Array | None = None  # the draws of the first attempt
 
     @classmethod
     def join(
@@ -93,44 +96,28 @@ class Posterior:
         failed: Array | None,
         tuning: Tuning,
     ) -> "Posterior":
-        draws = np.array([np.column_stack([chain.reported, chain.deviance]) for chain in chains])
-        parts: list[Posterior | Stretch] = [earlier, *chains] if earlier else [*chains]
+        draws = np.array([chain.draws for chain in chains])
+        parts: list[Posterior | Stretch] = [*chains]
+        if earlier:
+            draws, parts = np.concatenate([earlier.draws, draws], axis=1), [earlier, *parts]
         return cls(
-            np.concatenate([earlier.draws, draws], axis=1) if earlier else draws,
-            np.sum([part.point_deviance for part in parts], axis=0),
-            np.concatenate([part.batches for part in parts]),
-            earlier.levels if earlier else np.array([chain.levels for chain in chains]),
+            draws,
+            np.sum([part.row_deviance for part in parts], axis=0),
+            np.concatenate([part.sums for part in parts]),
             sum(part.divergences for part in parts),
             sum(part.gradients for part in parts),
             ess,
-            failed,
+            measure_convergence(draws),
+            failed is not None,
+            share_lost(draws, failed),
+            earlier.arms if earlier else np.array([chain.arms for chain in chains]),
             tuning,
+            failed,
         )
-
-    @property
-    def retried(self) -> bool:
-        return self.failed is not None
-
-    @cached_property
-    def lost(self) -> Array:
-        """For each quantity, the share of the failed attempt's draws that lie beyond nearly all of these."""
-        if self.failed is None:
-            return np.zeros(self.draws.shape[-1])
-        low, high = np.quantile(self.draws, [0.005, 0.995], axis=(0, 1))
-        return np.asarray(((self.failed < low) | (self.failed > high)).mean(axis=(0, 1)))
 
     @property
     def size(self) -> int:
         return int(self.draws[..., 0].size)
-
-    @cached_property
-    def convergence(self) -> Convergence:
-        # A fixed effect has nothing to converge to. Chains that are stuck show in the deviance.
-        fixed = np.append(np.ptp(self.draws[..., :-1], axis=(0, 1)) == 0, False)
-        found = convergence(self.draws)
-        return Convergence(
-            *(np.where(fixed, *pair) for pair in zip((1, self.size, self.size), found, strict=True))
-        )
 
     @property
     def shortfall(self) -> Array:
@@ -146,3 +133,17 @@ class Posterior:
     @property
     def converged(self) -> bool:
         return bool(self.shortfall.max() <= 1) and not self.diverged
+
+
+def measure_convergence(draws: Array) -> Convergence:
+    # A value that is fixed has nothing to converge to. Chains that are stuck show in the deviance.
+    fixed, size = np.append(np.ptp(draws[..., :-1], axis=(0, 1)) == 0, False), draws[..., 0].size
+    pairs = zip((1, size, size), convergence(draws), strict=True)
+    return Convergence(*(np.where(fixed, ideal, measured) for ideal, measured in pairs))
+
+
+def share_lost(draws: Array, failed: Array | None) -> Array:
+    if failed is None:
+        return np.zeros(draws.shape[-1])
+    low, high = np.quantile(draws, [0.005, 0.995], axis=(0, 1))
+    return np.asarray(((failed < low) | (failed > high)).mean(axis=(0, 1)))

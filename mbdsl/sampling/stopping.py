@@ -4,9 +4,9 @@ import itertools
 import math
 from functools import partial
 
-from mbdsl.compiler import Program
 from mbdsl.data.arithmetic import Array
-from mbdsl.sampling.chains import BLOCK, CHAINS, Care, Chains
+from mbdsl.emit import Program
+from mbdsl.sampling.chains import BATCH, CHAINS, Care, Chains
 from mbdsl.sampling.jobs import Worker
 from mbdsl.sampling.posterior import Posterior, Tuning, record
 from mbdsl.sampling.warmup import settle, warm_up
@@ -34,39 +34,39 @@ def sample(program: Program, worker: Worker, start: Tuning | None = None) -> Pos
 
 def extend(program: Program, posterior: Posterior, factor: float, worker: Worker) -> Posterior:
     """Go on with the same chains, to `factor` times the draws if the limits allow."""
-    lowered, size = program.lowered, posterior.size
-    work = posterior.gradients / size * (len(lowered.network.study) + OVERHEAD)
+    plan, size = program.plan, posterior.size
+    work = posterior.gradients / size * (len(plan.trials.study) + OVERHEAD)
     most = min(
         MOST_DRAWS, MOST_WORK / work * max(posterior.ess / 1000, 1), MOST_VALUES / posterior.draws.shape[-1]
     )
-    count = math.floor((min(factor * size, most) - size) / (CHAINS * BLOCK))
-    if count < 1 or not posterior.converged:
+    count = math.floor((min(factor * size, most) - size) / (CHAINS * BATCH))
+    if count < 1 or not (posterior.converged and posterior.tuning):
         return posterior
     chains, ticks = Chains(program, CAREFUL if posterior.retried else USUAL, worker, size), itertools.count()
     chains.resume(posterior.tuning)
     stretches = chains.advance(
         count,
-        partial(record, lowered, count),
+        partial(record, plan, count),
         lambda: worker.watch("drawing more", next(ticks) / count / CHAINS),
     )
     return Posterior.join(posterior, stretches, posterior.ess, posterior.failed, chains.tuning)
 
 
 def _attempt(chains: Chains, failed: Array | None, warm: bool = False) -> Posterior:
-    care, lowered = chains.care, chains.program.lowered
-    ess, final = lowered.model.ess, failed is not None
+    care, plan = chains.care, chains.program.plan
+    ess, final = plan.ess, failed is not None
     budget = max(ess, 1000)  # R-hat and the count of divergences need draws, however low the ESS
     posterior, wanted, drawn = None, max(2.0 * ess, 4000 if final else 1000), 0
 
     def tick() -> None:
         nonlocal drawn
         chains.watch("sampling", min(drawn / wanted, 1))
-        drawn += BLOCK
+        drawn += BATCH
 
     (settle if warm else warm_up)(chains)
     while True:
-        count = math.ceil((wanted - (posterior.size if posterior else 0)) / (CHAINS * BLOCK))
-        stretches = chains.advance(count, partial(record, lowered, count), tick)
+        count = math.ceil((wanted - (posterior.size if posterior else 0)) / (CHAINS * BATCH))
+        stretches = chains.advance(count, partial(record, plan, count), tick)
         posterior = Posterior.join(posterior, stretches, ess, failed, chains.tuning)
         shortfall, size = float(posterior.shortfall.max()), posterior.size
         limit = budget * min(care.most_draws, care.most_gradients * size / posterior.gradients)

@@ -4,19 +4,12 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mbdsl.analysis import Fit
-from mbdsl.analysis.contrasts import Row
-from mbdsl.analysis.frames import data_frame
+from mbdsl.analysis.rows import Row
 from mbdsl.data.arithmetic import Array
-from mbdsl.ir import Model
-from mbdsl.ir.problems import error
-
-if TYPE_CHECKING:
-    import pandas as pd
+from mbdsl.plan import Plan
 
 FIELDS = ("true", "median", "lower", "upper", "mean", "sd", "rank")
 
@@ -41,16 +34,16 @@ def uniformity(ranks: Array) -> float:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Simulation:
+class Simulated:
     """The refits of simulated datasets. Those that could not be trusted are counted, and left out."""
 
-    model: Model
+    plan: Plan
     source: str  # of the true values that are not stated: posterior, prior or, if all are, stated
     true: Mapping[str, float]
     keys: Sequence[str]
     results: Sequence[Row]
     now: Array | None  # with a planned trial, (draws, keys) from the real trials alone
-    fit: Fit | None  # to the real trials, if that was needed
+    extrapolated: Sequence[str]  # the comparisons of a planned trial that go beyond the real ones
 
     @property
     def failed(self) -> int:
@@ -85,8 +78,9 @@ class Simulation:
     def success_rows(self) -> Iterator[Row]:
         outcomes = np.transpose([result["success"] for result in self.results if "success" in result])
         names = [*self.keys[: len(outcomes) - 1], "any arm"]
-        for name, own in zip(names[: None if len(names) > 2 else 1], outcomes, strict=False):
-            yield {"comparison": name, **_share("p_success", own)}
+        for name, succeeded in zip(names[: None if len(names) > 2 else 1], outcomes, strict=False):
+            beyond = name in self.extrapolated or (name not in self.keys and bool(self.extrapolated))
+            yield {"comparison": name, **_share("p_success", succeeded), "extrapolated": beyond}
 
     def precision_rows(self) -> Iterator[Row]:
         for key, now, (*_, mean, sd, _) in zip(
@@ -97,7 +91,7 @@ class Simulation:
             if self.true:
                 # The variance now has Monte Carlo error too.
                 left, error = _mean("", sd**2 / now.var()).values()
-                error = math.hypot(error, left * math.sqrt(2 / self.model.ess))
+                error = math.hypot(error, left * math.sqrt(2 / self.plan.ess))
             else:
                 # The variance now is that of the later mean, plus the mean later variance. Their ratio is
                 # far more precise than a difference between two estimated variances.
@@ -112,40 +106,5 @@ class Simulation:
                 "sd": after,
                 "variance_removed": 1 - left,
                 "variance_removed_mcse": error,
+                "extrapolated": key in self.extrapolated,
             }
-
-    def performance(self) -> "pd.DataFrame":
-        """Bias and RMSE of the posterior median, and coverage and width of the 95% interval."""
-        if not self.scored:
-            raise error(
-                "the real trials did not come from the stated values, so bias has no meaning here",
-                hint="drop the trial, or the true values",
-            )
-        return data_frame(self.performance_rows(), "parameter")
-
-    def success(self) -> "pd.DataFrame":
-        """The probability that each arm of the planned trial beats its control."""
-        return self._of_trial(self.success_rows(), "comparison")
-
-    def precision(self) -> "pd.DataFrame":
-        """The network's precision now, and what is expected with the planned trial."""
-        return self._of_trial(self.precision_rows(), "parameter")
-
-    def _of_trial(self, rows: Iterator[Row], index: str) -> "pd.DataFrame":
-        if self.now is None:
-            raise error("this simulation has no planned trial", hint="give trial=mbdsl.Trial(...)")
-        return data_frame(rows, index)
-
-    def datasets(self) -> "pd.DataFrame":
-        """Each trustworthy refit: the true value, the estimate, and the share of the draws below the
-        truth."""
-        rows = (
-            {"dataset": number, "parameter": key, **dict(zip(FIELDS, own, strict=True))}
-            for number, result in enumerate(self.results, 1)
-            if result["converged"]
-            for key, own in zip(self.keys, zip(*result["values"], strict=True), strict=True)
-        )
-        return data_frame(rows, "dataset", "parameter")
-
-    def __repr__(self) -> str:
-        return f"<Simulation of '{self.model.name}': {len(self.results)} datasets, {self.failed} failed>"

@@ -9,21 +9,19 @@ from pathlib import Path
 
 import numpy as np
 
-from mbdsl.analysis import Fit
-from mbdsl.analysis.contrasts import Row
-from mbdsl.compiler import Program
-from mbdsl.compiler.lower import Lowered
-from mbdsl.compiler.program import emit
-from mbdsl.compiler.sharing import Draws
+from mbdsl.analysis import Fitted
+from mbdsl.analysis.rows import Row
 from mbdsl.data.arithmetic import Array
-from mbdsl.ir import Spec
+from mbdsl.emit import Program, emit
 from mbdsl.ir.problems import Origin, choose, error
+from mbdsl.plan import Plan
+from mbdsl.plan.variables import Draws
 from mbdsl.sampling import Progress, Worker, sample
 from mbdsl.sampling.jobs import run_each
-from mbdsl.simulation.datasets import redrawn, with_every_cutoff
+from mbdsl.simulation.datasets import redrawn
 from mbdsl.simulation.journal import Journal, discard
-from mbdsl.simulation.performance import Simulation
-from mbdsl.simulation.trial import Planned, Trial, check_trial, plan
+from mbdsl.simulation.performance import Simulated
+from mbdsl.simulation.trial import Planned, Trial, add_trial, check_trial
 from mbdsl.simulation.truth import Truth, check_prior, posterior_values, stated_values, unstated
 
 MOST_DATASETS = 100_000
@@ -36,112 +34,113 @@ class Settings:
     true: Mapping[str, float]
     trial: Trial | None
 
-    def check(self, lowered: Lowered) -> None:
+    def check(self, plan: Plan) -> None:
         choose(self.source, ("posterior", "prior"), "source", Origin())
         if not (isinstance(self.datasets, int) and 2 <= self.datasets <= MOST_DATASETS):
             raise error(f"the number of datasets must be from 2 to {MOST_DATASETS:,}")
-        stated = stated_values(lowered, self.true)
+        stated = stated_values(plan, self.true)
         if self.trial and self.source == "prior":
-            raise error(
-                "a planned trial adds to the real ones, so it is drawn from their posterior",
-                hint="drop the prior",
-            )
+            cause = "a planned trial adds to the real ones, so it is drawn from their posterior"
+            raise error(cause, hint="drop the prior")
         if self.trial:
-            check_trial(lowered, self.trial)
+            check_trial(plan, self.trial)
         elif self.source == "prior":
-            check_prior(lowered, stated)
+            check_prior(plan, stated)
+
+    def key(self, program: Program) -> str:
+        """Stands for everything that decides a dataset's result."""
+        plan = program.plan
+        model = (
+            program.structure,
+            program.content,
+            plan.keys,
+            plan.ess,
+            plan.seed,
+            plan.questions,
+            plan.description.priors,
+        )
+        settings = self.source, sorted(self.true.items()), self.trial
+        return hashlib.sha256(repr((version("mbdsl"), model, settings)).encode()).hexdigest()
 
 
 def run_simulation(
     program: Program,
-    fitted: Callable[[], Fit],
+    fitted: Callable[[], Fitted],
     settings: Settings,
     checkpoint: Path | None,
     progress: Progress | None,
     scheduler: str | None,
-) -> Simulation:
-    """`fitted` gives the fit to the real data, if that is needed. A checkpoint in a folder is deleted at
-    the end."""
-    lowered, model = program.lowered, program.lowered.model
-    settings.check(lowered)
-    identity = (
-        version("mbdsl"),
-        program.structure,
-        program.content,
-        lowered.keys,
-        Spec.trimmed([model]).to_mbn(),
-    )
-    key = hashlib.sha256(
-        repr((identity, settings.source, sorted(settings.true.items()), settings.trial)).encode()
-    ).hexdigest()
-    own = checkpoint / f"mbdsl-simulation-{key[:12]}.jsonl" if checkpoint and checkpoint.is_dir() else None
-    journal, stated = Journal(own or checkpoint, key), stated_values(lowered, settings.true)
+) -> Simulated:
+    """`fitted` gives the fit to the real data, if that is needed. A checkpoint in a folder is deleted at the end."""
+    plan = program.plan
+    settings.check(plan)
+    key, temporary = settings.key(program), None
+    if checkpoint and checkpoint.is_dir():
+        checkpoint = temporary = checkpoint / f"mbdsl-simulation-{key[:12]}.jsonl"
+    journal, stated = Journal(checkpoint, key), stated_values(plan, settings.true)
+    needs_fit = settings.trial or (settings.source == "posterior" and unstated(plan, stated))
+    fit = fitted() if needs_fit else None
+    truth = Truth(plan, stated, settings.source == "prior", posterior_values(fit) if fit else None)
+    planned = add_trial(fit, settings.trial) if fit and settings.trial else None
 
-    fit = (
-        fitted() if settings.trial or (settings.source == "posterior" and unstated(lowered, stated)) else None
-    )
-    truth = Truth(
-        lowered if settings.trial else with_every_cutoff(lowered),
-        stated,
-        settings.source == "prior",
-        posterior_values(fit) if fit else None,
-    )
-    planned = plan(fit, settings.trial) if fit and settings.trial else None
-    tasks = {}
-    for number in (number for number in range(settings.datasets) if number not in journal.done):
-        tasks[number] = partial(_one, truth, planned, number)
+    numbers = [number for number in range(settings.datasets) if number not in journal.done]
+    tasks = {number: partial(_one, truth, planned, number) for number in numbers}
     for number, result in run_each(tasks, progress, "datasets", scheduler):
         journal.add(number, result)
-    if own:
-        discard(own)
+    if temporary:
+        discard(temporary)
+
     source = "prior" if truth.prior else "posterior" if fit else "stated"
-    keys, now = _measured(truth, planned, fit.pooled if fit else truth.draw(np.random.default_rng(0)))
+    keys, now = _measured(truth, planned, fit.draws if fit else truth.draw(np.random.default_rng(0)))
+    extrapolated = []
+    if fit and planned:
+        control, *others = map(fit.estimates.extrapolated, planned.treatments)
+        outside = control or fit.estimates.beyond(plan.questions.population)
+        extrapolated = [name for name, beyond in zip(keys, others, strict=False) if outside or beyond]
     results = [journal.done[number] for number in range(settings.datasets)]
-    return Simulation(model, source, dict(settings.true), keys, results, now if planned else None, fit)
+    return Simulated(plan, source, dict(settings.true), keys, results, now if planned else None, extrapolated)
 
 
 def _measured(truth: Truth, planned: Planned | None, draws: Draws) -> tuple[list[str], Array]:
     """What is followed over the datasets, and its (draws, columns)."""
-    lowered = truth.lowered
+    plan = truth.plan
     if planned is None:
-        scored = {name: keys for name, keys in lowered.recorded.items() if name not in truth.bypassed}
-        columns = {key: draws[name][:, i] for name, keys in scored.items() for i, key in enumerate(keys)}
+        scored = [each for each in (*plan.parameters, *plan.derived) if each.symbol not in truth.bypassed]
+        columns = {key: draws[each.symbol][:, i] for each in scored for i, key in enumerate(each.keys)}
     else:
-        control, *others = planned.treatments
-        effects = planned.effects(lowered, draws).T
+        (control, *others), (of_control, *of_others) = planned.treatments, planned.effects(draws).T
         columns = {
-            f"{t.label} vs {control.label}": d - effects[0] for t, d in zip(others, effects[1:], strict=True)
+            f"{t.label} vs {control.label}": d - of_control for t, d in zip(others, of_others, strict=True)
         }
-        columns |= {"tau": draws["tau"][:, 0]} if lowered.tau else {}
+        if plan.tau:
+            columns["tau"] = draws[plan.tau.symbol][:, 0]
     return list(columns), np.column_stack(list(columns.values()))
 
 
 def _one(source: Truth, planned: Planned | None, number: int, worker: Worker) -> Row:
-    rng = np.random.default_rng([source.lowered.model.seed, number, 2])
-    truth: Draws = source.draw(rng)
-    if planned:
-        truth = planned.baseline(truth, rng)
-    design = planned.lowered if planned else source.lowered
+    rng = np.random.default_rng([source.plan.seed, number, 2])
     with np.errstate(all="ignore"):
+        truth: Draws = source.draw(rng)
+        if planned:
+            truth = planned.with_baseline(truth, rng)
         if not all((np.abs(values) < 1e30).all() for values in truth.values()):
             return {"converged": False}
-        lowered = redrawn(
-            design, truth, rng, [planned.study] if planned else range(len(design.network.studies))
-        )
-        found: Row = {"success": planned.successes(lowered, truth)} if planned else {}
-        program = emit(lowered)
+        if planned:
+            plan = redrawn(planned.plan, truth, rng, [planned.study])
+        else:
+            plan = redrawn(source.plan, truth, rng, range(len(source.plan.trials.studies)))
+        result: Row = {"success": planned.successes(plan, truth)} if planned else {}
+        program = emit(plan)
     posterior = sample(program, worker)
     if not posterior.converged:
-        return found | {"converged": False}
-    (_, (true,)), (_, draws) = (
-        _measured(source, planned, each) for each in (truth, Fit(program, posterior).pooled)
-    )
-    below = (draws < true).mean(axis=0) + rng.random(len(true)) * (draws == true).mean(axis=0)
+        return result | {"converged": False}
+    (true,), draws = (_measured(source, planned, each)[1] for each in (truth, Fitted(plan, posterior).draws))
+    rank = (draws < true).mean(axis=0) + rng.random(len(true)) * (draws == true).mean(axis=0)
     columns = (
         true,
         *np.quantile(draws, [0.5, 0.025, 0.975], axis=0),
         draws.mean(axis=0),
         draws.std(axis=0),
-        below,
+        rank,
     )
-    return found | {"converged": True, "values": np.array(columns).tolist()}
+    return result | {"converged": True, "values": np.array(columns).tolist()}

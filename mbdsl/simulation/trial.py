@@ -1,4 +1,4 @@
-"""A planned trial, added to a model's network."""
+"""A planned trial, added to a model's plan."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -7,19 +7,20 @@ from statistics import NormalDist
 
 import numpy as np
 
-from mbdsl.analysis import Fit
-from mbdsl.analysis.arms import own_results
-from mbdsl.compiler.effects import curve_term
-from mbdsl.compiler.evidence import Evidence
-from mbdsl.compiler.lower import Lowered
-from mbdsl.compiler.parameters import EFFECT_SD, Element, normal
-from mbdsl.compiler.population import offsets
-from mbdsl.compiler.sharing import Draws
+from mbdsl.analysis import Fitted
 from mbdsl.data.arithmetic import Array
-from mbdsl.data.network import Network, Treatment
-from mbdsl.data.observations import Contrasts, Observations
 from mbdsl.data.studies import MAX_ARMS_IN_STUDY
+from mbdsl.data.trials import Treatment, Trials
 from mbdsl.ir.problems import error
+from mbdsl.plan import Plan, prediction
+from mbdsl.plan.blocks import Block
+from mbdsl.plan.evidence import Evidence
+from mbdsl.plan.formulas import names_in
+from mbdsl.plan.population import covariate_values
+from mbdsl.plan.predictors import Baselines
+from mbdsl.plan.priors import EFFECT_SD, Prior
+from mbdsl.plan.rewrites import with_contrasts, with_level, with_variables
+from mbdsl.plan.variables import Draws
 
 NAME = "(planned)"
 LEVEL = 0.05  # two-sided
@@ -38,163 +39,149 @@ class Trial:
 
 @dataclass(frozen=True)
 class Planned:
-    lowered: Lowered  # with the trial, whose outcomes are still to be drawn
-    study: int
+    real: Plan
+    plan: Plan  # with the trial as its last study, whose outcomes are still to be drawn
     treatments: list[Treatment]  # the control first
     pairs: Array  # (the other arms, 2): the control's arm, and each other
     references: Array  # values that the reference could have in it, on the link scale
 
-    def baseline(self, truth: Draws, rng: np.random.Generator) -> Draws:
-        """The truth with the trial's own baseline, and with the effects of its untrialled doses."""
-        lowered, effect = self.lowered, self.lowered.effects.of_nodes(truth)
-        found = dict(truth) | {"d": effect[:, 1:] - effect[:, :1]}
-        if not lowered.mu:
-            return found
-        first, reference = lowered.network.baseline[self.study], rng.choice(self.references)
-        mu = reference + np.append(0, found["d"])[lowered.network.treatment[first]]
-        for modifier in lowered.modifiers:
-            x = (
-                reference - modifier.covariate.centre
-                if modifier.covariate and modifier.latent
-                else modifier.x[self.study]
-            )
-            mu += modifier.slope.values(truth)[0, modifier.index[first]] * x
-        return found | {"mu": np.append(truth["mu"], mu)[None]}
+    @property
+    def study(self) -> int:
+        return len(self.real.trials.studies)
 
-    def effects(self, real: Lowered, draws: Draws) -> Array:
-        """(draws, treatments), at the trial's own covariates. `real` is the model without the trial."""
-        found, arms = real.d_of(self.treatments, draws), np.append(self.pairs[0, 0], self.pairs[:, 1])
-        for modifier in self.lowered.modifiers:
-            found = found + modifier.slope.values(draws)[:, modifier.index[arms]] * modifier.x[self.study]
-        return found
+    def with_baseline(self, truth: Draws, rng: np.random.Generator) -> Draws:
+        """The truth with the trial's own baseline."""
+        if not (baselines := self.real.level.baselines):
+            return truth
+        trials, reference = self.plan.trials, rng.choice(self.references, 1)
+        first = trials.treatments[trials.treatment[trials.baseline[self.study]]]
+        effect = prediction.effects(self.real, truth, [first], self.real.questions.population, reference)
+        return {**truth, baselines.symbol: np.hstack([truth[baselines.symbol], reference + effect])}
 
-    def successes(self, simulated: Lowered, truth: Draws) -> list[bool]:
-        """Whether each arm beats the control by the trial's own Wald test; then any, with Bonferroni's
-        limit."""
-        estimate, se = own_results(simulated, truth, self.pairs)
-        z = estimate / se * (1 if simulated.model.better == "higher" else -1)
+    def effects(self, draws: Draws) -> Array:
+        """(draws, treatments), at the trial's own covariates."""
+        effects = prediction.effects(self.real, draws, self.treatments, self.real.questions.population)
+        return np.broadcast_to(effects, (len(draws["d"]), len(self.treatments)))
+
+    def successes(self, simulated: Plan, truth: Draws) -> list[bool]:
+        """Whether each arm beats the control by the trial's own Wald test; then whether any does, with
+        Bonferroni's correction."""
+        estimate, se = Evidence(simulated, truth).own_results(self.pairs)
+        z = estimate / se * (1 if simulated.questions.better == "higher" else -1)
         each, any_ = (NormalDist().inv_cdf(1 - LEVEL / 2 / count) for count in (1, len(z)))
         return [*(z > each).tolist(), bool(z.max() > any_)]
 
 
-def check_trial(lowered: Lowered, trial: Trial) -> list[Treatment]:
-    model = lowered.model
-    if not (lowered.consistent and model.better):
+def check_trial(plan: Plan, trial: Trial) -> list[Treatment]:
+    if not (plan.consistent and plan.questions.better):
         hint = "it needs consistency, and 'better higher' or 'better lower'"
-        raise error(f"model '{model.name}' cannot say whether a trial succeeds", model.origin, hint)
-    treatments = [lowered.treatment(str(label)) for label in trial.arms]
+        raise error(f"model '{plan.name}' cannot say whether a trial succeeds", hint=hint)
+    treatments = [plan.treatment(str(label)) for label in trial.arms]
     if not 1 < len(set(treatments)) == len(treatments) <= MAX_ARMS_IN_STUDY:
         raise error(
             f"a planned trial needs 2 to {MAX_ARMS_IN_STUDY} different arms", hint="give the control first"
         )
-    whole = model.likelihood != "poisson"
-    if not all(isinstance(n, Real) and 0 < n <= 1e9 and not (whole and n % 1) for n in trial.arms.values()):
-        raise error(f"each arm's size must be a {'whole ' * whole}number above 0")
-    needs_sd = not lowered.mu or (model.likelihood == "normal" and model.link_name != "smd")
-    if needs_sd != (trial.sd is not None) or not (trial.sd is None or 0 < trial.sd < np.inf):
-        scale = (
-            "one patient's outcome" if lowered.mu else "one patient's (or event's) share on the link scale"
-        )
-        raise error(
-            f"give the SD of {scale}, above 0" if needs_sd else "this outcome takes no SD", hint="see --sd"
-        )
-    if lowered.mu and not (
-        model.baseline or lowered.network.has_reference[: lowered.network.arm_studies].any()
+    block, gives_arms = plan.outcome.block, plan.level.baselines is not None
+    uses = {name for equation in block.equations for name in names_in(equation.formula)}
+    if not all(isinstance(size, Real) and 0 < size <= 1e9 for size in trial.arms.values()):
+        raise error("each arm's size must be a number above 0")
+    if "exposure" not in uses and any(size % 1 for size in trial.arms.values()):
+        raise error("each arm's size must be a whole number above 0")
+    # A standardised mean is in SDs already.
+    needs_sd = not gives_arms or (block.family.variance is not None and "unit" not in uses)
+    if needs_sd and not (trial.sd and 0 < trial.sd < np.inf):
+        of = "one patient's outcome" if gives_arms else "one patient's (or event's) share on the link scale"
+        raise error(f"give the SD of {of}, above 0", hint="see --sd")
+    if not needs_sd and trial.sd is not None:
+        raise error("this outcome takes no SD", hint="see --sd")
+    if gives_arms and not (
+        plan.questions.baseline or (plan.trials.has_reference & ~plan.gives_contrasts).any()
     ):
-        raise error(
-            "nothing says what the planned trial's baseline would be", model.origin, "add a 'baseline' line"
-        )
+        raise error("nothing says what the planned trial's baseline would be", hint="add a 'baseline' line")
     return treatments
 
 
-def plan(fit: Fit, trial: Trial) -> Planned:
-    old, at = fit.lowered, fit.estimates.population()
-    treatments = check_trial(old, trial)
-    every = tuple(dict.fromkeys([*old.network.treatments, *treatments]))
-    nodes, sizes = np.array(sorted(zip(map(every.index, treatments), trial.arms.values(), strict=True))).T
-    nodes, study = nodes.astype(int), old.network.arm_studies if old.mu else len(old.network.studies)
-    start = int(np.searchsorted(old.network.study, study))
-    network = _with_study(
-        old,
-        replace(old.network, treatments=every),
-        study,
-        start,
-        nodes,
-        sizes,
-        trial.sd or 1.0,
-        fit.estimates.followup(at),
+def add_trial(fit: Fitted, trial: Trial) -> Planned:
+    real, old, level = fit.plan, fit.plan.trials, fit.plan.level
+    treatments = check_trial(real, trial)
+    every = list(dict.fromkeys([*old.treatments, *treatments]))
+    order = np.argsort(list(map(every.index, treatments)))
+    own, sizes = [treatments[i] for i in order], np.array(list(trial.arms.values()), float)[order]
+    arms = len(old.study) + np.arange(len(own))
+    trials = Trials(
+        (*old.studies, NAME),
+        tuple(every),
+        np.append(old.study, np.full(len(own), len(old.studies))),
+        np.append(old.treatment, list(map(every.index, own))),
+        (*old.arm_labels, *(treatment.label for treatment in own)),
     )
-
-    effects = old.effects
-    terms = tuple(
-        curve_term(t.curve, effects.dosing, effects.quantities, network) if t.curve else t
-        for t in effects.terms
-    )
-    modifiers = []
-    for modifier, x in zip(old.modifiers, offsets(old.modifiers, at, old.model.origin), strict=True):
-        assert modifier.covariate
-        index = [modifier.slope_of(every[node], old.network) for node in nodes]
-        covariate = replace(modifier.covariate, values=np.insert(modifier.covariate.values, study, np.nan))
-        modifiers.append(
-            replace(
-                modifier,
-                index=np.insert(modifier.index, start, index),
-                x=np.insert(modifier.x, study, x),
-                covariate=covariate,
-            )
+    modifiers = tuple(
+        replace(
+            modifier,
+            covariate=replace(modifier.covariate, values=np.append(modifier.covariate.values, value)),
+            index=np.append(modifier.index, modifier.slopes_of(own, old)),
         )
-    references, mu = np.zeros(1), old.mu
-    if mu:
-        own = np.flatnonzero(old.network.has_reference[:study])
-        references = (
-            fit.estimates.baseline(new_study=True) if old.model.baseline else fit.with_levels[1][:, own]
-        ).ravel()
-        element = Element(
-            NAME, normal(float(references.mean()), EFFECT_SD * old.scale + float(references.std()))
+        for modifier, value in zip(
+            level.modifiers, covariate_values(level.modifiers, real.questions.population), strict=True
         )
-        mu = replace(mu, elements=(*mu.elements, element), stated=(*mu.stated, mu.stated[0]))
-    lowered = replace(
-        old.asking(),
-        network=network,
-        evidence=Evidence(network, old.evidence.likelihood),
-        mu=mu,
-        effects=replace(effects, node=network.treatment, nodes=len(every), terms=terms),
-        modifiers=tuple(modifiers),
-        predicted=(),
     )
-    arms = start + np.searchsorted(nodes, list(map(every.index, treatments)))
-    return Planned(lowered, study, treatments, np.array([(arms[0], arm) for arm in arms[1:]]), references)
+    labels = tuple(treatment.label for treatment in every[1:])
+    plan = replace(
+        real,
+        trials=trials,
+        blocks=(_with_rows(real, arms, sizes, trial.sd or 1.0), *real.blocks[1:]),
+        derived=tuple(replace(each, labels=labels) if each.name == "d" else each for each in real.derived),
+        questions=replace(real.questions, predicted=(), checks=()),
+    )
+    effects = level.effects.for_treatments(every, old.place, trials.treatment)
+    plan, references = with_level(plan, replace(level, effects=effects, modifiers=modifiers)), np.zeros(1)
+    if level.baselines:
+        if real.questions.baseline:
+            references = fit.estimates.baseline(new_study=True).ravel()
+        else:
+            references = fit.with_arms[1][:, old.baseline[old.has_reference & ~real.gives_contrasts]].ravel()
+        plan = _with_baseline(plan, level.baselines, references)
+    control, *others = arms[np.argsort(order)]
+    return Planned(real, plan, treatments, np.array([(control, arm) for arm in others]), references)
 
 
-def _with_study(
-    old: Lowered,
-    network: Network,
-    study: int,
-    start: int,
-    nodes: Array,
-    sizes: Array,
-    sd: float,
-    followup: float,
-) -> Network:
-    """Studies of arms come before those of contrasts, so the new one may go in the middle."""
-    points, arms, count = network.observations, start + np.arange(len(nodes)), len(nodes)
-    contrasts = tuple(replace(c, arms=c.arms + count * (c.arms[0] >= start)) for c in network.contrasts)
-    if old.mu:
-        cuts = max(len(points.cutoffs), 1)
-        n, cut = sizes.repeat(cuts), np.tile(np.arange(cuts), count)
-        new = {"n": n, "total": n, "exposure": n, "se": sd / np.sqrt(n), "cut": cut, "later": 1.0 * (cut > 0)}
-        new |= {"events": 0 * n, "mean": 0 * n + 1, "unit": 0 * n + 1, "followup": 0 * n + followup}
-        values = {role: np.append(own, new[role]) for role, own in points.values.items()}
-        points = Observations(np.append(points.arm, arms.repeat(cuts)), values, points.cutoffs)
-    else:
-        contrasts += (Contrasts(arms, np.zeros(count - 1), sd**2 * (1 / sizes[0] + np.diag(1 / sizes[1:]))),)
-    labels = tuple(network.treatments[node].label for node in nodes)
+def _with_baseline(plan: Plan, before: Baselines, references: Array) -> Plan:
+    mu, centre = plan.variable[before.symbol], float(references.mean())
+    prior = Prior("normal", (centre, EFFECT_SD * plan.level.unit + float(references.std())))
+    # It is treated as the real trials are: under a stated prior, or one that is estimated for reference arms.
+    shared = [each for each in mu.priors if each.stated or (each.parents and plan.trials.has_reference[-1])]
+    baselines = Baselines(
+        mu.symbol, np.append(before.studies, len(before.averaged)), np.append(before.averaged, not shared)
+    )
+    mu = replace(
+        mu,
+        labels=(*mu.labels, NAME),
+        priors=(*mu.priors, shared[0] if shared else prior),
+        typical=np.append(mu.typical, centre),
+        spread=np.append(mu.spread, mu.spread.max()),
+    )
+    return with_level(with_variables(plan, [mu]), replace(plan.level, baselines=baselines))
+
+
+def _with_rows(real: Plan, arms: Array, sizes: Array, sd: float) -> Block:
+    """The first block with the trial's rows. It gives arms if any real trial does, and else contrasts."""
+    block, template = real.blocks[0], real.outcome.block
+    if block.versus is not None:
+        studies = [
+            (np.append(block.versus[run.start], block.arm[run]), block.inputs["mean"][run], covariance)
+            for run, covariance in zip(block.runs, block.covariances, strict=True)
+        ]
+        covariance = sd**2 * (1 / sizes[0] + np.diag(1 / sizes[1:]))
+        return with_contrasts(block, [*studies, (arms, np.zeros(len(arms) - 1), covariance)])
+    each = len(template.arm)
+    rows, n = template.rows(np.tile(np.arange(each), len(arms)), arms.repeat(each)), sizes.repeat(each)
+    inputs = {**rows.inputs, "n": n, "total": n, "exposure": n, "se": sd / np.sqrt(n)}
+    inputs["later"] = 1.0 * (rows.inputs["cut"] > 0)
+    for name in real.outcome.settings:
+        inputs[name] = np.full(len(n), real.questions.population.get(name, 1.0))
     return replace(
-        network,
-        studies=(*network.studies[:study], NAME, *network.studies[study:]),
-        study=np.insert(network.study + (network.study >= study), start, np.full(count, study)),
-        treatment=np.insert(network.treatment, start, nodes),
-        arm_labels=(*network.arm_labels[:start], *labels, *network.arm_labels[start:]),
-        observations=points,
-        contrasts=contrasts,
+        block,
+        arm=np.append(block.arm, rows.arm),
+        labels=(*block.labels, *rows.labels),
+        inputs={name: np.append(values, inputs[name]) for name, values in block.inputs.items()},
     )

@@ -6,87 +6,125 @@ from numbers import Real
 
 import numpy as np
 
-from mbdsl.analysis import Fit
-from mbdsl.compiler.distributions import draw
-from mbdsl.compiler.lower import Lowered
-from mbdsl.compiler.parameters import Parameter
+from mbdsl.analysis import Fitted
 from mbdsl.data.arithmetic import Array
 from mbdsl.ir.problems import Origin, choose, error, listing
+from mbdsl.plan import Plan
+from mbdsl.plan.evidence import Evidence
+from mbdsl.plan.prediction import with_derived
+from mbdsl.plan.priors import draw
+from mbdsl.plan.variables import Variable
 
 
-def stated_values(lowered: Lowered, true: Mapping[str, float]) -> dict[str, Array]:
+def unknowns(plan: Plan) -> list[Variable]:
+    """The variables that data are drawn from."""
+    return [variable for variable in plan.variables if variable.reported or variable.role == "baseline"]
+
+
+def stated_values(plan: Plan, true: Mapping[str, float]) -> dict[str, Array]:
     """By symbol, NaN where nothing is stated. A name stands for all its elements, and a key beats it."""
-    unknowns = lowered.unknowns
-    known = dict.fromkeys(name for parameter in unknowns for name in (parameter.name, *parameter.keys))
+    known = dict.fromkeys(name for variable in unknowns(plan) for name in (variable.name, *variable.keys))
     for name, value in true.items():
         choose(name, known, "parameter", Origin())
         if not (isinstance(value, Real) and abs(value) < 1e30):
             raise error(f"the true {name} must be a number")
-    found = {
-        p.symbol: np.array([true.get(key, true.get(p.name, np.nan)) for key in p.keys], float)
-        for p in unknowns
+    stepped = {
+        name for on in plan.level.effects.dosing.values() if on.curve.stepped for name in on.curve.parameters
     }
-    for parameter in (p for p in unknowns if p.positive or p.name in lowered.model.positive):
-        zero_will_do = parameter.kind in ("sd", "linear")
-        if (found[parameter.symbol] < 0).any() or ((found[parameter.symbol] == 0).any() and not zero_will_do):
-            raise error(f"the true {parameter.name} must be {'0 or above' if zero_will_do else 'above 0'}")
-    return found
+    stated = {}
+    for variable in unknowns(plan):
+        values = np.array([true.get(key, true.get(variable.name, np.nan)) for key in variable.keys], float)
+        if (variable.role == "sd" or variable.name in stepped) and (values < 0).any():
+            raise error(f"the true {variable.name} must be 0 or above")
+        if variable.role != "sd" and variable.positive and (values <= 0).any():
+            raise error(f"the true {variable.name} must be above 0")
+        stated[variable.symbol] = values
+    return stated
 
 
-def unstated(lowered: Lowered, stated: Mapping[str, Array]) -> list[Parameter]:
+def _parents(variable: Variable) -> set[str]:
+    return {parent.symbol for prior in variable.priors for parent in prior.parents}
+
+
+def unstated(plan: Plan, stated: Mapping[str, Array]) -> list[Variable]:
     """The parameters that need another source. A class can supply its members, and the data the baselines."""
-    return [p for p in lowered.parameters if np.isnan(stated[p.symbol]).any() and not p.pool]
+    of_baselines = {symbol for v in plan.variables if v.role == "baseline" for symbol in _parents(v)}
+    needed = (p for p in plan.parameters if not p.exchangeable and p.symbol not in of_baselines)
+    return [parameter for parameter in needed if np.isnan(stated[parameter.symbol]).any()]
 
 
-def check_prior(lowered: Lowered, stated: Mapping[str, Array]) -> None:
-    open_ = (p for p in lowered.unknowns if not p.pool and np.isnan(stated[p.symbol]).any())
-    if names := list(dict.fromkeys(p.name for p in open_ if not all(p.stated))):
+def check_prior(plan: Plan, stated: Mapping[str, Array]) -> None:
+    names = {
+        variable.name: None
+        for variable in unknowns(plan)
+        for prior, value in zip(variable.priors, stated[variable.symbol], strict=True)
+        if np.isnan(value)
+        and not prior.stated
+        and not (prior.parents and _parents(variable) <= stated.keys())
+    }
+    if names:
         cause = f"default priors look at the data, so they cannot be drawn from: {listing(names)}"
-        raise error(
-            cause, lowered.model.origin, "state a prior on each, narrow enough to give plausible trials"
-        )
+        raise error(cause, hint="state a prior on each, narrow enough to give plausible trials")
 
 
 @dataclass(frozen=True)
 class Truth:
-    """`posterior` holds draws of every unknown. Without it, values come from the `prior` or are all
-    stated."""
+    """`posterior` holds draws of every unknown. Without it, values come from the `prior` or are all stated."""
 
-    lowered: Lowered
+    plan: Plan
     stated: Mapping[str, Array]
     prior: bool
     posterior: Mapping[str, Array] | None
 
+    def _is_stated(self, symbol: str) -> bool:
+        return symbol in self.stated and not np.isnan(self.stated[symbol]).all()
+
+    def _follows_parents(self, variable: Variable) -> bool:
+        """Whether its elements are drawn afresh from their class, or from the distribution of baselines."""
+        parents = _parents(variable)
+        if not parents or not parents <= self.stated.keys():
+            return False
+        if self.posterior:
+            return any(map(self._is_stated, parents))
+        return self.prior or all(map(self._is_stated, parents))
+
     @property
     def bypassed(self) -> set[str]:
-        """The means and SDs of classes with stated members: those members were not drawn from them."""
-        members = (p for p in self.lowered.unknowns if not np.isnan(self.stated[p.symbol]).all())
-        return {each.symbol for p in members for each in p.pool or ()}
+        """The means and SDs whose members were not drawn from them, so that they have no true values."""
+        apart = (
+            variable
+            for variable in unknowns(self.plan)
+            if self._is_stated(variable.symbol) or not (self.posterior or self._follows_parents(variable))
+        )
+        return {symbol for variable in apart for symbol in _parents(variable)}
 
     def draw(self, rng: np.random.Generator) -> dict[str, Array]:
-        """One draw of everything that a fit reports, and of `mu`, each as (1, elements)."""
-        lowered, found = self.lowered, dict[str, Array]()
+        """One draw of everything that a fit reports, and of each study's first arm, each as (1, elements)."""
+        plan, truth = self.plan, dict[str, Array]()
         row = rng.integers(len(self.posterior["d"])) if self.posterior else 0
-        for parameter in lowered.unknowns:
-            stated, pool = self.stated[parameter.symbol], parameter.pool
-            if pool and not (self.posterior and all(np.isnan(self.stated[p.symbol]).all() for p in pool)):
-                value = rng.normal(found[pool[0].symbol][0, parameter.classes], found[pool[1].symbol][0])
-                value = np.exp(value) if parameter.positive else value
-            elif self.posterior:
-                value = self.posterior[parameter.symbol][row]
-            elif self.prior:
-                value = np.concatenate([draw(prior, rng, 1) for prior in parameter.priors])
-                value = np.sqrt(value) if parameter.on_variance else value
-            elif parameter is lowered.mu:
-                value = lowered.evidence.crude[lowered.network.baseline[: len(stated)]]
+        for variable in unknowns(plan):
+            if self.posterior:
+                values = self.posterior[variable.symbol][row].copy()
+            elif variable.role == "baseline":
+                assert plan.level.baselines
+                values = Evidence(plan).crude[plan.trials.baseline[plan.level.baselines.studies]]
             else:
-                value = stated
-            found[parameter.symbol] = np.where(np.isnan(stated), value, stated)[None]
-        effect = lowered.effects.of_nodes(found)
-        found["d"] = effect[:, 1:] - effect[:, :1]
-        return found | {"cutoff": found.get("gap", np.zeros((1, 0))).cumsum(axis=1)}
+                values = variable.typical.copy()
+            follows = self._follows_parents(variable)
+            for i, prior in enumerate(variable.priors):
+                if follows if prior.parents else self.prior:
+                    (value,) = draw(prior, rng, 1, truth)
+                    values[i] = np.sqrt(value) if variable.on_variance else value
+            stated = self.stated[variable.symbol]
+            truth[variable.symbol] = np.where(np.isnan(stated), values, stated)[None]
+        parameters = np.hstack(
+            [np.zeros((1, 0)), *(truth[parameter.symbol] for parameter in plan.parameters)]
+        )
+        return truth | plan.by_symbol(with_derived(plan, parameters))
 
 
-def posterior_values(fit: Fit) -> dict[str, Array]:
-    draws, levels = fit.with_levels
-    return draws | {"mu": levels[:, : fit.lowered.network.arm_studies]}
+def posterior_values(fit: Fitted) -> dict[str, Array]:
+    (draws, eta), baselines = fit.with_arms, fit.plan.level.baselines
+    if baselines:
+        draws[baselines.symbol] = eta[:, fit.plan.trials.baseline[baselines.studies]]
+    return draws

@@ -1,0 +1,225 @@
+"""One fitted model: its plan, its draws, and every number and verdict that is reported of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mbdsl.analysis import doses, predictions, ranks, summaries
+from mbdsl.analysis.check import Check
+from mbdsl.analysis.contrasts import contrasts
+from mbdsl.analysis.deviance import Goodness, PointDeviance, goodness, point_deviances
+from mbdsl.analysis.estimates import Estimates
+from mbdsl.analysis.identification import Finding, uninformed
+from mbdsl.analysis.rows import Row
+from mbdsl.analysis.summaries import Summary
+from mbdsl.analysis.trust import failure
+from mbdsl.data.arithmetic import Array
+from mbdsl.data.trials import Treatment
+from mbdsl.ir.problems import error, listing, percent
+from mbdsl.plan import Plan
+from mbdsl.plan.questions import UsedPrior
+from mbdsl.sampling import Posterior
+
+MOST_PAIRED = 100  # treatments. Above this, each is reported against the reference alone
+RARELY = 0.01
+
+
+class Reported:
+    """A result whose tables are worked out when they are first needed, unless they were saved."""
+
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        """Each saved table takes the place of the cached property of its name."""
+        assert all(isinstance(getattr(type(self), name), cached_property) for name in saved)
+        vars(self).update(saved)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fitted(Reported):
+    plan: Plan
+    posterior: Posterior
+    further: Mapping[str, "Fitted"] = field(default_factory=dict)  # "ume", "baseline" and the like
+    checks: Mapping[str, Check] = field(default_factory=dict)  # by `diagnose` word
+
+    @property
+    def name(self) -> str:
+        return self.plan.name
+
+    @property
+    def baseline(self) -> "Fitted | None":
+        return self.further.get("baseline")
+
+    @cached_property
+    def draws(self) -> dict[str, Array]:
+        """Each reported quantity by its symbol, as (draws, elements), with the chains run together."""
+        return self.plan.by_symbol(self.posterior.draws.reshape(self.posterior.size, -1))
+
+    @property
+    def with_arms(self) -> tuple[dict[str, Array], Array]:
+        """The draws for which each arm's predictor was kept, and those predictors."""
+        arms = self.posterior.arms
+        assert arms is not None
+        return self.plan.by_symbol(np.concatenate(self.posterior.draws[:, : arms.shape[1]])), np.concatenate(
+            arms
+        )
+
+    @cached_property
+    def estimates(self) -> Estimates:
+        if not self.plan.consistent:
+            raise error("this fit gives no indirect contrasts, ranks or predictions", hint="see parameters()")
+        return Estimates(
+            self.plan, self.draws, (self.baseline.plan, self.baseline.draws) if self.baseline else None
+        )
+
+    @property
+    def converged(self) -> bool:
+        return self.failure is None
+
+    @property
+    def priors(self) -> list[UsedPrior]:
+        further = self.baseline.priors if self.baseline else []
+        return list(dict.fromkeys([*self.plan.description.priors, *further]))
+
+    @cached_property
+    def unidentified(self) -> frozenset[str]:
+        """The keys that `warnings` name."""
+        return frozenset(key for finding in self.warnings for key in finding.parameters)
+
+    @property
+    def paired(self) -> list[Treatment]:
+        """The treatments of which every pair is reported. There may be none."""
+        choices = (self.plan.tabulated, list(self.plan.trials.treatments))
+        return next((treatments for treatments in choices if len(treatments) <= MOST_PAIRED), [])
+
+    # The rest are the reported tables. One that does not apply is empty.
+
+    @cached_property
+    def failure(self) -> Finding | None:
+        """Why no number from this fit can be trusted."""
+        own = None if self.posterior.converged else failure(self.plan, self.posterior, self.warnings)
+        return own or (self.baseline.failure if self.baseline else None)
+
+    @cached_property
+    def warnings(self) -> list[Finding]:
+        further = self.baseline.warnings if self.baseline else []
+        return [*uninformed(self.plan, self.draws), *further, *self._impossible_outcomes()]
+
+    @cached_property
+    def goodness(self) -> Goodness:
+        return goodness(self.plan, self.posterior)
+
+    @cached_property
+    def points(self) -> list[PointDeviance]:
+        return point_deviances(self.plan, self.posterior)
+
+    @cached_property
+    def summaries(self) -> dict[str, Summary]:
+        by_key = summaries.parameter_summaries(self.plan, self.posterior)
+        if pooled := self.baseline:
+            keys = (
+                key for v in pooled.plan.parameters if v.symbol not in self.plan.variable for key in v.keys
+            )
+            by_key |= {key: pooled.summaries[key] for key in keys}
+        return by_key
+
+    @cached_property
+    def classes(self) -> dict[str, dict[str, Summary]]:
+        return summaries.class_summaries(self.plan, self.draws)
+
+    @cached_property
+    def effects(self) -> list[Row]:
+        """Each tabulated treatment against the reference, on the link scale."""
+        return self._contrasts(self.plan.tabulated, "link", against_first=True)
+
+    @cached_property
+    def new_study(self) -> list[Row]:
+        """The same in a new study."""
+        return self._contrasts(self.plan.tabulated if self.plan.tau else [], "link", True, against_first=True)
+
+    @cached_property
+    def natural_new_study(self) -> list[Row]:
+        return self._contrasts(
+            self.plan.tabulated if self.plan.tau else [], "natural", True, against_first=True
+        )
+
+    @cached_property
+    def contrasts(self) -> list[Row]:
+        """Every two of `paired` or, without those, `effects`."""
+        return self._contrasts(self.paired, "link") or self.effects
+
+    @cached_property
+    def natural_contrasts(self) -> list[Row]:
+        if not self.plan.scale.is_ratio:
+            return self.contrasts
+        return self._contrasts(self.paired or self.plan.tabulated, "natural", against_first=not self.paired)
+
+    @cached_property
+    def predicted_effects(self) -> list[Row]:
+        """As `effects`, in the population that predictions are for, if that sets any covariate."""
+        plan, at = self.plan, self.plan.questions.population
+        if not any(modifier.covariate.column in at for modifier in plan.level.modifiers):
+            return []
+        return list(contrasts(self.estimates, plan.tabulated, at=at, against_first=True))
+
+    @cached_property
+    def predictions(self) -> list[Row]:
+        return (
+            predictions.predictions(self.estimates, self.plan.tabulated)
+            if self.plan.questions.baseline
+            else []
+        )
+
+    @cached_property
+    def absolute_effects(self) -> list[Row]:
+        if not self.plan.questions.baseline:
+            return []
+        reference, *others = self.plan.tabulated
+        return list(predictions.absolute_effects(self.estimates, others, reference))
+
+    @cached_property
+    def ranks(self) -> list[Row]:
+        return (
+            list(ranks.ranks(self.estimates, self.plan.trials.treatments))
+            if self.plan.questions.better
+            else []
+        )
+
+    @cached_property
+    def doses(self) -> list[Row]:
+        agents = list(self.plan.level.effects.dosing)
+        return list(doses.effective_doses(self.estimates, agents)) if agents else []
+
+    def _contrasts(
+        self, treatments: list[Treatment], scale: str, new_study: bool = False, against_first: bool = False
+    ) -> list[Row]:
+        if not (self.plan.consistent and treatments):
+            return []
+        return list(contrasts(self.estimates, treatments, scale, None, new_study, against_first))
+
+    def _impossible_outcomes(self) -> list[Finding]:
+        """A risk ratio or difference, applied to another baseline, can give a risk below 0 or above 1."""
+        plan, limits = self.plan, self.plan.outcome.block.limits
+        if not (limits and plan.questions.baseline):
+            return []
+        eta = self.estimates.predictors(plan.tabulated)
+        shares = zip(
+            plan.tabulated, ((eta < limits[0]) | (eta > limits[1])).mean(axis=0).tolist(), strict=True
+        )
+        named = [f"{t.label} ({percent(share)} of draws)" for t, share in shares if share > RARELY]
+        cause = (
+            f"At this baseline, the {plan.scale.effect} gives an impossible outcome for {listing(named)}. "
+            "Predictions take the nearest possible one."
+        )
+        return (
+            [Finding((), cause, "An odds ratio carries over to any baseline: try 'link logit'.")]
+            if named
+            else []
+        )
+
+
+def named_fits(fits: Mapping[str, Fitted]) -> dict[str, Fitted]:
+    """Each model's fit, then their further fits, under names such as `emax.ume`."""
+    further = {f"{name}.{word}": other for name, fit in fits.items() for word, other in fit.further.items()}
+    return {**fits, **further}

@@ -1,0 +1,1 @@
+"""What users call and hold: the pipeline, and thin fronts over the records that it makes."""

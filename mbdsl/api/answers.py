@@ -1,0 +1,160 @@
+"""The questions that a fit can answer, each as a DataFrame."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from mbdsl.analysis import Fitted, contrasts, doses, predictions, ranks
+from mbdsl.analysis.rows import Row
+from mbdsl.api.frames import data_frame
+from mbdsl.data.trials import Treatment
+from mbdsl.plan.questions import At
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Labels = Iterable[str] | None
+Scale = Literal["link", "natural"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Answers:
+    """Treatments are labels, such as "placebo" or "sumatriptan@75"; on a curve, any dose will do.
+
+    `at` gives covariate values, in place of those of `predict with`. `new_study` adds the variation between
+    studies. Without arguments, an answer is the table that was reported, and saved.
+    """
+
+    record: Fitted
+
+    def contrasts(
+        self,
+        treatments: Labels = None,
+        *,
+        scale: Scale = "link",
+        new_study: bool = False,
+        at: At | None = None,
+    ) -> "pd.DataFrame":
+        """Each treatment against each earlier one. The natural scale is a ratio under a log-like link."""
+        chosen = self.record.estimates.treatments(treatments)
+        if len(chosen) == 1:
+            chosen = [self._versus(None), *chosen]
+        return data_frame(self._contrasts(chosen, scale, at, new_study), "treatment", "versus")
+
+    def league(
+        self,
+        treatments: Labels = None,
+        *,
+        scale: Scale = "natural",
+        statistic: str | None = None,
+        new_study: bool = False,
+        at: At | None = None,
+    ) -> "pd.DataFrame":
+        """Each row against each column: the median and interval as text, or a `statistic` such as "median"."""
+        import pandas as pd
+
+        estimates, plan = self.record.estimates, self.record.plan
+        chosen, reading = (
+            estimates.treatments(treatments),
+            f"{contrasts.measure(plan.scale, scale)} of the row",
+        )
+        if estimates.beyond(at):
+            reading += " (extrapolated)"
+        labels = [treatment.label for treatment in chosen]
+        cells: list[list[Any]]
+        if statistic is None:
+            rows = self._contrasts(chosen, "link", at, new_study)
+            cells = contrasts.league_text(rows, labels, scale == "natural" and plan.scale.is_ratio)
+            labels = [f"{t.label} (extrapolated)" if estimates.extrapolated(t) else t.label for t in chosen]
+        else:
+            cells = contrasts.league_numbers(estimates, chosen, scale, statistic, at, new_study)
+        return pd.DataFrame(
+            cells, pd.Index(labels, name=reading), pd.Index(labels, name="against the column")
+        )
+
+    def predictions(
+        self, treatments: Labels = None, *, new_study: bool = False, at: At | None = None
+    ) -> "pd.DataFrame":
+        """The absolute outcome under each treatment, from `baseline`."""
+        estimates = self.record.estimates
+        rows = self.record.predictions if treatments is None and at is None and not new_study else []
+        rows = rows or predictions.predictions(estimates, estimates.treatments(treatments), at, new_study)
+        return data_frame(rows, "treatment", "cutoff")
+
+    def absolute_effects(
+        self,
+        treatments: Labels = None,
+        *,
+        versus: str | None = None,
+        new_study: bool = False,
+        at: At | None = None,
+    ) -> "pd.DataFrame":
+        """Risk ratios, risk differences and numbers needed to treat, against the reference or `versus`."""
+        estimates = self.record.estimates
+        usual = treatments is None and versus is None and at is None and not new_study
+        rows: Iterable[Row] = self.record.absolute_effects if usual else []
+        chosen, control = estimates.treatments(treatments), self._versus(versus)
+        rows = rows or predictions.absolute_effects(estimates, chosen, control, at, new_study)
+        return data_frame(rows, "treatment", "versus", "cutoff", "measure")
+
+    def ranks(self, treatments: Labels = None, *, at: At | None = None) -> "pd.DataFrame":
+        """SUCRA, the probability of being best, and the mean and median rank with its 95% interval."""
+        return data_frame(self._ranks(treatments, at), "treatment").drop(columns="probabilities")
+
+    def rank_probabilities(self, treatments: Labels = None, *, at: At | None = None) -> "pd.DataFrame":
+        """The probability that each treatment has each rank, 1 being the best."""
+        ranked = self._ranks(treatments, at)
+        rows = ({"treatment": row["treatment"]} | dict(enumerate(row["probabilities"], 1)) for row in ranked)
+        return data_frame(rows, "treatment").rename_axis(columns="rank")
+
+    def effective_doses(
+        self, agents: Labels = None, *, percents: Sequence[float] = (50, 90), within_trials: bool = False
+    ) -> "pd.DataFrame":
+        """ED50 and ED90 in the data's units: of the plateau, or of the largest effect in the trialled range."""
+        estimates = self.record.estimates
+        chosen = doses.agents_with_curves(estimates, agents)
+        if agents is None and isinstance(percents, tuple) and percents == (50, 90) and not within_trials:
+            return data_frame(self.record.doses, "agent", "dose")
+        return data_frame(doses.effective_doses(estimates, chosen, percents, within_trials), "agent", "dose")
+
+    def target_doses(
+        self,
+        effect: float,
+        agents: Labels = None,
+        *,
+        scale: Scale = "natural",
+        versus: str | None = None,
+        at: At | None = None,
+        up_to: float = doses.FURTHEST,
+    ) -> "pd.DataFrame":
+        """The lowest dose of each agent that reaches an effect, such as an odds ratio of 3, against the
+        reference. It is sought `up_to` so many times the agent's top trialled dose."""
+        estimates = self.record.estimates
+        chosen = doses.agents_with_curves(estimates, agents)
+        level = doses.target_level(estimates, effect, self._versus(versus), scale, at)
+        return data_frame(doses.doses_reaching(estimates, chosen, level, at, up_to), "agent")
+
+    def equivalent_doses(
+        self, treatment: str, agents: Labels = None, *, at: At | None = None, up_to: float = doses.FURTHEST
+    ) -> "pd.DataFrame":
+        """The lowest dose of each agent that has the same effect as a treatment."""
+        estimates = self.record.estimates
+        chosen = doses.agents_with_curves(estimates, agents)
+        level = estimates.effects([self._versus(str(treatment))], at)
+        return data_frame(doses.doses_reaching(estimates, chosen, level, at, up_to), "agent")
+
+    def _versus(self, label: str | None) -> Treatment:
+        return self.record.estimates.treatments(None if label is None else [label])[0]
+
+    def _contrasts(self, chosen: list[Treatment], scale: str, at: At | None, new_study: bool) -> list[Row]:
+        record = self.record
+        if chosen == record.paired and at is None and not new_study and scale in ("link", "natural"):
+            return record.contrasts if scale == "link" else record.natural_contrasts
+        return list(contrasts.contrasts(record.estimates, chosen, scale, at, new_study))
+
+    def _ranks(self, labels: Labels, at: At | None) -> list[Row]:
+        record, estimates = self.record, self.record.estimates
+        if labels is None and at is None and record.ranks:
+            return record.ranks
+        chosen = record.plan.trials.treatments if labels is None else estimates.treatments(labels)
+        return list(ranks.ranks(estimates, chosen, at))

@@ -1,0 +1,94 @@
+"""The first half of the pipeline: from a spec and its tables to plans. It finds every input error."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+from mbdsl.data import DataError, Network, Networks
+from mbdsl.decision import check_decision
+from mbdsl.emit import Program, emit
+from mbdsl.ir import Decision, InputError, Model, Spec
+from mbdsl.ir.problems import Problems, error, listing
+from mbdsl.plan import Plan
+from mbdsl.resolve import Resolved, check_shape, resolve, unmatched_priors
+from mbdsl.syntax import SpecError, load
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Tables: TypeAlias = "pd.DataFrame | Mapping[str, pd.DataFrame] | None"
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The models that were chosen, and the decisions that need no others."""
+
+    networks: list[tuple[Model, Network]]
+    resolved: Mapping[str, Resolved]
+    decisions: list[Decision]
+
+    @property
+    def plans(self) -> dict[str, Plan]:
+        """Each model's, followed by those of its further fits, under names such as `emax.ume`."""
+        plans = {}
+        for name, (plan, further, _) in self.resolved.items():
+            plans |= {name: plan} | {f"{name}.{word}": other for word, other in further.items()}
+        return plans
+
+
+def compile(
+    spec: str | Path | Spec | Model, data: Tables = None, *, models: Sequence[str] | None = None
+) -> dict[str, Program]:
+    """The programs that `run` would execute, by name; `emax.ume` checks `emax`. Finds every input error."""
+    return {name: emit(plan) for name, plan in prepare(as_spec(spec, data), data, models).plans.items()}
+
+
+def prepare(spec: Spec, data: Tables = None, models: Sequence[str] | None = None) -> Prepared:
+    chosen = [spec[name] for name in ([models] if isinstance(models, str) else models or ())] or spec.models
+    paths = {file.path for model in chosen for file in model.data}
+    if isinstance(data, Mapping):
+        for name in data:
+            spec[name]  # which refuses a name that no model has
+    elif data is not None and len(paths) > 1:
+        cause = f"one DataFrame cannot stand for {len(paths)} files: {listing(sorted(paths))}"
+        raise error(cause, hint="give a mapping from each model's name to its own DataFrame")
+    networks, problems = Networks(data), Problems()
+    resolved = _resolved(chosen, networks, problems)
+    problems.check()
+    if unmatched_priors(chosen, resolved.values()):
+        # The label may belong to a model that was not chosen.
+        problems += unmatched_priors(chosen, _resolved(spec.models, networks, Problems()).values())
+    decisions = [decision for decision in spec.decisions if set(decision.models) <= resolved.keys()]
+    for decision in decisions:
+        with problems.gather():
+            check_decision(decision, {name: each.plan for name, each in resolved.items()})
+    problems.check()
+    return Prepared([(spec[name], networks.of(spec[name])) for name in resolved], resolved, decisions)
+
+
+def as_spec(given: str | Path | Spec | Model, data: Tables) -> Spec:
+    if isinstance(given, Model):
+        # A model from a spec may hold statements that only the spec's other models use.
+        return Spec.trimmed([given]) if given.origin.file else Spec(models=(given,))
+    try:
+        return given if isinstance(given, Spec) else load(given)
+    except SpecError as failure:
+        problems = Problems(failure.problems)
+        _resolved(failure.readable, Networks(data), problems)
+        raise InputError(*problems) from None
+
+
+def _resolved(models: Iterable[Model], networks: Networks, problems: Problems) -> dict[str, Resolved]:
+    resolved = {}
+    for model in models:
+        with problems.gather():
+            try:
+                network = networks.of(model)
+            except DataError as failure:
+                problems.extend(failure.problems)
+                if failure.network:
+                    check_shape(model, failure.network)
+                continue
+            resolved[model.name] = resolve(model, network)
+    return resolved

@@ -1,0 +1,179 @@
+"""The second half of the pipeline: from plans to draws, decisions, checks and results."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from pathlib import Path
+
+from mbdsl.analysis.fitted import Fitted, named_fits
+from mbdsl.api.compiling import Prepared, Tables, as_spec, prepare
+from mbdsl.api.fit import Fit
+from mbdsl.api.results import Results
+from mbdsl.api.simulation import Simulation
+from mbdsl.archive.inputs import as_run
+from mbdsl.decision import appraise_all
+from mbdsl.diagnostics import diagnose_all
+from mbdsl.emit import Program, emit
+from mbdsl.ir import Model, Origin, Spec
+from mbdsl.ir.problems import error, listing
+from mbdsl.report.progress import progress_display
+from mbdsl.results import Run
+from mbdsl.sampling import Posterior, Progress, extend_all, sample_all
+from mbdsl.sampling.jobs import cluster
+from mbdsl.simulation import Settings, Trial, run_simulation
+from mbdsl.simulation.journal import checkpoint_path
+
+
+class FitWarning(UserWarning):
+    """A fit is not trustworthy, or the data do not identify one of its parameters."""
+
+
+def run(
+    spec: str | Path | Spec | Model,
+    data: Tables = None,
+    *,
+    models: Sequence[str] | None = None,
+    seed: int | None = None,
+    ess: int | None = None,
+    progress: bool = True,
+    scheduler: str | None = None,
+) -> Results:
+    """Fit and check a spec's models, or those named, and evaluate the decisions that need no others.
+
+    A DataFrame, or one for each model by name, takes the place of their data files. `scheduler` is the
+    address of a Dask cluster, for the refits of `diagnose`.
+    """
+    spec = as_spec(spec, data)
+    typed = spec.origin.of("text").text
+    prepared = prepare(_with_sampler(spec, seed, ess), data, models)
+    programs = {name: emit(plan) for name, plan in prepared.plans.items()}
+    _check_cluster(scheduler)
+    seed = 1 if seed is None else seed
+    inputs = as_run(prepared.networks, prepared.decisions, seed, spec.origin.file, typed)
+    with progress_display(progress) as tell:
+        fits = _assembled(prepared, sample_all(programs, tell))
+        fits, decisions = appraise_all(
+            prepared.decisions, fits, seed, partial(_extended, prepared, programs, tell)
+        )
+        fits = diagnose_all(fits, tell, scheduler)
+    record = Run(inputs, fits, decisions)
+    for name, reason in record.failures:
+        warnings.warn(f"'{name}' is not trustworthy. {reason}", FitWarning, stacklevel=2)
+    for name, each in record.fits.items():
+        for finding in each.warnings:
+            warnings.warn(f"In '{name}': {finding}", FitWarning, stacklevel=2)
+    return Results(record)
+
+
+def _with_sampler(spec: Spec, seed: int | None, ess: int | None) -> Spec:
+    if not (seed is None or (isinstance(seed, Integral) and int(seed) >= 0)):
+        raise error("the seed must be a whole number, 0 or above")
+    changes = {name: value for name, value in (("seed", seed), ("ess", ess)) if value is not None}
+    return spec.replace(models=[model.replace(**changes) for model in spec.models])
+
+
+def _check_cluster(scheduler: str | None) -> None:
+    """Before any sampling, which a wrong address would waste."""
+    if scheduler:
+        with cluster(scheduler):
+            pass
+
+
+def _assembled(prepared: Prepared, posteriors: Mapping[str, Posterior]) -> dict[str, Fitted]:
+    return {
+        name: Fitted(
+            plan,
+            posteriors[name],
+            {word: Fitted(further[word], posteriors[f"{name}.{word}"]) for word in further},
+        )
+        for name, (plan, further, _) in prepared.resolved.items()
+    }
+
+
+def _extended(
+    prepared: Prepared,
+    programs: Mapping[str, Program],
+    tell: Progress | None,
+    fits: Mapping[str, Fitted],
+    growth: Mapping[str, float],
+) -> dict[str, Fitted]:
+    posteriors = {name: fit.posterior for name, fit in named_fits(fits).items()}
+    growth = {
+        **growth,
+        **{f"{name}.baseline": factor for name, factor in growth.items() if fits[name].baseline},
+    }
+    longer = extend_all(
+        {name: (programs[name], posteriors[name], factor) for name, factor in growth.items()}, tell
+    )
+    return _assembled(prepared, posteriors | longer)
+
+
+def fit(
+    model: Model,
+    data: Tables = None,
+    *,
+    seed: int | None = None,
+    ess: int | None = None,
+    progress: bool = True,
+) -> Fit:
+    """Fit one model, to a DataFrame or to its own data files."""
+    if not isinstance(model, Model):
+        raise error("fit takes one Model", hint="use mbdsl.run for a whole spec, or pick one with spec[name]")
+    return run(model, data, seed=seed, ess=ess, progress=progress)[model.name]
+
+
+def simulate(
+    spec: str | Path | Spec | Model,
+    data: Tables = None,
+    *,
+    model: str | None = None,
+    datasets: int = 200,
+    source: str = "posterior",
+    true: Mapping[str, float] | None = None,
+    trial: Trial | None = None,
+    seed: int | None = None,
+    ess: int | None = None,
+    checkpoint: str | Path | None = None,
+    progress: bool = True,
+    scheduler: str | None = None,
+) -> Simulation:
+    """Draw datasets on one model's design, or with a planned `trial` added to the real ones, and refit each.
+
+    True values are those in `true`, and the rest come from the `source`, "posterior" or "prior". Finished
+    fits go to the `checkpoint`, a file or a folder, and the same call later goes on from there.
+    """
+    spec = _with_sampler(as_spec(spec, data), seed, ess)
+    if model is None and len(spec.models) != 1:
+        cause, names = (
+            f"a simulation is of one model, and this spec has {len(spec.models)}",
+            [m.name for m in spec.models],
+        )
+        raise error(
+            cause, Origin(spec.origin.file), f"choose with --model: {listing(names, 'or')}" if names else ""
+        )
+    name = model or spec.models[0].name
+    plan, further, _ = prepare(spec, data, [name]).resolved[name]
+    _check_cluster(scheduler)
+    with progress_display(progress) as tell:
+
+        def fitted() -> Fitted:
+            # Asking for the predictive check is what keeps draws of each study's baseline.
+            plans = {name: replace(plan, questions=replace(plan.questions, checks=("predictive",)))}
+            if trial and "baseline" in further:
+                plans[f"{name}.baseline"] = further["baseline"]
+            posteriors = sample_all({key: emit(each) for key, each in plans.items()}, tell)
+            main, *pooled = (Fitted(plans[key], posteriors[key]) for key in plans)
+            real = replace(main, further={"baseline": each for each in pooled})
+            if real.failure:
+                cause = "the fit to the real trials is not trustworthy, so it cannot supply true values"
+                raise error(f"{cause}. {real.failure}")
+            return real
+
+        program = emit(replace(plan, questions=replace(plan.questions, checks=())))
+        settings, path = (
+            Settings(datasets, source, true or {}, trial),
+            checkpoint_path(checkpoint) if checkpoint else None,
+        )
+        return Simulation(run_simulation(program, fitted, settings, path, tell, scheduler))

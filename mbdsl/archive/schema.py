@@ -1,0 +1,258 @@
+"""Format 2, field by field: all that `state/state.json` holds.
+
+The classes may change freely, but what is listed here may not. To save anything else, start a new format,
+and migrate this one to it.
+"""
+
+from mbdsl.analysis.check import Check
+from mbdsl.analysis.deviance import Goodness, PointDeviance
+from mbdsl.analysis.identification import Finding
+from mbdsl.archive.codecs import (
+    ARRAY,
+    FLAG,
+    NUMBER,
+    ROW,
+    SMALL_ARRAY,
+    TEXT,
+    TEXT_OR_NUMBER,
+    WHOLE,
+    Codec,
+    by_name,
+    either,
+    later,
+    optional,
+    record,
+    several,
+)
+from mbdsl.data.trials import Treatment, Trials
+from mbdsl.decision.economics import Choice, Step
+from mbdsl.decision.evaluation import Evaluation
+from mbdsl.decision.outline import Line, Outline
+from mbdsl.plan.blocks import Block
+from mbdsl.plan.effects import Curve, Dosing, Effects, Term
+from mbdsl.plan.formulas import Apply, Equation
+from mbdsl.plan.plan import Derived, Plan
+from mbdsl.plan.predictors import Baselines, Covariate, Heterogeneity, Modifier, Predictor
+from mbdsl.plan.priors import Parent, Prior
+from mbdsl.plan.questions import Description, Outcome, Passage, Questions, ReferenceOutcome, Scale, UsedPrior
+from mbdsl.plan.variables import Source, Variable
+from mbdsl.results.comparison import Compared
+from mbdsl.results.findings import Statement
+from mbdsl.sampling.convergence import Convergence
+
+TEXTS, NUMBERS, ROWS = several(TEXT), several(NUMBER), several(ROW, list)
+
+# The plan.
+
+FORMULA: Codec = either(
+    Apply, record(Apply, operation=TEXT, operands=several(later(lambda: FORMULA))), TEXT_OR_NUMBER
+)
+TREATMENT = record(Treatment, agent=TEXT, dose=optional(NUMBER))
+TRIALS = record(
+    Trials, studies=TEXTS, treatments=several(TREATMENT), study=ARRAY, treatment=ARRAY, arm_labels=TEXTS
+)
+PRIOR = record(
+    Prior,
+    family=TEXT,
+    arguments=several(either(Parent, record(Parent, symbol=TEXT, element=WHOLE), NUMBER)),
+    stated=FLAG,
+    group=optional(WHOLE),
+)
+QUANTITY = {"name": TEXT, "symbol": TEXT, "dimension": optional(TEXT), "labels": TEXTS}
+VARIABLE = record(
+    Variable,
+    **QUANTITY,
+    role=TEXT,
+    priors=several(PRIOR),
+    typical=ARRAY,
+    spread=ARRAY,
+    positive=FLAG,
+    on_variance=FLAG,
+    reported=FLAG,
+)
+SOURCE = record(Source, symbol=optional(TEXT), size=WHOLE, constants=NUMBERS, index=by_name(WHOLE))
+CURVE = record(Curve, name=TEXT, formula=FORMULA, parameters=TEXTS, linear=TEXTS, stepped=FLAG)
+EFFECTS = record(
+    Effects,
+    node=ARRAY,
+    nodes=WHOLE,
+    sources=by_name(SOURCE),
+    terms=several(
+        record(Term, curve=optional(CURVE), node=ARRAY, index=by_name(ARRAY), dose=ARRAY, top=ARRAY)
+    ),
+    dosing=by_name(record(Dosing, agent=TEXT, curve=CURVE, unit=NUMBER, trialled=NUMBERS)),
+)
+COVARIATE = record(
+    Covariate, column=TEXT, level=optional(TEXT), levels=TEXTS, values=ARRAY, centre=NUMBER, latent=FLAG
+)
+PREDICTOR = record(
+    Predictor,
+    name=TEXT,
+    unit=NUMBER,
+    baselines=optional(record(Baselines, symbol=TEXT, studies=ARRAY, averaged=ARRAY)),
+    effects=EFFECTS,
+    modifiers=several(record(Modifier, covariate=COVARIATE, slope=SOURCE, index=ARRAY)),
+    heterogeneity=optional(record(Heterogeneity, symbol=TEXT, structure=TEXT)),
+)
+BLOCK = record(
+    Block,
+    name=TEXT,
+    family_name=TEXT,
+    arm=ARRAY,
+    labels=TEXTS,
+    inputs=by_name(ARRAY),
+    equations=several(record(Equation, name=TEXT, formula=FORMULA, meaning=TEXT)),
+    crude=by_name(FORMULA),
+    symbols=TEXTS,
+    versus=optional(ARRAY),
+    correlations=several(SMALL_ARRAY),
+    limits=optional(NUMBERS),
+)
+REFERENCE_OUTCOME = record(
+    ReferenceOutcome,
+    text=TEXT,
+    value=optional(NUMBER),
+    prior=optional(PRIOR),
+    on_link_scale=FLAG,
+    predictive=FLAG,
+    row=WHOLE,
+)
+QUESTIONS = record(
+    Questions,
+    better=optional(TEXT),
+    baseline=optional(REFERENCE_OUTCOME),
+    predicted=several(TREATMENT),
+    population=by_name(TEXT_OR_NUMBER),
+    effects_at=by_name(TEXT_OR_NUMBER),
+    checks=TEXTS,
+    splits=several(several(WHOLE)),
+    direct_prior=optional(PRIOR),
+)
+PARAGRAPHS = several(several(record(Passage, text=TEXT, is_equation=FLAG)))
+DESCRIPTION = record(
+    Description,
+    title=TEXT,
+    methods=PARAGRAPHS,
+    notation=PARAGRAPHS,
+    priors=several(record(UsedPrior, parameter=TEXT, prior=TEXT, default=FLAG)),
+    notes=TEXTS,
+    cautions=by_name(TEXT),
+    unit_bound=TEXTS,
+    in_common_doses=FLAG,
+    assumptions=TEXTS,
+    roles=by_name(by_name(TEXT)),
+    patients=optional(WHOLE),
+    left_out=TEXTS,
+    fingerprint=TEXT,
+)
+PLAN = record(
+    Plan,
+    name=TEXT,
+    trials=TRIALS,
+    nodes=TEXT,
+    variables=several(VARIABLE),
+    predictors=several(PREDICTOR),
+    blocks=several(BLOCK),
+    derived=several(record(Derived, **QUANTITY, formula=FORMULA)),
+    scale=record(Scale, effect=TEXT, outcome=TEXT, observed=TEXT, is_ratio=FLAG),
+    outcome=record(Outcome, block=BLOCK, link=FORMULA, support=NUMBERS, threshold=FORMULA, settings=TEXTS),
+    ess=WHOLE,
+    seed=WHOLE,
+    omitted=several(WHOLE, frozenset),
+    questions=QUESTIONS,
+    description=DESCRIPTION,
+)
+
+# What the sampler left, but for the draws, which are in the fit's netCDF file.
+
+POSTERIOR = record(
+    dict,
+    row_deviance=ARRAY,
+    sums=ARRAY,
+    divergences=WHOLE,
+    gradients=WHOLE,
+    ess=WHOLE,
+    convergence=record(Convergence, rhat=ARRAY, ess_bulk=ARRAY, ess_tail=ARRAY),
+    retried=FLAG,
+    lost=ARRAY,
+)
+
+# What was reported. Each entry of a table takes the place of the property of its name.
+
+FINDING = record(Finding, parameters=TEXTS, cause=TEXT, remedy=TEXT)
+POINT = record(
+    PointDeviance,
+    study=TEXT,
+    label=TEXT,
+    deviance=NUMBER,
+    leverage=NUMBER,
+    residual=NUMBER,
+    outlying=FLAG,
+    used=FLAG,
+)
+CHECKS = by_name(
+    record(Check, verdict=TEXT, rows=ROWS, index=TEXTS, facts=ROW, failures=several(TEXT, list), method=TEXT)
+)
+FIT_TABLES = record(
+    dict,
+    failure=optional(FINDING),
+    warnings=several(FINDING, list),
+    goodness=record(Goodness, points=WHOLE, residual_deviance=NUMBER, pd=NUMBER, dic=NUMBER, dic_mcse=NUMBER),
+    points=several(POINT, list),
+    summaries=by_name(ROW),
+    classes=by_name(by_name(ROW)),
+    effects=ROWS,
+    new_study=ROWS,
+    natural_new_study=ROWS,
+    contrasts=ROWS,
+    natural_contrasts=ROWS,
+    predicted_effects=ROWS,
+    predictions=ROWS,
+    absolute_effects=ROWS,
+    ranks=ROWS,
+    doses=ROWS,
+)
+OUTLINE = record(
+    Outline,
+    name=TEXT,
+    options=TEXTS,
+    thresholds=NUMBERS,
+    economic=FLAG,
+    quantities=several(record(Line, name=TEXT, definition=TEXT, uncertain=FLAG, from_model=FLAG)),
+    uses=several(TEXTS),
+    leaves=TEXTS,
+    notes=TEXTS,
+)
+EVALUATION = record(
+    Evaluation,
+    decision=OUTLINE,
+    size=WHOLE,
+    seed=WHOLE,
+    values=by_name(ARRAY),
+    taken=by_name(ARRAY),
+    negative=by_name(by_name(NUMBER)),
+)
+CHOICES = several(
+    record(Choice, threshold=NUMBER, optimal=WHOLE, p_optimal=SMALL_ARRAY, evpi=NUMBER, evpi_mcse=NUMBER),
+    list,
+)
+DECISION_TABLES = record(
+    dict,
+    summaries=by_name(by_name(ROW)),
+    steps=several(
+        record(Step, status=TEXT, versus=optional(WHOLE), icer=optional(NUMBER), icer_mcse=optional(NUMBER)),
+        list,
+    ),
+    choices=CHOICES,
+    usual_curve=CHOICES,
+    net_benefit_rows=ROWS,
+    information_rows=ROWS,
+    notes=several(TEXT, list),
+)
+RUN_TABLES = record(
+    dict,
+    compared=several(record(Compared, name=TEXT, dataset=WHOLE, delta_dic=optional(NUMBER)), list),
+    loo_rows=ROWS,
+    featured=several(TEXT, list),
+    findings=several(record(Statement, lead=TEXT, text=TEXT), list),
+)

@@ -1,0 +1,130 @@
+"""How observations vary around what the model expects of them."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from mbdsl.data.arithmetic import Array
+
+Inputs: TypeAlias = Mapping[str, Array]  # each has a value for each row of a block
+Drawing: TypeAlias = Callable[[Inputs, Array, np.random.Generator], Inputs]
+
+
+@dataclass(frozen=True)
+class Family:
+    """A block's last equation gives its `parameter`. A fitted value is a probability, a mean or a count."""
+
+    response: str  # the input that was observed
+    parameter: str
+    printed: str  # the NumPyro distribution, in terms of the parameter and the inputs
+    fitted: Callable[[Array], Array]  # from the parameter
+    observed: Callable[[Inputs], Array]  # the fitted value of the saturated model
+    deviance: Callable[[Inputs, Array], Array]  # of the fitted values, against that model
+    saturated: Callable[[Inputs], Array]  # the log likelihood of that model
+    shown: Callable[[Inputs], Array]  # the outcome as people quote it: a share, a mean or a rate
+    replicate: Drawing  # a new response for each row, given all else that was observed
+    simulate: Drawing  # wholly new data on the same design
+    blank: Mapping[str, float]  # inputs with which a row says nothing
+    variance: Callable[[Inputs], Array] | None = None  # of each row, if it is known
+    size: str | None = None  # the input that is 0 in a row that holds nobody
+
+
+def _log_ratio(count: Array, expected: Array) -> Array:
+    """count * log(count / expected), which is 0 for a count of 0."""
+    return np.asarray(count * np.log(np.maximum(count, 1) / np.maximum(expected, 1e-290)))
+
+
+def _log_poisson(count: Array) -> Array:
+    """The log probability of a count that equals its expectation."""
+    return np.asarray(_log_ratio(count, np.ones(1)) - count - np.vectorize(math.lgamma, [float])(count + 1))
+
+
+def _binomial_deviance(rows: Inputs, p: Array) -> Array:
+    events, n = rows["events"], rows["n"]
+    return np.asarray(2 * (_log_ratio(events, n * p) + _log_ratio(n - events, n * (1 - p))))
+
+
+def _share(rows: Inputs) -> Array:
+    return np.asarray(rows["events"] / np.maximum(rows["n"], 1))
+
+
+def _draw_binomial(rows: Inputs, p: Array, rng: np.random.Generator) -> Inputs:
+    return {"events": rng.binomial(rows["n"].astype(int), p).astype(float)}
+
+
+def _draw_chain(rows: Inputs, p: Array, rng: np.random.Generator) -> Inputs:
+    """The patients who reach one cut-off are those who can reach the next, so each is drawn in its turn."""
+    n, events = rows["total"].copy(), np.zeros(len(p))
+    now = np.flatnonzero(rows["later"] == 0)
+    follows = np.append(rows["later"], 0) > 0
+    while len(now):
+        events[now] = rng.binomial(n[now].astype(int), p[now])
+        now = now[follows[now + 1]] + 1
+        n[now] = events[now - 1]
+    return {"events": events, "n": n}
+
+
+def _draw_normal(rows: Inputs, mean: Array, rng: np.random.Generator) -> Inputs:
+    return {"mean": rng.normal(mean, rows["se"])}
+
+
+def _draw_poisson(rows: Inputs, expected: Array, rng: np.random.Generator) -> Inputs:
+    return {"events": rng.poisson(np.minimum(expected, 1e15)).astype(float)}
+
+
+def _binomial(simulate: Drawing) -> Family:
+    return Family(
+        response="events",
+        parameter="logit_p",
+        printed="dist.Binomial(n, logits=logit_p)",
+        fitted=lambda logit_p: 1 / (1 + np.exp(np.minimum(-logit_p, 700))),
+        observed=_share,
+        deviance=_binomial_deviance,
+        saturated=lambda rows: (
+            _log_poisson(rows["events"]) + _log_poisson(rows["n"] - rows["events"]) - _log_poisson(rows["n"])
+        ),
+        shown=_share,
+        replicate=_draw_binomial,
+        simulate=simulate,
+        blank={"events": 0, "n": 0},
+        size="n",
+    )
+
+
+FAMILIES = {
+    "binomial": _binomial(_draw_binomial),
+    # Ordered categories are multinomial, which is the same as a chain of binomials.
+    "binomial_chain": _binomial(_draw_chain),
+    "normal": Family(
+        response="mean",
+        parameter="theta",
+        printed="dist.Normal(theta, se)",
+        fitted=np.asarray,
+        observed=lambda rows: rows["mean"],
+        deviance=lambda rows, mean: ((rows["mean"] - mean) / rows["se"]) ** 2,
+        saturated=lambda rows: -np.log(rows["se"] * math.sqrt(2 * math.pi)),
+        shown=lambda rows: rows["mean"],
+        replicate=_draw_normal,
+        simulate=_draw_normal,
+        blank={"se": 1e300},
+        variance=lambda rows: np.minimum(rows["se"], 1e150) ** 2,
+    ),
+    "poisson": Family(
+        response="events",
+        parameter="expected",
+        printed="dist.Poisson(expected)",
+        fitted=np.asarray,
+        observed=lambda rows: rows["events"],
+        deviance=lambda rows, expected: (
+            2 * (_log_ratio(rows["events"], expected) + expected - rows["events"])
+        ),
+        saturated=lambda rows: _log_poisson(rows["events"]),
+        shown=lambda rows: rows["events"] / rows["exposure"],
+        replicate=_draw_poisson,
+        simulate=_draw_poisson,
+        blank={"events": 0, "exposure": 0},
+    ),
+}

@@ -1,0 +1,182 @@
+"""Formulas over named arrays. Every equation of a model is one, and each back end reads the same ones.
+
+A formula is plain data: an operation and its operands. `evaluate` works it out with NumPy, and
+`mbdsl.emit` prints it for JAX. Both look its operations up in the one table below.
+"""
+
+import ast
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache, reduce
+from statistics import NormalDist
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from mbdsl.data.arithmetic import OPERATIONS as ARITHMETIC
+from mbdsl.data.arithmetic import Array
+
+
+class Apply(NamedTuple):
+    operation: str
+    operands: tuple["Formula", ...]
+
+
+# Text is the name of a variable, of an array of data, or of an earlier equation.
+Formula: TypeAlias = Apply | str | float
+
+
+class Equation(NamedTuple):
+    name: str
+    formula: Formula
+    meaning: str = ""  # printed above it in the program
+
+
+class Operation(NamedTuple):
+    """With NumPy, the last axis runs over an array's own elements, and any others over draws."""
+
+    numpy: Callable[..., Array]
+    printed: str  # for JAX, with A, B and C for the operands, or ALL for the list of them
+
+
+def _sum_by(values: Array, group: Array, size: Array) -> Array:
+    values = np.broadcast_to(values, np.broadcast_shapes(np.shape(values), group.shape))
+    totals = np.zeros((*values.shape[:-1], int(size)))
+    order = np.argsort(group, kind="stable")
+    present, starts = np.unique(group[order], return_index=True)
+    totals[..., present] = np.add.reduceat(values[..., order], starts, axis=-1)
+    return totals
+
+
+def _join(*parts: Array) -> Array:
+    vectors = [np.atleast_1d(part) for part in parts]
+    draws = np.broadcast_shapes(*(vector.shape[:-1] for vector in vectors))
+    return np.concatenate([np.broadcast_to(v, (*draws, v.shape[-1])) for v in vectors], axis=-1)
+
+
+def _log_ndtr(x: Array) -> Array:
+    from scipy import special  # Slow to import, and only the probit link needs it.
+
+    return np.asarray(special.log_ndtr(x))
+
+
+def _log_odds(log_p: Array) -> Array:
+    log_p = np.minimum(log_p, -1e-130)
+    return np.asarray(log_p - np.log(-np.expm1(log_p)))
+
+
+def _expected_events(log_rate: Array, time: Array, most: Array) -> Array:
+    return np.asarray(np.exp(np.clip(log_rate + np.log(time), -299, np.log(most))))
+
+
+OPERATIONS = {
+    **{sign: Operation(ARITHMETIC[sign], f"A {sign} B") for sign in "+-*/"},
+    **{
+        test: Operation(ARITHMETIC[test], f"1.0 * (A {test} B)")
+        for test in ("==", "!=", "<", "<=", ">", ">=")
+    },
+    **{name: Operation(ARITHMETIC[name], f"jnp.{name}(A)") for name in ("exp", "log", "sqrt", "abs")},
+    **{name: Operation(ARITHMETIC[name], f"special.{name}(A)") for name in ("logit", "expit")},
+    "^": Operation(np.power, "A ** B"),
+    "negative": Operation(np.negative, "-A"),
+    "and": Operation(ARITHMETIC["and"], "1.0 * ((A != 0) & (B != 0))"),
+    "or": Operation(ARITHMETIC["or"], "1.0 * ((A != 0) | (B != 0))"),
+    "min": Operation(np.minimum, "jnp.minimum(A, B)"),
+    "max": Operation(np.maximum, "jnp.maximum(A, B)"),
+    "clip": Operation(np.clip, "jnp.clip(A, B, C)"),
+    "log1p": Operation(np.log1p, "jnp.log1p(A)"),
+    "probit": Operation(np.vectorize(NormalDist().inv_cdf, [float]), "special.ndtri(A)"),
+    "log_ndtr": Operation(_log_ndtr, "special.log_ndtr(A)"),
+    "log_expit": Operation(lambda x: -np.logaddexp(0, -x), "jax.nn.log_sigmoid(A)"),
+    # The program's own functions of these names say what they do.
+    "log_odds": Operation(_log_odds, "log_odds(A)"),
+    "expected_events": Operation(_expected_events, "expected_events(A, B, C)"),
+    "sum_by": Operation(_sum_by, "sum_by(A, B, C)"),
+    "index": Operation(lambda values, index: values[..., index], "A[B]"),
+    "join": Operation(_join, "jnp.hstack([ALL])"),
+    "against_first": Operation(lambda values: values[..., 1:] - values[..., :1], "A[1:] - A[0]"),
+    "cumsum": Operation(lambda values: np.cumsum(values, axis=-1), "jnp.cumsum(A)"),
+    "previous": Operation(lambda values: np.roll(values, 1, axis=-1), "jnp.roll(A, 1)"),
+}
+_SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^", ast.Gt: ">"}
+_parsing = threading.Lock()  # In Python 3.11, two threads in ast.parse can corrupt its count of depth.
+
+
+def parse_python(text: str) -> ast.Module:
+    """Only ever given this package's own text. Nothing that a user wrote is parsed as Python."""
+    with _parsing:
+        return ast.parse(text)
+
+
+def _from_tree(node: ast.AST) -> Formula:
+    match node:
+        case ast.Name(id=name):
+            return name
+        case ast.Constant(value=int() | float() as number):
+            return number
+        case ast.UnaryOp(op=ast.USub()):
+            return Apply("negative", (_from_tree(node.operand),))
+        case ast.BinOp():
+            return Apply(_SIGNS[type(node.op)], (_from_tree(node.left), _from_tree(node.right)))
+        case ast.Compare(ops=[test], comparators=[right]):
+            return Apply(_SIGNS[type(test)], (_from_tree(node.left), _from_tree(right)))
+        case ast.Subscript():
+            return Apply("index", (_from_tree(node.value), _from_tree(node.slice)))
+        case ast.Call(func=ast.Name(id=name)) if name in OPERATIONS:
+            return Apply(name, tuple(map(_from_tree, node.args)))
+    raise ValueError(f"not part of a formula: {ast.dump(node)}")
+
+
+@lru_cache(maxsize=256)
+def _parsed(text: str) -> Formula:
+    (statement,) = parse_python(text).body
+    assert isinstance(statement, ast.Expr)
+    return _from_tree(statement.value)
+
+
+def formula(text: str, /, **parts: Formula) -> Formula:
+    """A formula from its text, as in formula("mu[study] + delta"), with `parts` in place of some names."""
+    return substituted(_parsed(text), parts)
+
+
+def substituted(whole: Formula, parts: Mapping[str, Formula]) -> Formula:
+    if isinstance(whole, Apply):
+        return Apply(whole.operation, tuple(substituted(operand, parts) for operand in whole.operands))
+    return parts.get(whole, whole) if isinstance(whole, str) else whole
+
+
+def combined(operation: str, operands: list[Formula]) -> Formula:
+    """Any number of operands, taken two at a time."""
+    return reduce(lambda left, right: Apply(operation, (left, right)), operands)
+
+
+def names_in(whole: Formula) -> Iterator[str]:
+    if isinstance(whole, str):
+        yield whole
+    elif isinstance(whole, Apply):
+        for operand in whole.operands:
+            yield from names_in(operand)
+
+
+def evaluate(whole: Formula, values: Mapping[str, Array]) -> Array:
+    if isinstance(whole, str):
+        return values[whole]
+    if not isinstance(whole, Apply):
+        return np.asarray(whole)
+    operands = [evaluate(operand, values) for operand in whole.operands]
+    with np.errstate(all="ignore"):
+        return OPERATIONS[whole.operation].numpy(*operands)
+
+
+class Solved(dict[str, Array]):
+    """Some given values, and the equations that follow from them, each worked out when first asked for."""
+
+    def __init__(
+        self, equations: "tuple[Equation, ...] | list[Equation]", given: Mapping[str, Array]
+    ) -> None:
+        super().__init__(given)
+        self.formulas = {equation.name: equation.formula for equation in equations}
+
+    def __missing__(self, name: str) -> Array:
+        self[name] = evaluate(self.formulas[name], self)
+        return self[name]

@@ -1,0 +1,190 @@
+"""The plan: a model with every default, label, knot and centre worked out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from mbdsl.data.arithmetic import Array
+from mbdsl.data.numbers import NUMBER
+from mbdsl.data.trials import Treatment, Trials, treatment_order
+from mbdsl.ir.expression import number_text
+from mbdsl.ir.problems import Origin, error, listing, suggest
+from mbdsl.plan.blocks import Block
+from mbdsl.plan.formulas import Formula
+from mbdsl.plan.predictors import Predictor
+from mbdsl.plan.questions import Description, Outcome, Questions, Scale
+from mbdsl.plan.variables import Quantity, Variable
+
+# What has a mean effect of its own: each treatment, each pair of a first arm and another, each treatment of
+# each design, or the one population of a pooled baseline.
+Nodes = Literal["treatments", "comparisons", "designs", "population"]
+
+
+@dataclass(frozen=True, eq=False)
+class Derived(Quantity):
+    """A reported quantity that follows from the variables."""
+
+    formula: Formula
+
+
+class Point(NamedTuple):
+    study: str
+    label: str
+    row: int  # among the rows of all the blocks
+    used: bool  # False in a study that is listed, but left out of the fit
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Plain data. It is what is emitted, rewritten by checks, sampled, queried and saved."""
+
+    name: str
+    trials: Trials
+    nodes: Nodes
+    variables: tuple[Variable, ...]  # each after those that its prior depends on
+    predictors: tuple[Predictor, ...]
+    blocks: tuple[Block, ...]
+    derived: tuple[Derived, ...]
+    scale: Scale
+    outcome: Outcome
+    ess: int
+    seed: int
+    omitted: frozenset[int] = frozenset()  # the studies that are left out of the fit
+    questions: Questions = field(default_factory=Questions)
+    description: Description = field(default_factory=Description)
+
+    @property
+    def level(self) -> Predictor:
+        """The predictor that effects and absolute outcomes are about."""
+        return self.predictors[0]
+
+    @property
+    def consistent(self) -> bool:
+        """Whether every treatment has an effect against the reference."""
+        return self.nodes == "treatments"
+
+    @property
+    def absolute(self) -> bool:
+        """Whether the effects are the arms' own values, as in a pooled baseline, and not differences."""
+        return self.nodes == "population"
+
+    @property
+    def keeps_arms(self) -> bool:
+        """Whether some draws of each arm's predictor are needed."""
+        return "predictive" in self.questions.checks
+
+    @cached_property
+    def variable(self) -> dict[str, Variable]:
+        return {variable.symbol: variable for variable in self.variables}
+
+    @cached_property
+    def typical(self) -> dict[str, Array]:
+        """A plausible value of each variable, as one draw."""
+        return {variable.symbol: variable.typical[None] for variable in self.variables}
+
+    @property
+    def tau(self) -> Variable | None:
+        heterogeneity = self.level.heterogeneity
+        return self.variable[heterogeneity.symbol] if heterogeneity else None
+
+    @cached_property
+    def parameters(self) -> list[Variable]:
+        """The variables that are reported."""
+        return [variable for variable in self.variables if variable.reported]
+
+    @cached_property
+    def reported(self) -> list[Quantity]:
+        """Everything whose draws are kept, in the order of their columns."""
+        quantities: list[Quantity] = [*self.parameters, *self.derived]
+        if predicted := self.questions.predicted:
+            quantities.append(Quantity("d", "d_predicted", "treatment", tuple(t.label for t in predicted)))
+        return quantities
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return [key for quantity in self.reported for key in quantity.keys]
+
+    def by_symbol(self, columns: Array) -> dict[str, Array]:
+        """Split draws whose last axis runs over `keys`, or over the first of them."""
+        ends = np.cumsum([0, *(quantity.size for quantity in self.reported)])
+        spans = zip(self.reported, ends, ends[1:], strict=False)
+        return {q.symbol: columns[..., start:end] for q, start, end in spans if end <= columns.shape[-1]}
+
+    @cached_property
+    def tabulated(self) -> list[Treatment]:
+        """The reference, then the trialled treatments and the doses of `predict at`, in order."""
+        reference, *others = self.trials.treatments
+        return [reference, *sorted([*others, *self.questions.predicted], key=treatment_order)]
+
+    @cached_property
+    def omitted_arms(self) -> Array:
+        return np.isin(self.trials.study, list(self.omitted))
+
+    @cached_property
+    def fitted_blocks(self) -> tuple[Block, ...]:
+        """The blocks as the fit sees them: the rows of the omitted studies say nothing."""
+        if not self.omitted:
+            return self.blocks
+        return tuple(block.blanked(self.omitted_arms[block.arm]) for block in self.blocks)
+
+    @cached_property
+    def row_arms(self) -> Array:
+        return np.concatenate([block.arm for block in self.blocks])
+
+    @cached_property
+    def points(self) -> list[Point]:
+        trials, labels = self.trials, [label for block in self.blocks for label in self._row_labels(block)]
+        rows = np.flatnonzero(np.concatenate([block.is_point for block in self.blocks]))
+        studies = trials.study[self.row_arms[rows]].tolist()
+        return [
+            Point(trials.studies[study], labels[row], row, study not in self.omitted)
+            for row, study in zip(rows.tolist(), studies, strict=True)
+        ]
+
+    def _row_labels(self, block: Block) -> Iterator[str]:
+        arms = self.trials.arm_labels
+        for row, (arm, added) in enumerate(zip(block.arm.tolist(), block.labels, strict=True)):
+            label = arms[arm] if block.versus is None else f"{arms[arm]} vs {arms[block.versus[row]]}"
+            yield f"{label}: {added}" if added else label
+
+    @cached_property
+    def gives_contrasts(self) -> Array:
+        """Whether each study gives published contrasts, and not the outcomes of its arms."""
+        arms = [block.arm for block in self.blocks if block.versus is not None]
+        studies = self.trials.study[np.concatenate(arms)] if arms else np.zeros(0, int)
+        return np.isin(np.arange(len(self.trials.studies)), studies)
+
+    @cached_property
+    def solves_risk(self) -> bool:
+        """Whether baseline risk matters in a study that has no reference arm, and so must be solved for."""
+        risk = self.level.risk
+        return bool(
+            self.consistent and risk and not self.trials.has_reference[risk.acts_in(self.trials)].all()
+        )
+
+    @cached_property
+    def _by_label(self) -> dict[str, Treatment]:
+        # Placebo may be in no trial, but it is dose 0 of any curve.
+        placebo = [self.trials.placebo] if self.level.effects.dosing else []
+        return {treatment.label: treatment for treatment in [*placebo, *self.trials.treatments]}
+
+    def treatment(self, label: str, origin: Origin | None = None) -> Treatment:
+        """The treatment that a user means by a label: a trialled one, or any dose on a curve."""
+        if label in self._by_label:
+            return self._by_label[label]
+        trials, dosing = self.trials, self.level.effects.dosing
+        agent, _, typed = label.rpartition("@")
+        if agent in trials.doses and NUMBER.fullmatch(typed) and "," not in typed:
+            treatment = trials.dose_of(agent, float(typed))
+            if treatment in trials.place or (agent in dosing and 0 <= float(typed) <= 1e12):
+                return treatment
+        hint = suggest(label, self._by_label)
+        if label in trials.doses:
+            hint = f"give its dose, as in {Treatment(label, trials.doses[label][0]).label}"
+        elif agent in trials.doses and agent not in dosing:
+            trialled = listing(map(number_text, trials.doses[agent]))
+            hint = f"without a curve, only the trialled doses are known: {trialled}"
+        raise error(f"model '{self.name}' has no treatment '{label}'", origin, hint)

@@ -1,0 +1,110 @@
+"""Queries: the plan's own equations, evaluated on the arms of a study that was never run."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mbdsl.data.arithmetic import Array
+from mbdsl.data.trials import Treatment, Trials
+from mbdsl.plan.equations import Equations
+from mbdsl.plan.formulas import Solved, evaluate
+from mbdsl.plan.plan import Plan
+from mbdsl.plan.population import covariate_values
+from mbdsl.plan.predictors import Baselines
+from mbdsl.plan.questions import At
+from mbdsl.plan.rewrites import anchored_at_first_arms
+from mbdsl.plan.variables import Draws
+
+
+def new_study(plan: Plan, treatments: Sequence[Treatment], at: At) -> Plan:
+    """The plan of one study with the covariates `at`. Its first arm has the reference, and anchors it."""
+    every, arms = [plan.trials.treatments[0], *treatments], np.arange(len(treatments) + 1)
+    trials = Trials(("new",), tuple(every), np.zeros_like(arms), arms, tuple(t.label for t in every))
+    predictors = []
+    for predictor in plan.predictors:
+        modifiers = [
+            replace(
+                modifier,
+                covariate=replace(modifier.covariate, values=np.array([value])),
+                index=modifier.slopes_of(every, plan.trials),
+            )
+            for modifier, value in zip(
+                predictor.modifiers, covariate_values(predictor.modifiers, at), strict=True
+            )
+        ]
+        anchored = Baselines(predictor.named("mu"), np.zeros(1, int), np.zeros(1, bool))
+        predictors.append(
+            replace(
+                predictor,
+                baselines=None if plan.absolute else anchored,
+                effects=predictor.effects.for_treatments(every, plan.trials.place, arms),
+                modifiers=tuple(modifiers),
+            )
+        )
+    return replace(plan, trials=trials, predictors=tuple(predictors), blocks=(), omitted=frozenset())
+
+
+def effects(
+    plan: Plan,
+    draws: Draws,
+    treatments: Sequence[Treatment],
+    at: At,
+    risk: Array | None = None,
+    u: Array | None = None,
+) -> Array:
+    """(draws, treatments), against the reference and on the link scale. One row serves if none can vary.
+
+    `risk` is the reference's value on that scale, if `at` does not give it. `u` holds a standard normal
+    deviate for the reference and each treatment; without it the study is a typical one.
+    """
+    level = plan.level
+    if risk is None:
+        risk = np.array(covariate_values([level.risk], at) if level.risk else [0.0])
+    given = {**draws, level.named("mu"): risk}
+    if u is not None:
+        given[level.named("u")] = u
+    delta = Equations(new_study(plan, treatments, at)).solved(given)[level.named("delta")]
+    return np.atleast_2d(delta)[:, 1:]
+
+
+def population_value(plan: Plan, draws: Draws, at: At, u: Array | None = None) -> Array:
+    """(draws, 1): the predictor of a plan whose effects are absolute, as a pooled baseline's are."""
+    given = dict(draws) if u is None else {**draws, plan.level.named("u"): u}
+    return Equations(new_study(plan, [], at)).solved(given)[plan.level.named("eta")]
+
+
+def outcome_rows(plan: Plan, values: Draws, at: At) -> Solved:
+    """The equations of one new arm's rows, with settings such as the followup taken from `at`."""
+    settings = {name: np.array(at[name]) for name in plan.outcome.settings if name in at}
+    return plan.outcome.block.solved({**values, **settings})
+
+
+def outcomes(plan: Plan, draws: Draws, eta: Array, at: At) -> Array:
+    """(draws, arms, rows of an arm), from the arms' predictors."""
+    block = plan.outcome.block
+    values = {plan.level.name: eta[:, :, None]} | {symbol: draws[symbol][:, None] for symbol in block.symbols}
+    return block.family.fitted(outcome_rows(plan, values, at)[block.family.parameter])
+
+
+def redrawn_arms(plan: Plan, draws: Draws, first_arms: Array, rng: np.random.Generator) -> Array:
+    """(draws, arms): the predictor in the plan's own trials, with new random effects. `first_arms` holds that
+    of each study's first arm."""
+    equations, baselines = Equations(anchored_at_first_arms(plan)), plan.level.baselines
+    given = {**draws, **equations.fresh_deviates(rng, len(first_arms))}
+    if baselines:
+        given[baselines.symbol] = first_arms[:, baselines.studies]
+    return np.broadcast_to(
+        equations.solved(given)[plan.level.named("eta")], (len(first_arms), len(plan.trials.study))
+    )
+
+
+def with_derived(plan: Plan, parameters: Array) -> Array:
+    """(draws, keys), from the draws of the plan's parameters alone."""
+    draws, columns = plan.by_symbol(parameters), []
+    if plan.derived:
+        solved = Equations(plan).solved(draws)
+        columns += [evaluate(quantity.formula, solved) for quantity in plan.derived]
+    if plan.questions.predicted:
+        columns.append(effects(plan, draws, plan.questions.predicted, {}))
+    return np.hstack([parameters, *(np.broadcast_to(c, (len(parameters), c.shape[-1])) for c in columns)])

@@ -1,0 +1,163 @@
+"""One plan from another, for checks and simulation. Each keeps its parent's resolved priors."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mbdsl.data.arithmetic import Array
+from mbdsl.data.trials import Trials
+from mbdsl.plan.blocks import Block
+from mbdsl.plan.evidence import Evidence, contrast_covariance
+from mbdsl.plan.plan import Plan
+from mbdsl.plan.predictors import Baselines, Predictor
+from mbdsl.plan.priors import EFFECT_SD, Prior, plausible
+from mbdsl.plan.variables import Variable
+
+
+def without(plan: Plan, studies: Collection[int]) -> Plan:
+    """Some more studies say nothing. They keep their places, so one executable serves every such fit."""
+    return replace(plan, omitted=plan.omitted | frozenset(studies))
+
+
+def with_variables(plan: Plan, changed: Sequence[Variable]) -> Plan:
+    """Each takes the place of the variable with its symbol, or is added."""
+    variables = plan.variable | {variable.symbol: variable for variable in changed}
+    return replace(plan, variables=tuple(variables.values()))
+
+
+def with_level(plan: Plan, level: Predictor) -> Plan:
+    return replace(plan, predictors=(level, *plan.predictors[1:]))
+
+
+def with_priors(plan: Plan, name: str, change: Callable[[Prior], Prior]) -> Plan:
+    """Change the prior on each element of the variables of one name, unless a class gives it."""
+    changed = []
+    for variable in (variable for variable in plan.variables if variable.name == name):
+        priors = tuple(prior if prior.parents else change(prior) for prior in variable.priors)
+        power = 2 if variable.on_variance else 1
+        typical = [
+            value if prior.parents else plausible(prior, value**power) ** (1 / power)
+            for prior, value in zip(priors, variable.typical.tolist(), strict=True)
+        ]
+        changed.append(replace(variable, priors=priors, typical=np.array(typical)))
+    return with_variables(plan, changed)
+
+
+def without_empty_studies(plan: Plan) -> Plan:
+    """Leave out the studies with no events, or nothing but events, whose baselines have the default prior.
+
+    Such a study says nothing of any difference. All that it would add comes from the prior on its baseline.
+    """
+    if not (baselines := plan.level.baselines):
+        return plan
+    empty = Evidence(plan).empty_studies
+    return without(plan, empty[baselines.averaged[empty]].tolist())
+
+
+def anchored_at_first_arms(plan: Plan) -> Plan:
+    """For drawing data from given baselines, which are then the values of the first arms."""
+    predictors = [
+        replace(p, baselines=replace(p.baselines, averaged=np.zeros_like(p.baselines.averaged)))
+        if p.baselines
+        else p
+        for p in plan.predictors
+    ]
+    return replace(plan, predictors=tuple(predictors))
+
+
+def regrouped(plan: Plan, groups: Sequence[Array], spare: int = 0) -> Plan:
+    """A plan whose studies are some groups of this one's arms, each from within one study.
+
+    The last `spare` groups bring no rows: they only fill the plan out to a given shape.
+    """
+    old, arms = plan.trials, np.concatenate(groups)
+    parent = old.study[[group[0] for group in groups]]
+    trials = Trials(
+        tuple(old.studies[study] for study in parent.tolist()),
+        old.treatments,
+        np.repeat(np.arange(len(groups)), list(map(len, groups))),
+        old.treatment[arms],
+        tuple(old.arm_labels[arm] for arm in arms.tolist()),
+    )
+    observed = list(groups[: len(groups) - spare])
+    blocks = [_regrouped_rows(block, observed) for block in plan.blocks]
+    predictors, variables = [], []
+    for predictor in plan.predictors:
+        modifiers = tuple(
+            replace(m, index=m.index[arms], covariate=replace(m.covariate, values=m.covariate.values[parent]))
+            for m in predictor.modifiers
+        )
+        baselines = None
+        if before := predictor.baselines:
+            studies = np.flatnonzero(np.isin(parent, before.studies))
+            if len(studies):
+                baselines = Baselines(before.symbol, studies, before.averaged[parent])
+                mu = _elements(plan.variable[before.symbol], np.searchsorted(before.studies, parent[studies]))
+                # A prior that is estimated is about the reference's outcome, so a part without that has none.
+                drawn = np.array([bool(prior.parents) for prior in mu.priors])
+                lacking = drawn & ~trials.has_reference[studies]
+                baselines.averaged[studies[lacking]] = True
+                vague = [
+                    Prior("normal", (centre, EFFECT_SD * predictor.unit)) for centre in mu.typical.tolist()
+                ]
+                priors = tuple(vague[i] if lacking[i] else prior for i, prior in enumerate(mu.priors))
+                variables.append(replace(mu, priors=priors))
+        effects = replace(predictor.effects, node=predictor.effects.node[arms])
+        predictors.append(replace(predictor, baselines=baselines, effects=effects, modifiers=modifiers))
+    omitted = {i for i, study in enumerate(parent.tolist()) if study in plan.omitted or i >= len(observed)}
+    return replace(
+        with_variables(plan, variables),
+        trials=trials,
+        predictors=tuple(predictors),
+        blocks=tuple(block for block in blocks if len(block.arm)),
+        omitted=frozenset(omitted),
+    )
+
+
+def _elements(variable: Variable, elements: Array) -> Variable:
+    return replace(
+        variable,
+        labels=tuple(variable.labels[i] for i in elements.tolist()),
+        priors=tuple(variable.priors[i] for i in elements.tolist()),
+        typical=variable.typical[elements],
+        spread=variable.spread[elements],
+    )
+
+
+def _regrouped_rows(block: Block, groups: Sequence[Array]) -> Block:
+    if block.versus is None:
+        arms = np.concatenate(groups)
+        starts, ends = np.searchsorted(block.arm, arms), np.searchsorted(block.arm, arms, side="right")
+        rows = np.concatenate(list(map(np.arange, starts, ends)))
+        return block.rows(rows, np.repeat(np.arange(len(arms)), ends - starts))
+    # Contrasts are taken afresh against each group's first arm.
+    estimate = dict.fromkeys(block.versus.tolist(), 0.0)
+    estimate |= zip(block.arm.tolist(), block.inputs["mean"].tolist(), strict=True)
+    studies, start = [], 0
+    for group in groups:
+        first, *others = group.tolist()
+        if first in estimate and others:
+            differences = np.array([estimate[arm] - estimate[first] for arm in others])
+            covariance = contrast_covariance(block, first, group[1:])
+            studies.append((start + np.arange(len(group)), differences, covariance))
+        start += len(group)
+    return with_contrasts(block, studies)
+
+
+def with_contrasts(block: Block, studies: Sequence[tuple[Array, Array, Array]]) -> Block:
+    """From each study's arms, the estimates of the others against the first, and their covariance."""
+    no_arms, no_values = [np.zeros(0, int)], [np.zeros(0)]
+    errors = [np.sqrt(covariance.diagonal()) for _, _, covariance in studies]
+    arm = np.concatenate(no_arms + [arms[1:] for arms, _, _ in studies])
+    return replace(
+        block,
+        arm=arm,
+        versus=np.concatenate(no_arms + [np.full(len(arms) - 1, arms[0]) for arms, _, _ in studies]),
+        labels=("",) * len(arm),
+        inputs={
+            "mean": np.concatenate(no_values + [estimates for _, estimates, _ in studies]),
+            "se": np.concatenate(no_values + errors),
+        },
+        correlations=tuple(study[2] / np.outer(se, se) for study, se in zip(studies, errors, strict=True)),
+    )

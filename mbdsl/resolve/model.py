@@ -1,0 +1,219 @@
+"""One model and its network to a plan."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mbdsl.data import Network
+from mbdsl.data.trials import Treatment, Trials
+from mbdsl.ir import Model
+from mbdsl.ir.printing import baseline_text
+from mbdsl.ir.problems import choose, error
+from mbdsl.plan import Plan
+from mbdsl.plan.effects import Effects
+from mbdsl.plan.evidence import Evidence
+from mbdsl.plan.formulas import formula
+from mbdsl.plan.plan import Derived, Nodes
+from mbdsl.plan.predictors import LEVEL, Heterogeneity, Predictor
+from mbdsl.plan.priors import EFFECT_SD
+from mbdsl.plan.questions import Description, Questions, ReferenceOutcome
+from mbdsl.plan.rewrites import without_empty_studies
+from mbdsl.resolve import wording
+from mbdsl.resolve.baselines import resolve_baselines
+from mbdsl.resolve.connectivity import check_connected
+from mbdsl.resolve.declarations import Declarations, Element, halfnormal, normal, stated_prior
+from mbdsl.resolve.effects import check_finite, resolve_effects
+from mbdsl.resolve.likelihoods import Likelihood, find_likelihood
+from mbdsl.resolve.observations import GAP, new_arm, observed_blocks
+from mbdsl.resolve.pooled_baseline import pool_baseline
+from mbdsl.resolve.regression import resolve_modifiers
+from mbdsl.resolve.remarks import remarks
+
+TYPICAL_GAP = 0.6  # between ordinal cut-offs, until a pilot run knows better
+
+
+class Resolver:
+    """`declared` afterwards says which labels each prior could have reached."""
+
+    def __init__(self, model: Model, network: Network, nodes: Nodes | None = None) -> None:
+        self.model, self.network = model.as_fitted(), network
+        self.nodes: Nodes = nodes or ("treatments" if model.consistency == "assumed" else "comparisons")
+        self.checks = tuple(model.checks)
+        self.declared = Declarations(self.model)
+        self.likelihood: Likelihood = find_likelihood(
+            model.likelihood, model.link_name, network.arm_studies > 0
+        )
+
+    def outline(self, effects: Effects | None = None) -> Plan:
+        """The trials, with any effects, but no outcomes."""
+        network, model = self.network, self.model
+        trials = Trials(
+            network.studies, network.treatments, network.study, network.treatment, network.arm_labels
+        )
+        level = Predictor(LEVEL, 1.0, None, effects or Effects(network.treatment, 0, {}, (), {}), (), None)
+        return Plan(
+            name=model.name,
+            trials=trials,
+            nodes=self.nodes,
+            variables=tuple(self.declared.variables.values()),
+            predictors=(level,),
+            blocks=(),
+            derived=(),
+            scale=self.likelihood.scale,
+            outcome=new_arm(network, self.likelihood),
+            ess=model.ess,
+            seed=model.seed,
+        )
+
+    def plan(self, connected: bool = True) -> Plan:
+        """A fit that serves only for its deviance need not be `connected`."""
+        model, network, declared = self.model, self.network, self.declared
+        gaps = [
+            Element(cut, halfnormal(EFFECT_SD), typical=TYPICAL_GAP)
+            for cut in network.observations.cutoffs[1:]
+        ]
+        if gaps:
+            declared.declare(GAP, GAP, "nonlinear", "category", gaps, positive=True)
+        plan = replace(self.outline(), blocks=observed_blocks(network, self.likelihood))
+        evidence = Evidence(plan)
+        unit = _largest_difference(evidence) if self.likelihood.in_own_units else 1.0
+
+        heterogeneity = None
+        if model.effects == "random":
+            tau = declared.standard_deviation("tau", "tau", unit)
+            uncorrelated = model.consistency == "unrelated uncorrelated"
+            heterogeneity = Heterogeneity(tau.symbol, "uncorrelated" if uncorrelated else "correlated")
+        effects = resolve_effects(declared, network, unit, self.nodes)
+        modifiers = resolve_modifiers(declared, network, evidence.crude, unit)
+        level = Predictor(LEVEL, unit, None, effects, modifiers, heterogeneity)
+        level = replace(
+            level, baselines=resolve_baselines(declared, network, evidence.crude, unit, level.risk)
+        )
+
+        plan = replace(plan, predictors=(level,), variables=tuple(declared.variables.values()))
+        plan = replace(plan, variables=tuple(map(declared.variables.__getitem__, _in_order(plan))))
+        plan = without_empty_studies(plan)
+        if len(plan.omitted) == len(network.studies):
+            cause = f"every trial of model '{model.name}' has no events, or nothing but events"
+            raise error(cause, model.origin, "such trials cannot compare treatments; check the columns")
+        return self.described(
+            replace(plan, derived=_derived(plan), questions=self._questions(plan)), connected
+        )
+
+    def described(self, plan: Plan, connected: bool) -> Plan:
+        notes = [*self.network.notes, *(check_connected(self.model, plan) if connected else ())]
+        return replace(plan, description=self._description(plan, notes))
+
+    def pooled_baseline(self, parent: Plan, regressed: bool = True) -> Plan:
+        declared = Declarations(self.model)
+        modifiers = parent.level.modifiers if regressed else ()
+        plan = pool_baseline(declared, parent, self.likelihood.in_own_units, modifiers)
+        self.declared.reachable |= declared.reachable
+        described = replace(
+            plan.description,
+            methods=tuple(wording.pooled_equations(plan, self.likelihood)),
+            priors=(*plan.description.priors, *self.declared.used.get(GAP, ())),
+        )
+        return replace(plan, description=replace(described, notation=described.methods))
+
+    def _questions(self, plan: Plan) -> Questions:
+        model, modifiers = self.model, plan.level.modifiers
+        regressed = {modifier.covariate.column for modifier in modifiers}
+        population = {k: v for k, v in model.predict_with if k in regressed or k in plan.outcome.settings}
+        # The direct estimate of a node-split has the prior of an effect, unless that favours one sign.
+        direct = normal(0, EFFECT_SD * plan.level.unit)
+        if (on_d := self.declared.stated("d").get(None)) and on_d.distribution.symmetric:
+            direct = stated_prior(on_d.distribution)
+        return Questions(
+            better=model.better,
+            baseline=self._reference_outcome(plan),
+            predicted=self._predicted(plan),
+            population=population,
+            effects_at={column: value for column, value in population.items() if column in regressed},
+            checks=self.checks,
+            splits=self._named_splits(),
+            direct_prior=direct,
+        )
+
+    def _reference_outcome(self, plan: Plan) -> ReferenceOutcome | None:
+        if not (stated := self.model.baseline):
+            return None
+        points = self.network.observations
+        # An ordinal baseline is pooled best at the cut-off that most reference arms report.
+        cuts = points.values["cut"][self.network.treatment[points.arm] == 0] if points.cutoffs else []
+        return ReferenceOutcome(
+            baseline_text(stated),
+            stated.value,
+            stated_prior(stated.distribution) if stated.distribution else None,
+            stated.on_link_scale,
+            stated.predictive,
+            int(np.bincount(cuts).argmax()) if len(cuts) else 0,
+        )
+
+    def _predicted(self, plan: Plan) -> tuple[Treatment, ...]:
+        asked: dict[Treatment, None] = {}
+        for agent in plan.level.effects.dosing:
+            doses = dict(self.model.predict_at_for).get(agent, self.model.predict_at)
+            check_finite(self.declared, plan.level.effects, agent, np.array(doses))
+            asked |= dict.fromkeys(plan.trials.dose_of(agent, dose) for dose in doses)
+        return tuple(treatment for treatment in asked if treatment not in plan.trials.place)
+
+    def _named_splits(self) -> tuple[tuple[int, int], ...]:
+        """Each in the treatments' order."""
+        labels, pairs = [treatment.label for treatment in self.network.treatments], set()
+        for pair in self.model.splits:
+            if self.network.left_out.isdisjoint(pair):
+                for label in pair:
+                    choose(label, labels, "treatment", self.model.origin.of(("splits", pair)))
+                pairs.add((min(map(labels.index, pair)), max(map(labels.index, pair))))
+        return tuple(sorted(pairs))
+
+    def _description(self, plan: Plan, notes: list[str]) -> Description:
+        model, network, declared = self.model, self.network, self.declared
+        fingerprint = network.fingerprint + (f"-{len(plan.omitted)}" if plan.omitted else "")
+        in_dose_units = {name for curve in model.used_curves for name in curve.in_dose_units}
+        return Description(
+            title=wording.title(model, plan),
+            methods=tuple(wording.methods(model, plan, self.likelihood)),
+            notation=tuple(wording.equations(plan, self.likelihood)),
+            priors=tuple(prior for v in plan.variables for prior in declared.used.get(v.symbol, ())),
+            notes=tuple(dict.fromkeys([*notes, *remarks(model, network, plan)])),
+            cautions=declared.cautions,
+            unit_bound=tuple(sorted(in_dose_units)) if model.common_dose is None else (),
+            in_common_doses=bool(plan.level.effects.dosing) and model.common_dose not in (None, 1),
+            assumptions=tuple(wording.assumptions(model, plan)),
+            roles=network.roles,
+            patients=network.patients,
+            left_out=network.studies_left_out,
+            fingerprint=fingerprint,
+        )
+
+
+def _in_order(plan: Plan) -> list[str]:
+    """Symbols as a reader expects them, and each after those that its prior depends on."""
+    level = plan.level
+    own = [part.symbol for part in (level.baselines, level.heterogeneity) if part]
+    symbols = []
+    for symbol in [*own, *level.symbols, *(symbol for block in plan.blocks for symbol in block.symbols)]:
+        symbols += [parent.symbol for prior in plan.variable[symbol].priors for parent in prior.parents]
+        symbols.append(symbol)
+    return list(dict.fromkeys(symbols))
+
+
+def _derived(plan: Plan) -> tuple[Derived, ...]:
+    derived = []
+    if plan.consistent and "d" not in plan.variable:
+        labels = tuple(treatment.label for treatment in plan.trials.treatments[1:])
+        derived.append(Derived("d", "d", "treatment", labels, formula("against_first(effect)")))
+    if gap := plan.variable.get(GAP):
+        derived.append(Derived("cutoff", "later_cutoffs", gap.dimension, gap.labels, formula("cumsum(gap)")))
+    return tuple(derived)
+
+
+def _largest_difference(evidence: Evidence) -> float:
+    """Within a study, or its SE if that is larger."""
+    first, second = evidence.plan.trials.pairs.T
+    differences = np.abs(evidence.crude[first] - evidence.crude[second])
+    largest = differences == differences.max()
+    variance = evidence.crude_variance[first] + evidence.crude_variance[second]
+    return float(max(differences.max(), np.sqrt(variance[largest].max())))

@@ -1,0 +1,76 @@
+"""The plan of `baseline pooled`: a random-effects synthesis of the reference arms (NICE DSU TSD 5)."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mbdsl.data.trials import Trials
+from mbdsl.ir.problems import counted, error
+from mbdsl.plan import Plan
+from mbdsl.plan.effects import Effects, Term
+from mbdsl.plan.evidence import Evidence
+from mbdsl.plan.population import covariate_values
+from mbdsl.plan.predictors import LEVEL, Heterogeneity, Modifier, Predictor
+from mbdsl.plan.priors import EFFECT_SD
+from mbdsl.plan.questions import Description, Questions
+from mbdsl.plan.variables import Source
+from mbdsl.resolve.declarations import Declarations, Element, normal
+from mbdsl.resolve.regression import slope_sd
+
+
+def pool_baseline(
+    declared: Declarations, parent: Plan, in_own_units: bool, modifiers: Sequence[Modifier]
+) -> Plan:
+    """It is regressed on the covariates of `modifiers`, and its mean is that of the model's population."""
+    assert declared.model.baseline
+    reference, block = parent.trials.treatments[0], parent.blocks[0]
+    rows = np.flatnonzero(parent.trials.treatment[block.arm] == 0)
+    if block.versus is not None or not len(rows):
+        cause = f"no study gives the outcome of {reference.label} itself, so there is none to pool"
+        raise error(cause, declared.model.baseline.origin, "state the baseline, as in 'baseline 0.12'")
+    # Two reference arms of one study share its value, so here they are one arm.
+    studies, arm = np.unique(parent.trials.study[block.arm[rows]], return_inverse=True)
+    zeros = np.zeros(len(studies), int)
+    names = tuple(parent.trials.studies[study] for study in studies)
+    trials = Trials(names, (reference,), np.arange(len(studies)), zeros, (reference.label,) * len(studies))
+    plan = replace(parent, trials=trials, blocks=(block.rows(rows, arm),), omitted=frozenset())
+
+    crude = Evidence(plan).crude
+    # Studies can differ in their level by far more than their arms do.
+    unit = max(parent.level.unit, float(crude.std())) if in_own_units else parent.level.unit
+    overall = [Element(None, normal(crude.mean(), EFFECT_SD * unit))]
+    mean = declared.declare("baseline.mean", "baseline_mean", "linear", "study", overall)
+    sd = declared.standard_deviation("baseline.sd", "baseline_sd", unit)
+    slopes: list[Modifier] = []
+    for modifier, value in zip(
+        modifiers, covariate_values(modifiers, parent.questions.population), strict=True
+    ):
+        covariate, symbol = modifier.covariate, f"baseline_beta_{len(slopes) + 1}"
+        if not covariate.latent and (covariate.values[studies] != value).any():
+            default = [Element(covariate.label, normal(0, slope_sd(covariate, unit)))]
+            declared.declare(
+                "baseline.beta", symbol, "linear", "covariate", default, heading=f"[{covariate.label}]"
+            )
+            centred = replace(covariate, values=covariate.values[studies], centre=value)
+            slopes.append(Modifier(centred, Source(symbol, 1, (0.0,), {}), zeros))
+    effects = Effects(zeros, 1, {"mean": Source(mean.symbol, 1, (), {})}, (Term.free("mean", [0], [0]),), {})
+    notes = []
+    if left_out := int(parent.trials.has_reference.sum()) - len(studies):
+        notes.append(
+            f"The pooled baseline leaves out {counted(left_out, 'study', 'studies')} with only contrasts."
+        )
+    used = tuple(prior for priors in declared.used.values() for prior in priors)
+    return replace(
+        plan,
+        nodes="population",
+        variables=(*declared.variables.values(), *(parent.variable[symbol] for symbol in block.symbols)),
+        predictors=(
+            Predictor(LEVEL, unit, None, effects, tuple(slopes), Heterogeneity(sd.symbol, "absolute")),
+        ),
+        derived=tuple(quantity for quantity in parent.derived if quantity.name != "d"),
+        questions=Questions(),
+        description=Description(
+            "the reference arms, pooled", priors=used, notes=tuple(notes), cautions=declared.cautions
+        ),
+    )

@@ -1,0 +1,159 @@
+"""Effect modifiers: a study's covariate times a slope that is 0 for the reference (NICE DSU TSD 3)."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from mbdsl.data import Network
+from mbdsl.data.arithmetic import Array
+from mbdsl.ir.model import MAX_COVARIATES, Sharing
+from mbdsl.ir.problems import Problems, choose, error, listing
+from mbdsl.ir.statements import Regression
+from mbdsl.plan.predictors import Covariate, Modifier
+from mbdsl.plan.priors import EFFECT_SD
+from mbdsl.plan.variables import Source
+from mbdsl.resolve.declarations import Declarations, Element, normal
+from mbdsl.resolve.sharing import Members, agent_class, group
+
+SLOPES = {
+    "shared": Sharing("common"),
+    "class": Sharing("common", by_class=True),
+    "agent": Sharing("independent"),
+    "exchangeable": Sharing("exchangeable"),
+}
+
+
+def resolve_modifiers(
+    declared: Declarations, network: Network, crude: Array, unit: float
+) -> tuple[Modifier, ...]:
+    model, problems = declared.model, Problems()
+    covariates: list[tuple[Regression, Covariate]] = []
+    for regression in model.regress:
+        with problems.gather():
+            columns = (
+                [_risk(regression, network, crude)] if regression.latent else _observed(regression, network)
+            )
+            covariates += [(regression, _varying(regression, covariate)) for covariate in columns]
+    if len(covariates) > MAX_COVARIATES:
+        cause = (
+            f"the model has {len(covariates)} covariates and indicators, and the limit is {MAX_COVARIATES}"
+        )
+        raise error(cause, model.regress[-1].origin, "use fewer")
+    problems.check()
+    _check_collinear([pair for pair in covariates if not pair[0].latent])
+    return tuple(
+        _modifier(declared, network, regression, covariate, f"beta_{number}", unit)
+        for number, (regression, covariate) in enumerate(covariates, 1)
+    )
+
+
+def _varying(regression: Regression, covariate: Covariate) -> Covariate:
+    low, high = covariate.limits
+    if high - low <= 1e-12 * max(-low, high):
+        cause = f"{covariate.label} is {low:g} in every study, so nothing can be learnt of its effect"
+        raise error(cause, regression.origin, "remove this line, or loosen 'where'")
+    return covariate
+
+
+def _observed(regression: Regression, network: Network) -> Iterator[Covariate]:
+    column, centre, origin = regression.column, regression.centre, regression.origin
+    by_level = network.covariates[column]
+    if None in by_level:
+        if isinstance(centre, str):
+            raise error(
+                f"{column} holds numbers, so it cannot be centred at '{centre}'", origin, "give a number"
+            )
+        middle = by_level[None].mean() if centre is None else centre
+        yield Covariate(column, None, (), by_level[None], float(middle))
+        return
+    levels = tuple(level or "" for level in by_level)
+    if len(levels) == 1:
+        cause = f"{column} is '{levels[0]}' in every study, so nothing can be learnt of its effect"
+        raise error(cause, origin, "remove this line, or loosen 'where'")
+    if isinstance(centre, str):
+        choose(centre, levels, f"value of {column}", origin)
+    elif centre:
+        hint = f'centre it at one of its values, as in centred at "{levels[0]}"'
+        raise error(f"{column} is text, so it cannot be centred at {centre:g}", origin, hint)
+    for level in (level for level in levels if level != (centre or levels[0])):
+        middle = by_level[level].mean() if centre is None else 0
+        yield Covariate(column, level, levels, by_level[level], float(middle))
+
+
+def _risk(regression: Regression, network: Network, crude: Array) -> Covariate:
+    centre = regression.centre
+    known = network.has_reference & (np.arange(len(network.studies)) < network.arm_studies)
+    if isinstance(centre, str):
+        raise error("baseline risk is centred at a number", regression.origin, "give it on the link scale")
+    if known.sum() < 2:
+        cause = (
+            f"baseline risk needs two or more studies that give the outcome of {network.treatments[0].label}"
+        )
+        raise error(cause, regression.origin, "give arms, not contrasts, or choose another reference")
+    values = np.where(known, crude[network.baseline], np.nan)
+    middle = np.nanmean(values) if centre is None else centre
+    return Covariate(regression.column, None, (), values, float(middle), latent=True)
+
+
+def _check_collinear(covariates: Sequence[tuple[Regression, Covariate]]) -> None:
+    kept: list[Covariate] = []
+    columns: list[Array] = []
+    for regression, covariate in covariates:
+        column = covariate.values - covariate.values.mean()
+        column /= np.linalg.norm(column)
+        if kept:
+            weights = np.linalg.lstsq(np.transpose(columns), column)[0]
+            # The margin is for a copy in another unit that was rounded.
+            if np.linalg.norm(weights @ columns - column) < 1e-3:
+                others = listing(c.label for c, w in zip(kept, weights, strict=True) if abs(w) > 1e-2)
+                cause = f"{covariate.label} is collinear with {others}, so their effects cannot be told apart"
+                raise error(cause, regression.origin, "regress on only one of them")
+        kept.append(covariate)
+        columns.append(column)
+
+
+def slope_sd(covariate: Covariate, unit: float) -> float:
+    """Of a slope's default prior: over the covariate's range, it may change an effect as much as `d` may be."""
+    low, high = covariate.limits
+    return EFFECT_SD * unit / (high - low)
+
+
+def _modifier(
+    declared: Declarations,
+    network: Network,
+    regression: Regression,
+    covariate: Covariate,
+    symbol: str,
+    unit: float,
+) -> Modifier:
+    model, (reference, *others) = declared.model, network.treatments
+    agents = dict.fromkeys(treatment.agent for treatment in others)
+    if reference.dose and model.curve_of(reference.agent):
+        # A curve must not jump at one of its doses, so the reference's whole agent has no slope.
+        agents.pop(reference.agent, None)
+    if not agents:
+        cause = f"every treatment is a dose of {reference.agent}, so there is no effect against it to modify"
+        raise error(cause, regression.origin, "add trials with placebo, or use 'dose split'")
+    # As with d, these correlations give every two agents' slopes the same prior on their difference.
+    default = normal(0, slope_sd(covariate, unit), group=0 if regression.slopes == "agent" else None)
+    elements = [Element(agent, default) for agent in agents]
+    members = Members("beta", symbol, "linear", "agent", elements, partial(agent_class, model, network))
+    columns = list(dict.fromkeys([covariate.label, regression.column]))
+    variable, index = group(declared, members, SLOPES[regression.slopes], columns)
+    by_treatment = np.array([variable.size, *(index.get(t.agent, variable.size) for t in others)])
+    if regression.slopes == "shared" and network.placebo not in network.place:
+        index.setdefault(
+            network.placebo.agent, 0
+        )  # On a curve, a placebo that no trial had can be asked for.
+    modifier = Modifier(
+        covariate, Source(symbol, variable.size, (0.0,), index), by_treatment[network.treatment]
+    )
+    if regression.latent:
+        if model.link_name == "smd":
+            cause = "means on different scales have no common baseline risk"
+            raise error(cause, regression.origin, "regress on a column that holds the baseline severity")
+        if blind := [network.studies[i] for i in modifier.acts_in(network) if i >= network.arm_studies]:
+            cause = f"published contrasts do not show the baseline risk of study {listing(blind)}"
+            raise error(cause, regression.origin, "give the arms, or leave such studies out with 'where'")
+    return modifier

@@ -1,0 +1,236 @@
+"""A model in words: its title, and its methods as prose and equations that can be pasted into a submission."""
+
+from collections.abc import Iterator
+
+from mbdsl.ir import Curve, Model
+from mbdsl.ir.expression import number_text
+from mbdsl.ir.printing import expression_text, regression_text
+from mbdsl.ir.problems import listing
+from mbdsl.plan import Plan
+from mbdsl.plan.questions import At, Passage
+from mbdsl.resolve.likelihoods import Likelihood
+
+Paragraph = tuple[Passage, ...]
+SLOPES = {
+    "shared": "one slope for all treatments",
+    "agent": "a slope for each agent",
+    "class": "a slope for each class",
+    "exchangeable": "exchangeable slopes for the agents",
+}
+
+
+def title(model: Model, plan: Plan) -> str:
+    parts = [f"{model.likelihood} {model.link_name}", f"{model.effects} effects"]
+    if model.dose != "split" or plan.trials.doses:
+        parts.append(f"dose {model.dose}")
+    parts += [f"{form} for {agent}" for agent, form in model.dose_for if form != model.dose]
+    parts += [
+        f"{kind} {listing(names)}" for kind in ("exchangeable", "common") if (names := getattr(model, kind))
+    ]
+    for fix in model.fix:
+        parts.append(f"{fix.parameter} = {number_text(fix.value)}{_for(fix.label)}")
+    parts += map(regression_text, model.regress)
+    if plan.nodes == "designs":
+        parts.append("design-by-treatment interaction")
+    elif plan.nodes == "comparisons":
+        parts.append("unrelated mean effects")
+    if model.consistency == "unrelated uncorrelated":
+        parts.append("uncorrelated")
+    return ", ".join(parts)
+
+
+def assumptions(model: Model, plan: Plan) -> Iterator[str]:
+    """What could be wrong, if a free effect for each treatment fits better."""
+    if plan.level.effects.dosing:
+        yield "a curve that fits badly"
+    if model.exchangeable:
+        yield "agents that are not exchangeable"
+    if model.common or model.fix:
+        yield "a wrong common or fixed value"
+
+
+def methods(model: Model, plan: Plan, likelihood: Likelihood) -> Iterator[Paragraph]:
+    yield (
+        Passage(
+            f"The trials were synthesised by Bayesian network meta-analysis, on the {plan.scale.on_link} scale."
+        ),
+    )
+    if filters := list(map(expression_text, model.where)):
+        yield (Passage(f"Only the rows where {listing(filters, most=len(filters))} were used."),)
+    yield from equations(plan, likelihood)
+    sentences = (*_correlated_priors(plan), *_doses(model, plan), *_sharing(model), *_covariates(model, plan))
+    yield from ((Passage(sentence),) for sentence in (*sentences, *_baseline(model, plan)))
+
+
+def equations(plan: Plan, likelihood: Likelihood) -> Iterator[Paragraph]:
+    """These hold no text of the user's, so the printed program can open with them."""
+    if plan.level.baselines:
+        lines = filter(None, [likelihood.outcomes.distribution, likelihood.notation + " = μ_{i} + δ_{ik}"])
+        ending = " ".join(filter(None, [likelihood.explanation, *_baselines(plan)]))
+        yield (
+            Passage(likelihood.outcomes.sentences),
+            *(Passage(line, True) for line in lines),
+            Passage(ending),
+        )
+    if plan.gives_contrasts.any():
+        words = (
+            "Published contrasts y against a study's first arm were multivariate normal, with their "
+            "covariance V taken as known."
+        )
+        yield Passage(words), Passage("y_{i} ~ Normal(δ_{i}, V_{i})", True)
+    if heterogeneity := plan.level.heterogeneity:
+        correlation = "correlation 1/2" if heterogeneity.structure == "correlated" else "no correlation"
+        words = (
+            f"Effects were random, with one between-study standard deviation τ, and {correlation} within "
+            "a multi-arm trial."
+        )
+        yield Passage(words), Passage("δ_{ik} ~ Normal(m_{ik}, τ^{2})", True)
+    else:
+        yield Passage("Effects were fixed: the same in every study."), Passage("δ_{ik} = m_{ik}", True)
+    numbers = range(1, len(plan.level.modifiers) + 1)
+    terms = "".join(f" + (β_{{{i}, k}} \u2212 β_{{{i}, 1}}) c_{{{i}, i}}" for i in numbers)
+    if plan.consistent:
+        meaning = "against placebo at its dose x" if plan.level.effects.dosing else "d against the reference"
+        words = (
+            "Direct and indirect evidence were assumed to be consistent. For the treatment of an arm, f is "
+            f"its effect {meaning}."
+        )
+        yield Passage(words), Passage("m_{ik} = f_{ik} \u2212 f_{i1}" + terms, True)
+    else:
+        each = "each pair of a first arm and another arm"
+        if plan.nodes == "designs":
+            each = "in each set of treatments that some study compared, each against the first"
+        words = f"Consistency was not assumed: {each} had a mean effect d of its own."
+        yield Passage(words), Passage("m_{ik} = d_{1k}" + terms, True)
+
+
+def pooled_equations(plan: Plan, likelihood: Likelihood) -> Iterator[Paragraph]:
+    terms = "".join(f" + β_{{{i}}} c_{{{i}, i}}" for i in range(1, len(plan.level.modifiers) + 1))
+    lines = [
+        likelihood.outcomes.distribution,
+        likelihood.notation + " = μ_{i}",
+        f"μ_{{i}} ~ Normal(m{terms}, σ^{{2}})",
+    ]
+    words = f"Only the arms of the reference were used. {likelihood.outcomes.sentences}"
+    yield Passage(words), *(Passage(line, True) for line in filter(None, lines))
+
+
+def _values(at: At) -> str:
+    return listing(f"{name} = {value if isinstance(value, str) else number_text(value)}" for name, value in at.items())
+
+
+def _for(label: str | None) -> str:
+    return "" if label is None else f" for {label}"
+
+
+def _baselines(plan: Plan) -> Iterator[str]:
+    assert plan.level.baselines
+    averaged = plan.level.baselines.averaged.any()
+    if any(prior.parents for prior in plan.variable[plan.level.baselines.symbol].priors):
+        yield (
+            "δ was 0 in each study's first arm. In the studies with a reference arm, the baselines μ were "
+            "normal, with a mean and a standard deviation that were estimated."
+        )
+        if averaged:
+            yield "In each other study the baseline had a vague prior, placed on the average of its arms."
+    else:
+        yield "The baselines μ of the studies were unrelated, and δ was 0 in each study's first arm."
+        if averaged:
+            yield "The prior on each baseline was placed on the average of the study's arms."
+    if plan.omitted:
+        yield "Trials with no events, or with nothing but events, were left out."
+
+
+def _correlated_priors(plan: Plan) -> Iterator[str]:
+    grouped = (v for v in plan.variables if v.size > 1 and any(p.group is not None for p in v.priors))
+    if names := list(dict.fromkeys(variable.name for variable in grouped)):
+        yield (
+            f"The default priors on {listing(names)} had correlation 1/2, so that every contrast had the same "
+            "prior, whichever treatment was the reference."
+        )
+
+
+def _formula(curve: Curve) -> str:
+    if curve.described:
+        return curve.described
+    ending = "" if curve.dose == "x" else f", where {curve.dose} is the dose"
+    return f"f = {expression_text(curve.formula)}{ending}"
+
+
+def _doses(model: Model, plan: Plan) -> Iterator[str]:
+    dosed = (
+        t for t in plan.trials.treatments if t.dose or (model.form_of(t.agent) == "lumped" and t.dose != 0)
+    )
+    forms: dict[str, list[str]] = {}
+    for agent in dict.fromkeys(treatment.agent for treatment in dosed):
+        forms.setdefault(model.form_of(agent), []).append(agent)
+    for form, agents in forms.items():
+        whose = listing(agents, most=len(agents)) if len(forms) > 1 else "each agent"
+        if curve := model.curve_of(agents[0]):
+            yield f"The effect of {whose} followed the curve {form}: {_formula(curve)}. It was 0 at dose 0."
+        else:
+            yield f"The doses of {whose} were {'one treatment' if form == 'lumped' else 'separate treatments'}."
+    if plan.level.effects.dosing and model.common_dose not in (None, 1):
+        doses = (f"{agent} {number_text(on.unit)}" for agent, on in plan.level.effects.dosing.items())
+        yield f"Doses were counted in multiples of a common dose: {listing(doses, most=10_000)}."
+
+
+def _sharing(model: Model) -> Iterator[str]:
+    sentences = []
+    for name in model.effect_parameters:
+        kind, by_class = model.sharing(name)
+        if kind == "common":
+            sentences.append(
+                f"{name} had one value for each class." if by_class else f"{name} had one value."
+            )
+        elif kind == "exchangeable":
+            values = "The logs of the agents' values" if name in model.positive else "The agents' values"
+            mean = "a mean for each class" if by_class else "one mean"
+            sentences.append(
+                f"{values} of {name} were exchangeable: normal around {mean}, with one standard deviation."
+            )
+    sentences += [
+        f"{fix.parameter} was fixed at {number_text(fix.value)}{_for(fix.label)}." for fix in model.fix
+    ]
+    if sentences:
+        yield " ".join(sentences)
+
+
+def _covariates(model: Model, plan: Plan) -> Iterator[str]:
+    slopes = {regression.column: SLOPES[regression.slopes] for regression in model.regress}
+    treatments = list(plan.trials.treatments)
+    for number, modifier in enumerate(plan.level.modifiers, 1):
+        covariate, taken = modifier.covariate, modifier.slopes_of(treatments, plan.trials)
+        unmodified = (
+            t.label for t, slope in zip(treatments, taken, strict=True) if slope == modifier.slope.size
+        )
+        if covariate.latent:
+            what = "the study's latent value under the reference, on the link scale"
+        else:
+            what = (
+                f"an indicator of {covariate.label}" if covariate.level else f"the study's {covariate.label}"
+            )
+        yield (
+            f"Covariate c{number} was {what}, centred at {covariate.centre:.6g}. It had "
+            f"{slopes[covariate.column]}, and none for {listing(unmodified)}."
+        )
+    if at := _values(plan.questions.effects_at):
+        yield f"Effects and ranks were reported at {at}."
+
+
+def _baseline(model: Model, plan: Plan) -> Iterator[str]:
+    if not (stated := model.baseline):
+        return
+    source = f"taken as {stated.distribution or stated.value}"
+    if stated.on_link_scale:
+        source += " on the link scale"
+    if stated.pooled:
+        source = (
+            f"the {'predictive distribution' if stated.predictive else 'mean'} of a separate random-effects "
+            "synthesis of its arms, which did not inform the relative effects (NICE DSU TSD 5)"
+        )
+    what = "the chance of reaching the first cut-off" if plan.outcome.cutoffs else "the outcome"
+    sentence = f"For absolute outcomes, {what} under {plan.trials.treatments[0].label} was {source}."
+    if at := _values(plan.questions.population):
+        sentence += f" Predictions were made at {at}."
+    yield sentence
