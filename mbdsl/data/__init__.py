@@ -11,6 +11,7 @@ from mbdsl.data.ordering import build_network
 from mbdsl.data.roles import Roles, expected_columns
 from mbdsl.data.studies import group_studies
 from mbdsl.data.table import Table, frame_table
+from mbdsl.data.used import as_used
 from mbdsl.data.wide import lengthen
 from mbdsl.ir.curves import NO_CURVE
 from mbdsl.ir.data import Data
@@ -20,7 +21,7 @@ from mbdsl.ir.problems import InputError, Problems, error
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["DataError", "Network", "Networks"]
+__all__ = ["DataError", "Network", "Networks", "as_used", "read_network"]
 
 
 class DataError(InputError):

@@ -16,7 +16,7 @@ from mbdsl.data.table import Table
 from mbdsl.ir.data import LABEL_ROLES, LIST_ROLES, Data
 from mbdsl.ir.expression import Name
 from mbdsl.ir.model import Model
-from mbdsl.ir.problems import Origin, Problems, error
+from mbdsl.ir.problems import Origin, Problems, error, listing
 
 # Categories that start with a digit: 18-54, 65+, 2nd line, 3b. Others, such as "52.5 (8.1)", are numbers
 # gone wrong.
@@ -38,6 +38,9 @@ class Arm:
     versus: "Arm | None" = None  # in a table with one comparison a row
     group: str | None = None  # its class; None if the table cannot say
     covariates: dict[str, float | str] = field(default_factory=dict)
+    relative_variance: float | None = None  # the role `arm_variance`
+    table: int = 0  # which of the model's tables it is in
+    index: int = 0  # its place in that table, once that has one arm or one comparison a row
 
     @property
     def treatment(self) -> tuple[str, float]:
@@ -61,38 +64,44 @@ class Reading:
     roles: dict[str, dict[str, str]] = field(default_factory=dict)  # file: role: expression
     cutoffs: tuple[str, ...] = ()
     tables: tuple[Table, ...] = ()
+    layouts: list[Layout] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    listed: dict[str, list[str]] = field(default_factory=dict)  # notes that name studies or rows, by heading
 
     @property
     def arms(self) -> list[Arm]:
         return [arm for row in self.rows for arm in (row, row.versus) if arm]
 
+    @property
+    def all_notes(self) -> tuple[str, ...]:
+        lists = (f"{heading}: {listing(names, most=len(names))}." for heading, names in self.listed.items())
+        return (*self.notes, *lists)
+
 
 def read_arms(model: Model, tables: list[tuple[Data, Table]], problems: Problems) -> Reading:
     """Faults in cells go to `problems`, and reading goes on. Faults that stop it are raised."""
-    reading, layouts, found = Reading(), [], Problems()
-    for data, table in tables:
-        with found.gather():
-            layouts.append(layout := find_layout(model, data, table, problems))
-            reading.rows += _rows(layout, problems)
-    found.check()
-    for layout in layouts:
+    reading, fatal = Reading(), Problems()
+    for place, (data, table) in enumerate(tables):
+        with fatal.gather():
+            reading.layouts.append(layout := find_layout(model, data, table, problems))
+            reading.rows += _rows(layout, place, problems)
+    fatal.check()
+    for layout in reading.layouts:
         roles = layout.roles
         reading.roles[roles.table.file] = roles.described()
         reading.notes += remarks(model, layout)
         if reading.cutoffs and roles.cutoffs and len(roles.cutoffs) != len(reading.cutoffs):
             raise error("the tables have different numbers of cut-offs", roles.place, "list the same in each")
         reading.cutoffs = reading.cutoffs or roles.cutoffs
-    check_tested_labels([layout.columns for layout in layouts], problems)
+    check_tested_labels([layout.columns for layout in reading.layouts], problems)
     return reading
 
 
-def _rows(layout: Layout, problems: Problems) -> Iterator[Arm]:
+def _rows(layout: Layout, place: int, problems: Problems) -> Iterator[Arm]:
     columns, roles = layout.columns, layout.roles.found
-    outcome_roles = {role for form in layout.forms for role in form}
-    used = [
-        r for r in roles if r in (*layout.identity, "n", "versus_n", "se") or r.split(":")[0] in outcome_roles
-    ]
+    wanted = {*layout.identity, "n", "versus_n", "se", "arm_variance"}
+    wanted |= {role for form in layout.forms for role in form}
+    used = [role for role in roles if role.partition(":")[0] in wanted]
     labels = {role: columns.labels(Name(name=role)) for role in used if role in LABEL_ROLES}
     numbers = {role: columns.numbers(Name(name=role)) for role in used if role not in LABEL_ROLES}
     name_role = "agent" if "dose" in numbers else "treatment"
@@ -107,37 +116,54 @@ def _rows(layout: Layout, problems: Problems) -> Iterator[Arm]:
         columns.tested += mirror.tested
 
     table, contrast = columns.table, layout.outcome is CONTRAST
-    groups = {role: columns.labels(Name(name=role)) for role in ("class", "versus_class") if role in roles}
+    classes = {role: columns.labels(Name(name=role)) for role in ("class", "versus_class") if role in roles}
     covariates = {node.name: _covariate(columns, node) for node in layout.covariates}
     first_row: dict[str, int] = {}
     for row, study in enumerate(labels["study"]):
         faults = [fault for role, column in labels.items() for fault in _label_faults(role, column[row])]
-        values, found = _outcome(layout, numbers, row)
-        name, tag = labels[name_role][row], labels["arm"][row] if "arm" in labels else ""
-        dose, n = _dose(numbers.get("dose"), row, name, found), _size(numbers.get("n"), row)
-        arm = Arm(study, name, dose, tag, values, n, table.at(row), bool(selected[row]), True, contrast)
-        if groups or covariates:
-            own = {column: cells[row] for column, (cells, _) in covariates.items()}
-            arm = replace(arm, group=groups["class"][row] if "class" in groups else None, covariates=own)
-            found += [unreadable[row] for _, unreadable in covariates.values() if row in unreadable]
+        values, number_faults = _outcome(layout, numbers, row)
+        name = labels[name_role][row]
+        arm = Arm(
+            study,
+            name,
+            _dose(numbers.get("dose"), row, name, number_faults),
+            labels["arm"][row] if "arm" in labels else "",
+            values,
+            _size(numbers.get("n"), row),
+            table.at(row),
+            selected=bool(selected[row]),
+            sound=True,
+            contrast=contrast,
+            group=classes["class"][row] if "class" in classes else None,
+            covariates={column: cells[row] for column, (cells, _) in covariates.items()},
+            relative_variance=_variance(numbers.get("arm_variance"), row, number_faults),
+            table=place,
+            index=row,
+        )
+        number_faults += [unreadable[row] for _, unreadable in covariates.values() if row in unreadable]
         if layout.roles.paired:
-            group = groups["versus_class"][row] if "versus_class" in groups else None
-            other = labels["versus"][row]
-            dose, n = (
-                _dose(numbers.get("versus_dose"), row, other, found),
-                _size(numbers.get("versus_n"), row),
+            versus = replace(
+                arm,
+                name=labels["versus"][row],
+                dose=_dose(numbers.get("versus_dose"), row, labels["versus"][row], number_faults),
+                values={},
+                n=_size(numbers.get("versus_n"), row),
+                group=classes["versus_class"][row] if "versus_class" in classes else None,
             )
-            arm = replace(arm, versus=replace(arm, name=other, dose=dose, values={}, n=n, group=group))
-        faults += found if study or name else []
+            arm = replace(arm, versus=versus)
+        if study or name:
+            faults += number_faults
         if table.arms and table.arms[row] == 1 and first_row.setdefault(study, row) != row:
             cause = f"it is also in row {table.rows[first_row[study]]}"
             faults.append((cause, "a wide table has one row for each study, under its own name"))
-        subject = f"study {study}" * bool(study) + (
-            f", arm {table.arms[row]}" if table.arms and study else ""
-        )
         for cause, hint in faults if arm.selected else ():
-            problems.add(f"{subject}: {cause}" if subject else cause, arm.origin, hint)
+            problems.add(f"{subject(arm, table)}: {cause}" if study else cause, arm.origin, hint)
         yield replace(arm, sound=False) if faults else arm
+
+
+def subject(arm: Arm, table: Table) -> str:
+    """What a message calls an arm's row."""
+    return f"study {arm.study}, arm {table.arms[arm.index]}" if table.arms else f"study {arm.study}"
 
 
 def _covariate(columns: Columns, node: Name) -> tuple[list[float] | list[str], Faults]:
@@ -177,6 +203,15 @@ def _dose(column: Numbers | None, row: int, name: str, faults: list[Fault]) -> f
 
 def _size(column: Numbers | None, row: int) -> float | None:
     return float(column.values[row]) if column and column.values[row] >= 1 else None
+
+
+def _variance(column: Numbers | None, row: int, faults: list[Fault]) -> float | None:
+    if column is None or column.is_blank(row):
+        return None
+    if not 1e-12 <= column.values[row] <= 1e12:
+        impossible = (f"arm_variance is {column.values[row]:g}", "give a number above 0, of ordinary size")
+        faults.append(column.faults.get(row, impossible))
+    return float(column.values[row])
 
 
 def _outcome(layout: Layout, numbers: dict[str, Numbers], row: int) -> tuple[dict[str, float], list[Fault]]:

@@ -154,12 +154,16 @@ def _arm_variances(
 
 
 def _from_sizes(arms: list[Arm], signs: Array, se: Array) -> Array:
-    """Keep the published SEs, and take their correlations from arm variances in proportion to 1 / n."""
-    if not all(arm.n for arm in arms):
+    """Keep the published SEs, and take their correlations from arm variances in proportion to 1 / n,
+    or to the role `arm_variance`."""
+    sizes = [arm.n for arm in arms]
+    if all(arm.relative_variance for arm in arms):
+        sizes = [1 / (arm.relative_variance or 1) for arm in arms]
+    if not all(sizes):
         raise _fault(
             arms[0], f"its {len(se)} contrasts share arms, but their correlation is not known", NEEDED
         )
-    shape = signs / np.array([arm.n for arm in arms]) @ signs.T
+    shape = signs / np.array(sizes) @ signs.T
     stretch = np.linalg.pinv(signs) * se / np.sqrt(np.diag(shape))
     levels = stretch @ shape @ stretch.T
     return np.asarray(np.add.outer(levels.diagonal(), levels.diagonal()) - 2 * levels)

@@ -35,20 +35,26 @@ def find_layout(model: Model, data: Data, table: Table, problems: Problems) -> L
     roles.require(["study"])
     roles.require_treatments(next((form for form in model.forms if form != "split"), "split"))
     if roles.paired:
-        roles.require(["versus", *["versus_dose"] * ("dose" in roles.found)])
+        roles.require(["versus", "versus_dose"] if "dose" in roles.found else ["versus"])
     # A column that happens to be called `arm` often numbers the rows, which would hide a repeated arm.
     roles.require({"arm"} & set(roles.stated))
     identity = tuple(roles.found)
     forms = roles.require_one_of(outcome.forms)
-    roles.welcome(*["se"] * (outcome is CONTRAST and not roles.paired))  # for the baseline arms
+    if outcome is CONTRAST and not roles.paired:
+        # These tell how the contrasts of a multi-arm trial are correlated.
+        roles.welcome("se")
+        roles.require({"arm_variance"} & set(roles.stated))
     if outcome is CONTRAST and "se" in roles.found and "se" not in roles.stated and roles.available("mean"):
         cause = f"{table.file} has arms' means as well as contrasts, so its se could be of either"
         roles.problems.add(cause, roles.place, "name the contrasts' own in the data block: { se = COLUMN }")
-    roles.welcome("n", *["versus_n"] * roles.paired)
+    roles.welcome("n")
+    if roles.paired:
+        roles.welcome("versus_n")
     _check_link(model, roles, outcome)
     if model.needs_classes:
         roles.require(["class"])
-        roles.welcome(*["versus_class"] * roles.paired)
+        if roles.paired:
+            roles.welcome("versus_class")
 
     columns = Columns(table, roles.found)
     values = [*roles.found.values(), *(part for role in data.roles for part in role.parts)]

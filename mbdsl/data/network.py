@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mbdsl.data.arithmetic import Array
+from mbdsl.data.arms import Arm
 from mbdsl.data.numbers import rounded
 from mbdsl.data.observations import Contrasts, Observations
 from mbdsl.data.studies import natural
@@ -65,6 +66,9 @@ class Network:
     roles: dict[str, dict[str, str]]
     tables: tuple[Table, ...]  # as they were read, one for each `data` statement
     notes: tuple[str, ...]
+    studies_left_out: tuple[str, ...] = ()  # by `where`, which may leave a study no arm or only one
+    rows: tuple[Arm, ...] = ()  # those that the network is made from, in the tables' order
+    cutoffs: tuple[str, ...] = ()  # every one that the spec lists, whether or not a row reports it
 
     @cached_property
     def baseline(self) -> Array:

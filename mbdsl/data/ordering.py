@@ -8,7 +8,7 @@ from mbdsl.data.arms import Arm, Reading
 from mbdsl.data.attributes import read_classes, read_covariates
 from mbdsl.data.network import Network, Treatment, treatment_order
 from mbdsl.data.observations import Contrasts, observe
-from mbdsl.data.studies import Study
+from mbdsl.data.studies import Study, natural
 from mbdsl.ir.model import Model
 from mbdsl.ir.problems import Origin, error, listing, suggest
 
@@ -81,8 +81,18 @@ def build_network(model: Model, reading: Reading, studies: dict[str, Study], sou
         read_covariates(model, rows) if sound else {},
         reading.roles,
         reading.tables,
-        tuple(reading.notes),
+        reading.all_notes,
+        tuple(sorted({row.study for row in reading.rows if row.study} - studies.keys(), key=natural)),
+        _used_rows(reading, studies),
+        reading.cutoffs,
     )
+
+
+def _used_rows(reading: Reading, studies: dict[str, Study]) -> tuple[Arm, ...]:
+    """A baseline arm that `where` leaves out still anchors its study's contrasts, so it is among them."""
+    used = {row for study in studies.values() for row in study.rows}
+    used |= {study.compared.arms[0] for study in studies.values() if study.compared}
+    return tuple(row for row in reading.rows if row in used)
 
 
 def _placebo(arms: list[Arm]) -> Treatment:

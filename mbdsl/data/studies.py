@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mbdsl.data.arms import Arm, Reading
 from mbdsl.data.contrasts import Compared, compare, lopsided
 from mbdsl.ir.printing import quoted
-from mbdsl.ir.problems import Problems, counted, listing
+from mbdsl.ir.problems import Problems, counted
 
 MAX_ARMS_IN_STUDY = 100
 WHOLE = "Left out by 'where', {}"
@@ -57,20 +57,21 @@ def group_studies(reading: Reading, problems: Problems) -> dict[str, Study]:
         if len(kept) > 1 or (kept and kept[0].versus):
             studies[name] = study = _study(rows, kept, problems)
             noted[PARTIAL] += [f"{_described(row)} of study {name}" for row in rows if not row.selected]
-            noted[APPROXIMATE] += [name] * bool(study.compared and study.compared.approximate)
-            noted[LOPSIDED] += [name] * any(map(lopsided, kept))
+            if study.compared and study.compared.approximate:
+                noted[APPROXIMATE].append(name)
+            if any(map(lopsided, kept)):
+                noted[LOPSIDED].append(name)
         elif kept and len(rows) == 1 and all_named:
             hint = f"add its other arms, or drop it with: where study != {quoted(name)}"
-            hint += "; for one comparison a row, name a 'versus' column" * kept[0].contrast
+            if kept[0].contrast:
+                hint += "; for one comparison a row, name a 'versus' column"
             problems.add(f"study {name} has only one arm, so it compares nothing", kept[0].origin, hint)
         else:
             noted[LONE if kept else WHOLE].append(name)
     for reason in (WHOLE, PARTIAL, LONE, APPROXIMATE, LOPSIDED):
-        if found := noted[reason]:
-            count = (
-                counted(len(found), "row") if reason == PARTIAL else counted(len(found), "study", "studies")
-            )
-            reading.notes.append(f"{reason.format(count)}: {listing(found, most=len(found))}.")
+        if names := noted[reason]:
+            noun = ("row", "rows") if reason == PARTIAL else ("study", "studies")
+            reading.listed[reason.format(counted(len(names), *noun))] = names
     return studies
 
 
@@ -79,9 +80,9 @@ def _study(rows: list[Arm], kept: list[Arm], problems: Problems) -> Study:
     _check_study(kept, problems)
     if kept[0].contrast and len(problems) == before and all(row.sound for row in kept):
         with problems.gather():
-            own = (row for row in rows if row.origin.file == kept[0].origin.file)
+            same_table = (row for row in rows if row.origin.file == kept[0].origin.file)
             compared = compare(
-                sorted(own, key=lambda row: (row.identity, row.versus.treatment if row.versus else ()))
+                sorted(same_table, key=lambda row: (row.identity, row.versus.treatment if row.versus else ()))
             )
             return Study([arm for arm in compared.arms if arm.selected], kept, compared)
     return Study([arm for row in kept for arm in (row, row.versus) if arm], kept)

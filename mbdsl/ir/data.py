@@ -30,6 +30,7 @@ ROLES = {
     "se": ("std.err", "seTE"),
     "lower": (),
     "upper": (),
+    "arm_variance": (),
     "versus": ("treat2", "agent2"),
     "versus_dose": ("dose2",),
     "versus_n": ("n2",),
