@@ -5,7 +5,6 @@ import re
 import sys
 from collections.abc import Iterator
 from functools import cache
-from importlib.resources import files
 from io import BytesIO
 from pathlib import Path
 
@@ -20,6 +19,9 @@ from mbdsl.syntax.hints import syntax_hint
 MAX_CHARACTERS = 200_000
 MAX_SYNTAX_ERRORS = 10
 Node = Tree[Token]
+_PACKAGE = Path(__file__).parents[1]
+# A wheel holds the grammar inside the package, and a checkout beside it.
+GRAMMAR = _PACKAGE / "mbn.lark" if (_PACKAGE / "mbn.lark").is_file() else _PACKAGE.parent / "grammar/mbn.lark"
 
 TERMINALS = {
     "NAME": "a name",
@@ -70,7 +72,7 @@ class LineEnds(PostLex):
 
 @cache
 def _parser(all_tokens: bool) -> Lark:
-    grammar = files("mbdsl").joinpath("mbn.lark").read_text(encoding="utf-8")
+    grammar = GRAMMAR.read_text(encoding="utf-8")
     # Building the tables takes ten times as long as loading them.
     recipe = grammar, Path(__file__).read_bytes(), all_tokens, lark.__version__, sys.version
     if saved := disk.read(key := hashlib.sha256(repr(recipe).encode()).hexdigest()):
