@@ -105,8 +105,7 @@ def test_labels_are_kept_as_typed(read):
         ("2,B,12%,32", "events is '12%', which is not a number"),
         ("2,B,,32", "events is blank"),
         ("2,B,inf,32", "not a number"),
-        ('2,B,3,"1,200"', "could mean 1.2 or 1200"),
-        ("2,B,1,1.000", "could mean 1 or 1000"),
+        ('2,B,3,"1,20"', "n is 1.2, which is not a whole number"),
         ("2,,3,32", "the treatment is blank"),
         ("2,a,3,32", "'a' differs only slightly from 'A' in row 2"),
         ("2,A,5,50", "this arm repeats row 4"),
@@ -199,6 +198,7 @@ def test_where_lists_all_that_it_drops(read):
         "Left out by 'where', 1 study: s5.",
         "Left out by 'where' from studies that stay, 1 row: b@20 of study s3.",
         "Dropped because 'where' leaves only one arm, 1 study: s2.",
+        "Several arms have the same treatment in 1 study: s4 (b@10).",
     )
 
 

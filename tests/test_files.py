@@ -1,6 +1,10 @@
 """Every kind of file, and the wide layout, give the network of the plain table."""
 
+import re
+import subprocess
+import sys
 from pathlib import Path
+from zipfile import ZipFile
 
 import openpyxl
 import pytest
@@ -56,6 +60,58 @@ def test_an_error_in_a_spreadsheet_is_no_blank(tmp_path):
     assert "t.xlsx:2: error: study 1: diff is '#DIV/0!'" in problems(lambda: points(path))
 
 
+@pytest.mark.parametrize(
+    ("row", "lines", "message"),
+    [
+        ([1, "A", "=1-1", 0.1, "low"], "", "t.xlsx:2: error: study 1: diff is a formula with no saved value"),
+        ([1, '="A"', None, 0.1, "low"], "", "the treatment is a formula with no saved value"),
+        ([1, "A", None, 0.1, "=E3"], 'where bias == "low"', "bias is a formula with no saved value"),
+    ],
+)
+def test_a_formula_with_no_saved_value_is_no_blank(tmp_path, row, lines, message):
+    rows = [["study", "treatment", "diff", "se", "bias"], row, [1, "B", 1, 0.2, "low"]]
+    model = spec(f'data "{workbook(tmp_path / "t.xlsx", Outcomes=rows)}"', lines)["main"]
+    assert message in problems(lambda: read_network(model))
+
+
+def test_formulas_that_were_worked_out_or_are_not_used(tmp_path):
+    rows = [["study", "treatment", "diff", "se"], [1, "A", '=""', None, "=1"], [1, "B", "=1+1", 0.2]]
+    rows[0].append("unused")
+    with (
+        ZipFile(workbook(tmp_path / "t.xlsx", Outcomes=rows)) as old,
+        ZipFile(tmp_path / "u.xlsx", "w") as new,
+    ):
+        for name in old.namelist():
+            text = re.sub(r'><f>""</f><v ?/>', ' t="str"><f>""</f><v></v>', old.read(name).decode())
+            new.writestr(name, re.sub(r"<f>1\+1</f><v ?/>", "<f>1+1</f><v>2</v>", text))
+    assert read_network(spec(f'data "{tmp_path / "u.xlsx"}"')["main"]).contrasts[
+        0
+    ].estimates == pytest.approx([2])
+
+
+def test_parquet_is_an_extra(tmp_path, monkeypatch):
+    (path := tmp_path / "t.parquet").write_bytes(b"")
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    assert "pip install 'mbdsl[parquet]'" in problems(lambda: points(path))
+
+
+def test_a_text_file_is_read_without_pandas(tmp_path):
+    (tmp_path / "t.csv").write_text(PLAIN, encoding="utf-8")
+    script = (
+        "import sys, mbdsl, mbdsl.data\n"
+        "mbdsl.data.read_network(mbdsl.Model(data='t.csv', likelihood='binomial', effects='fixed'))\n"
+        "sys.exit('pandas' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 0
+
+
+def test_r_columns_that_are_repeated_or_are_matrices():
+    assert "'events' and 'events' could each be the events" in problems(
+        lambda: points(FIXTURES / "twice.rds")
+    )
+    assert len(points(FIXTURES / "scaled.rds")) == 4
+
+
 def test_parquet(tmp_path):
     frame(PLAIN).astype({"treatment": "category"}).to_parquet(tmp_path / "t.parquet")
     assert points(tmp_path / "t.parquet") == EXPECTED
@@ -67,7 +123,7 @@ def test_r_files():
     assert "several tables" in problems(lambda: points(FIXTURES / "two.rda"))
 
 
-@pytest.mark.parametrize("suffix", ["xlsx", "xls", "parquet", "rda", "rds"])
+@pytest.mark.parametrize("suffix", ["xlsx", "xls", "parquet", "rda", "rds", "dta"])
 def test_a_file_that_is_not_what_its_name_says(tmp_path, suffix):
     (path := tmp_path / f"t.{suffix}").write_text(PLAIN, encoding="utf-8")
     assert f"not a readable .{suffix} file" in problems(lambda: points(path))

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import mbdsl
 from mbdsl.ir.curves import BUILT_IN
-from mbdsl.ir.expression import FUNCTIONS
+from mbdsl.ir.expression import FUNCTIONS, STUDY_FUNCTIONS
 from mbdsl.ir.priors import INPUTS
 from mbdsl.syntax import layout
 from mbdsl.syntax.highlight import spans
@@ -177,5 +177,5 @@ def test_the_editors_grammar_has_every_word():
         for ending in endings.split("|")
     }
     assert {"model", "centered", "not", "threshold"} < keywords
-    wanted = {*keywords, *BUILT_IN, *INPUTS, *FUNCTIONS, "effect", "response"}
+    wanted = {*keywords, *BUILT_IN, *INPUTS, *FUNCTIONS, *STUDY_FUNCTIONS, "effect", "response"}
     assert not wanted - set(re.findall(r"\w+", re.sub(r"\\.", " ", patterns)))

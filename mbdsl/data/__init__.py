@@ -4,12 +4,16 @@ import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from mbdsl.data.arms import read_arms
+from mbdsl.data.arms import Reading, read_arms
+from mbdsl.data.arrange import arrange
+from mbdsl.data.audit import audit
+from mbdsl.data.explanations import explain
 from mbdsl.data.files import read_table
 from mbdsl.data.network import Network
 from mbdsl.data.ordering import build_network
+from mbdsl.data.pair_rows import count_arms_once
 from mbdsl.data.roles import Roles, expected_columns
-from mbdsl.data.studies import group_studies
+from mbdsl.data.studies import Study, group_studies
 from mbdsl.data.table import Table, frame_table
 from mbdsl.data.used import as_used
 from mbdsl.data.wide import lengthen
@@ -22,6 +26,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 __all__ = ["DataError", "Network", "Networks", "as_used", "read_network"]
+Tables = list[tuple[Data, Table]]
 
 
 class DataError(InputError):
@@ -38,7 +43,7 @@ class Networks:
         frame: "pd.DataFrame | Mapping[str, pd.DataFrame] | None" = None,
         saved: Mapping[str, Table] | None = None,
     ) -> None:
-        """`saved` holds tables that were read before, by path."""
+        """`saved` holds, by path, the tables of results that version 0.2.0 saved. They are read as then."""
         self.frame, self.saved = frame, saved or {}
         self.read: dict[object, Network | DataError] = {}
 
@@ -56,9 +61,9 @@ class Networks:
                 self.read[key] = read_network(model, frame, self.saved)
             except DataError as failure:
                 self.read[key] = failure
-        if isinstance(found := self.read[key], DataError):
-            raise found
-        return found
+        if isinstance(network := self.read[key], DataError):
+            raise network
+        return network
 
 
 def read_network(
@@ -68,9 +73,10 @@ def read_network(
     problems, network = Problems(), None
     with problems.gather():
         tables = _tables(model, frame, saved or {})
-        reading = read_arms(model, [(data, _long(data, table)) for data, table in tables], problems)
+        # Saved results must keep their numbers, whatever would be made of their tables today.
+        is_saved = frame is None and any(data.path in (saved or {}) for data in model.data)
+        reading, studies = (_read_as_saved if is_saved else _read)(model, tables, problems)
         reading.tables = tuple(table for _, table in tables)
-        studies = group_studies(reading, problems)
         # Without every label and dose, a gap in the network might not be a real one.
         if not problems or (
             studies
@@ -84,15 +90,36 @@ def read_network(
     return network
 
 
+def _read(model: Model, tables: Tables, problems: Problems) -> tuple[Reading, dict[str, Study]]:
+    arranged, fatal = [], Problems()
+    for data, table in tables:
+        with fatal.gather():
+            arranged.append(arrange(model, data, table))
+    fatal.check()
+    reading = read_arms(model, [(each.data, each.table) for each in arranged], problems)
+    for row in (row for row in reading.rows if row.selected):
+        if fault := arranged[row.table].faults.get(row.origin.line):
+            problems.add(f"study {row.study}: {fault[0]}", row.origin, fault[1])
+    count_arms_once(reading, problems)
+    studies = group_studies(reading, problems)
+    audit(model, reading, studies, problems)
+    explain(reading, arranged)
+    return reading, studies
+
+
+def _read_as_saved(model: Model, tables: Tables, problems: Problems) -> tuple[Reading, dict[str, Study]]:
+    """As version 0.2.0 read them, which knew no layout but `wide`, and audited nothing."""
+    reading = read_arms(model, [(data, _long(data, table)) for data, table in tables], problems)
+    return reading, group_studies(reading, problems)
+
+
 def _long(data: Data, table: Table) -> Table:
     if not data.wide:
         return table
     return lengthen(table, expected_columns(data) - {"class"}, Roles(data, table).available("study"))
 
 
-def _tables(
-    model: Model, frame: "pd.DataFrame | None", saved: Mapping[str, Table]
-) -> list[tuple[Data, Table]]:
+def _tables(model: Model, frame: "pd.DataFrame | None", saved: Mapping[str, Table]) -> Tables:
     if frame is None and not (model.data and all(data.path for data in model.data)):
         hint = 'add a line such as data "trials.csv", or pass a DataFrame to fit'
         raise error(f"model '{model.name}' has no data", model.origin, hint)

@@ -12,7 +12,7 @@ from mbdsl.data.numbers import MISSING, rounded
 from mbdsl.data.outcomes import CONTRAST, Fault
 from mbdsl.data.remarks import remarks
 from mbdsl.data.selection import check_tested_labels, select
-from mbdsl.data.table import Table
+from mbdsl.data.table import UNSAVED, UNSAVED_FAULT, Table
 from mbdsl.ir.data import LABEL_ROLES, LIST_ROLES, Data
 from mbdsl.ir.expression import Name
 from mbdsl.ir.model import Model
@@ -105,15 +105,13 @@ def _rows(layout: Layout, place: int, problems: Problems) -> Iterator[Arm]:
     labels = {role: columns.labels(Name(name=role)) for role in used if role in LABEL_ROLES}
     numbers = {role: columns.numbers(Name(name=role)) for role in used if role not in LABEL_ROLES}
     name_role = "agent" if "dose" in numbers else "treatment"
-    selected = select(layout.where, columns, labels["study"], problems)
+    sides = [columns]
     if layout.roles.paired:
-        # A comparison stays only if both of its arms would.
-        others = {name_role: "versus", "dose": "versus_dose", "n": "versus_n", "class": "versus_class"}
-        mirror = Columns(
-            columns.table, {**roles, **{own: roles[r] for own, r in others.items() if r in roles}}
-        )
-        selected &= select(layout.where, mirror, labels["study"], problems)
-        columns.tested += mirror.tested
+        seconds = {name_role: "versus", "dose": "versus_dose", "n": "versus_n", "class": "versus_class"}
+        mirrored = {first: roles[second] for first, second in seconds.items() if second in roles}
+        sides.append(Columns(columns.table, roles | mirrored))
+    selected = select(layout.where, sides, labels["study"], problems)
+    columns.tested += [test for side in sides[1:] for test in side.tested]
 
     table, contrast = columns.table, layout.outcome is CONTRAST
     classes = {role: columns.labels(Name(name=role)) for role in ("class", "versus_class") if role in roles}
@@ -153,7 +151,8 @@ def _rows(layout: Layout, place: int, problems: Problems) -> Iterator[Arm]:
             arm = replace(arm, versus=versus)
         if study or name:
             faults += number_faults
-        if table.arms and table.arms[row] == 1 and first_row.setdefault(study, row) != row:
+        # Arms may be given a pair to a row, which is checked later. Contrasts with a baseline arm may not.
+        if contrast and table.arms and table.arms[row] == 1 and first_row.setdefault(study, row) != row:
             cause = f"it is also in row {table.rows[first_row[study]]}"
             faults.append((cause, "a wide table has one row for each study, under its own name"))
         for cause, hint in faults if arm.selected else ():
@@ -187,6 +186,8 @@ def _label_faults(role: str, label: str) -> Iterator[Fault]:
         yield f"the {role} is blank", "repeat it on every row; remove any notes or totals"
     elif label in ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!"):
         yield f"the {role} is {label}", "mend the spreadsheet's formula"
+    elif label == UNSAVED:
+        yield f"the {role} {UNSAVED_FAULT[0]}", UNSAVED_FAULT[1]
 
 
 def _dose(column: Numbers | None, row: int, name: str, faults: list[Fault]) -> float | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from mbdsl.data.arithmetic import Array, evaluate
 from mbdsl.data.numbers import BLANKS, NumberReader, Unreadable
-from mbdsl.data.table import Table, clean
+from mbdsl.data.table import UNSAVED, UNSAVED_FAULT, Table, clean
 from mbdsl.ir.data import LABEL_ROLES
 from mbdsl.ir.expression import Binary, Call, Expression, Membership, Name, Number, Text, number_text
 from mbdsl.ir.printing import expression_text, quoted
@@ -33,24 +33,25 @@ class Columns:
         self.plain = Columns(table) if roles else self
         self.reader = NumberReader(table)
         self.size = len(table.rows)
+        self.summaries: dict[Expression, Numbers] = {}  # of whole studies, which `where` works out
         # For each label that is tested for: the subject, the constant, its text, and the subject's labels.
         self.tested: list[tuple[Expression, Expression, str, set[str]]] = self.plain.tested if roles else []
 
     def find(self, node: Name) -> int:
         header = self.table.header
-        found = [i for i, name in enumerate(header) if name == node.name]
-        found = found or [i for i, name in enumerate(header) if name.casefold() == node.name.casefold()]
-        if not found:
+        places = [i for i, name in enumerate(header) if name == node.name]
+        places = places or [i for i, name in enumerate(header) if name.casefold() == node.name.casefold()]
+        if not places:
             hint = suggest(node.name, filter(None, [*self.roles, *header]))
             if any(node.name in column for column in self.table.columns):
                 hint = f"if you mean the label, put it in quotes: {quoted(node.name)}"
             elif node.name == "treatment" and "agent" in self.roles:
                 hint = "this network has doses: test agent and dose"
             raise error(f"{self.table.file} has no column '{node.name}'", node.origin, hint)
-        if len(found) > 1:
-            cause = f"{self.table.file} has {len(found)} columns called '{node.name}'"
+        if len(places) > 1:
+            cause = f"{self.table.file} has {len(places)} columns called '{node.name}'"
             raise error(cause, node.origin, "rename all but one")
-        return found[0]
+        return places[0]
 
     def labels(self, node: Expression) -> list[str]:
         """The text in each row, which is empty for a blank."""
@@ -74,8 +75,8 @@ class Columns:
     def _known(self, node: Expression, faults: Faults) -> Array | None:
         match node:
             case Name() if node.name in self.roles:
-                values, found = self.plain.numbers(self.roles[node.name])
-                faults.update(found)
+                values, reasons = self.plain.numbers(self.roles[node.name])
+                faults.update(reasons)
                 return values
             case Name():
                 column, values = self.find(node), np.full(self.size, np.nan)
@@ -85,6 +86,9 @@ class Columns:
                     except Unreadable as fault:
                         faults.setdefault(row, (f"{node.name} {fault.args[0]}", fault.args[1]))
                 return values
+            case Call() if node in self.summaries:
+                faults.update(self.summaries[node].faults)
+                return self.summaries[node].values
             case Call(function="missing", arguments=(Name() as name,)):
                 return self._blank(name).astype(float)
             case Binary(operator="==" | "!=", left=left, right=right):
@@ -96,10 +100,10 @@ class Columns:
 
     def _blank(self, node: Expression) -> Array:
         # R writes a blank as NA, but a study or a treatment may really be called that.
-        blanks = ("",) if self._is_label_role(node) else BLANKS
+        blanks = ("",) if self.is_label_role(node) else BLANKS
         return np.array([label in blanks for label in self.labels(node)])
 
-    def _is_label_role(self, node: Expression) -> bool:
+    def is_label_role(self, node: Expression) -> bool:
         roles = [role for role in LABEL_ROLES if role in self.roles]
         return any(node in (Name(name=role), self.roles[role]) for role in roles)
 
@@ -115,21 +119,26 @@ class Columns:
         stated = {clean(c.value) if isinstance(c, Text) else c.spelling: c for c in constants}
         present = set(labels)
         self.tested += [(item, constant, label, present) for label, constant in stated.items()]
-        found = np.array([label in stated for label in labels])
-        unknown = ~found & self._blank(item)
+        matches = np.array([label in stated for label in labels])
+        unknown = ~matches & self._blank(item)
         for choice in (c for c in choices if not isinstance(c, Text | Number)):
             others = self.labels(choice)
-            found |= np.array([label == other != "" for label, other in zip(labels, others, strict=True)])
+            matches |= np.array([label == other != "" for label, other in zip(labels, others, strict=True)])
             unknown |= self._blank(choice)
-        for row in np.flatnonzero(unknown):
-            faults.setdefault(int(row), (f"{expression_text(item)} is blank", ""))
-        return np.where(unknown, np.nan, found != negated)
+        for row in np.flatnonzero(unknown).tolist():
+            faults.setdefault(row, (f"{expression_text(item)} is blank", ""))
+        for row in np.flatnonzero([label == UNSAVED for label in labels]).tolist():
+            unknown[row], faults[row] = (
+                True,
+                (f"{expression_text(item)} {UNSAVED_FAULT[0]}", UNSAVED_FAULT[1]),
+            )
+        return np.where(unknown, np.nan, matches != negated)
 
     def holds_labels(self, node: Expression) -> bool:
         if not isinstance(node, Name):
             return False
-        if node.name in self.roles or self._is_label_role(node):
-            return self._is_label_role(node)
+        if node.name in self.roles or self.is_label_role(node):
+            return self.is_label_role(node)
         column = self.find(node)
         for row in range(self.size):
             with suppress(Unreadable):

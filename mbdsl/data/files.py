@@ -4,14 +4,19 @@ import csv
 import re
 import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from importlib.util import find_spec
 from io import BytesIO
 from pathlib import Path
 from typing import TypeVar
+from zipfile import is_zipfile
 
+from mbdsl.data.bugs_text import bugs_rows, find_header, quote_arrays
 from mbdsl.data.table import (
     HEADER_SEARCH,
+    UNSAVED,
     Row,
     Table,
+    assemble,
     cell_text,
     check_size,
     clean,
@@ -26,6 +31,7 @@ from mbdsl.ir.problems import InputError, Origin, choose, error, listing
 MAX_BYTES = 50_000_000
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 R_FILES = (".rda", ".rdata", ".rds")
+BUGS_HEADER_SEARCH = 500  # The model and its comments may stand above the data.
 T = TypeVar("T")
 
 
@@ -44,12 +50,14 @@ def read_table(data: Data, expected: Collection[str]) -> Table:
         raise error(cause, Origin(file), "give one row for each trial arm, not for each patient")
     if data.sheet is not None and kind not in (*WORKBOOKS, *R_FILES):
         raise error(f"{path.name} has no sheets", data.origin.of("sheet"), "remove this line")
-    if kind not in (*WORKBOOKS, *R_FILES, ".parquet"):
+    if kind not in (*WORKBOOKS, *R_FILES, ".parquet", ".dta"):
         return _delimited(_decoded(content, data, file), data, file, expected)
     try:
         if kind in WORKBOOKS:
             return _workbook(content, data, file, expected)
-        return _r_data(content, data, file) if kind in R_FILES else _parquet(content, file)
+        if kind in R_FILES:
+            return _r_data(content, data, file)
+        return _stata(content, file) if kind == ".dta" else _parquet(content, file)
     except InputError:
         raise
     # These libraries have no one exception for a damaged file.
@@ -73,9 +81,15 @@ def _decoded(content: bytes, data: Data, file: str) -> str:
 
 def _delimited(text: str, data: Data, file: str, expected: Collection[str]) -> Table:
     lines = re.split(r"(?<=\n)|(?<=\r)(?!\n)", text)
+    if (top := find_header(lines[:BUGS_HEADER_SEARCH])) is not None:
+        header, *rows = bugs_rows(lines, top, file)
+        check_size(len(rows), len(header[1]), file)
+        return assemble(file, header, rows, "\t")
+    lines[:HEADER_SEARCH] = map(quote_arrays, lines[:HEADER_SEARCH])
 
     def fit(delimiter: str) -> tuple[int, int]:
-        rows = (next(csv.reader([line[:10_000]], delimiter=delimiter), []) for line in lines[:HEADER_SEARCH])
+        starts = (line[:10_000].replace("[,", "[") for line in lines[:HEADER_SEARCH])
+        rows = (next(csv.reader([start], delimiter=delimiter), []) for start in starts)
         return max(likeness(row, expected) for row in rows)
 
     def records(delimiter: str) -> Iterator[Row]:
@@ -109,38 +123,44 @@ def _one_of(tables: Mapping[str, T], data: Data, file: str) -> tuple[str, T]:
 def _workbook(content: bytes, data: Data, file: str, expected: Collection[str]) -> Table:
     from python_calamine import CalamineWorkbook, CellError
 
+    from mbdsl.data.formulas import unsaved_formulas
+
     book = CalamineWorkbook.from_filelike(BytesIO(content))
     sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
     file, sheet = _one_of({clean(name): sheet for name, sheet in sheets.items() if sheet.height}, data, file)
     check_size(sheet.height - HEADER_SEARCH, sheet.total_width, file)
     grid: Sequence[Sequence[object]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    rows = enumerate(grid, 1)
     # An error such as #REF! must not pass for a blank, which has a meaning in some columns.
-    texts = ((i, [cell_text(c.value if isinstance(c, CellError) else c) for c in cells]) for i, cells in rows)
-    return rows_table(file, texts, expected)
+    rows = [[cell_text(c.value if isinstance(c, CellError) else c) for c in cells] for cells in grid]
+    for row, column in unsaved_formulas(content, sheet.name) if is_zipfile(BytesIO(content)) else ():
+        check_size(row - HEADER_SEARCH, column, file)
+        rows += [[] for _ in range(row + 1 - len(rows))]
+        rows[row] += [""] * (column + 1 - len(rows[row]))
+        rows[row][column] = UNSAVED
+    width = max(map(len, rows))
+    check_size(len(rows) - HEADER_SEARCH, width, file)
+    return rows_table(file, enumerate((cells + [""] * (width - len(cells)) for cells in rows), 1), expected)
 
 
 def _r_data(content: bytes, data: Data, file: str) -> Table:
-    import pandas as pd
-    import rdata
+    from mbdsl.data.r_frames import read_frames
 
-    with warnings.catch_warnings(action="ignore"):  # about R classes, such as tibble, that mean nothing here
-        parsed = rdata.parser.parse_data(
-            content, extension=Path(file).suffix.lower().replace(".rdata", ".rda")
-        )
-        found = rdata.conversion.convert(parsed, default_encoding=data.encoding or "utf-8")
-    objects = found if isinstance(found, Mapping) else {Path(file).stem: found}
-    # Packages such as gemtc keep their tables in a list.
-    inner = {
-        f"{name}${key}": v for name, o in objects.items() if isinstance(o, Mapping) for key, v in o.items()
-    }
-    objects = {**objects, **inner}
-    frames = {str(name): value for name, value in objects.items() if isinstance(value, pd.DataFrame)}
-    file, frame = _one_of(frames, data, file)
+    file, frame = _one_of(read_frames(content, Path(file), data.encoding or "utf-8"), data, file)
     return frame_table(frame, file)
 
 
+def _stata(content: bytes, file: str) -> Table:
+    import pandas as pd
+
+    # A value that has a label, such as a treatment's number, is read as that label.
+    with warnings.catch_warnings(action="ignore"):
+        return frame_table(pd.read_stata(BytesIO(content)), file)
+
+
 def _parquet(content: bytes, file: str) -> Table:
+    if find_spec("pyarrow") is None:
+        hint = "install it with: pip install 'mbdsl[parquet]'; or save the table as CSV"
+        raise error("reading Parquet needs the package pyarrow", Origin(file), hint)
     from pyarrow.parquet import ParquetFile
 
     parquet = ParquetFile(BytesIO(content))

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
-from mbdsl.data.table import Table
+from mbdsl.data.table import UNSAVED, UNSAVED_FAULT, Table
 
 BLANKS = ("", "NA")
 # What people and spreadsheets write for "not known", where a class or a category should be.
@@ -24,7 +24,7 @@ def rounded(dose: float) -> float:
     return float(f"{dose:.12g}")
 
 
-def _marks(cells: Iterable[str]) -> set[str]:
+def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The decimal marks that the cells are sure to use."""
     decimals = (cell for cell in set(cells) if NUMBER.fullmatch(cell) and not TWO_READINGS.fullmatch(cell))
     return {mark for cell in decimals for mark in ",." if mark in cell}
@@ -38,13 +38,15 @@ class NumberReader:
 
     @cached_property
     def table_marks(self) -> set[str]:
-        return _marks(cell for column in self.table.columns for cell in column)
+        return decimal_marks(cell for column in self.table.columns for cell in column)
 
     def read(self, column: int, row: int) -> float:
         typed = self.table.columns[column][row]
         cell = typed.replace("\u2212", "-")
         if cell in BLANKS:
             raise Unreadable("is blank", "fill it in, or leave the row out with 'where'")
+        if cell == UNSAVED:
+            raise Unreadable(*UNSAVED_FAULT)
         if not NUMBER.fullmatch(cell) or math.isinf(value := float(cell.replace(",", "."))):
             raise Unreadable(f"is '{typed[:40]}', which is not a number", "enter the number alone")
         if TWO_READINGS.fullmatch(cell) and not self._is_decimal(cell, column):
@@ -57,7 +59,7 @@ class NumberReader:
         if column not in self.column_marks:
             integers = filter(str.isdigit, self.table.columns[column])
             self.longest_integer[column] = max(map(len, integers), default=0)
-            self.column_marks[column] = _marks(self.table.columns[column])
+            self.column_marks[column] = decimal_marks(self.table.columns[column])
         if self.column_marks[column]:
             return self.column_marks[column] == {mark}
         # Whatever wrote 950 without decimals would not write 1.2 as 1.200.

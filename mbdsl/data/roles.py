@@ -1,5 +1,6 @@
 """Which column plays which role."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from mbdsl.data.columns import Columns
@@ -9,6 +10,9 @@ from mbdsl.ir.data import FIRST_OF_PAIR, LIST_ROLES, ROLES, Data
 from mbdsl.ir.expression import Expression, Name, Text
 from mbdsl.ir.printing import expression_text, role_text
 from mbdsl.ir.problems import Origin, Problems, error, listing, suggest
+
+# Columns that number the studies, where another may only name them.
+STUDY_NUMBER = re.compile(r"(?i)(study|trial)?[ ._]?id|(study|trial)[ ._]?(no\.?|number|n)")
 
 
 def expected_columns(data: Data) -> set[str]:
@@ -46,17 +50,13 @@ class Roles:
             exact = len(alias) == 1 and alias != role
             return column == alias if exact else column.casefold() == alias.casefold()
 
-        aliases = [
-            role,
-            *ROLES[role],
-            *([FIRST_OF_PAIR[role]] if self.paired and role in FIRST_OF_PAIR else []),
-        ]
-        # Beside a comparison, a column called n is as likely to count both arms.
-        aliases = (
-            aliases[-1:]
-            if self.paired and role == "n"
-            else aliases * (role not in (*LIST_ROLES, *self.barred))
-        )
+        if role in LIST_ROLES or role in self.barred:
+            return []
+        aliases = [role, *ROLES[role]]
+        if self.paired and role == "n":
+            aliases = [FIRST_OF_PAIR[role]]  # Beside a comparison, n is as likely to count both arms.
+        elif self.paired and role in FIRST_OF_PAIR:
+            aliases.append(FIRST_OF_PAIR[role])
         free = (column for column in self.table.header if column not in self.claimed)
         return [column for column in free if any(matches(column, alias) for alias in aliases)]
 

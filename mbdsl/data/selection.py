@@ -1,18 +1,51 @@
 """`where`: which rows a model keeps."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.columns import Columns
-from mbdsl.ir.expression import Expression
+from mbdsl.data.whole_study import study_calls, summarise_studies
+from mbdsl.ir.expression import Binary, Expression
 from mbdsl.ir.printing import expression_text
 from mbdsl.ir.problems import Problems, listing, suggest
 
 
-def select(where: tuple[Expression, ...], columns: Columns, studies: list[str], problems: Problems) -> Array:
+def select(
+    where: Sequence[Expression], sides: list[Columns], studies: list[str], problems: Problems
+) -> Array:
+    """A table of comparisons has two `sides`, and a row stays only if both of its arms would.
+
+    Tests of whole studies come last, and see the rows that the others keep.
+    """
+    conditions = [part for condition in where for part in _parts(condition)]
+    of_rows = [condition for condition in conditions if not study_calls(condition)]
+    of_studies = [condition for condition in conditions if study_calls(condition)]
+    kept = np.ones(len(studies), bool)
+    kept = np.all([_passing(of_rows, side, kept, studies, problems) for side in sides], axis=0)
+    for call in (call for condition in of_studies for call in study_calls(condition)):
+        summary = summarise_studies(call, sides, studies, kept)
+        for side in sides:
+            side.summaries[call] = summary
+    return np.asarray(np.all([_passing(of_studies, side, kept, studies, problems) for side in sides], axis=0))
+
+
+def _parts(condition: Expression) -> Iterator[Expression]:
+    """`a and b` means what two lines would, also if only one of them tests whole studies."""
+    if isinstance(condition, Binary) and condition.operator == "and" and study_calls(condition):
+        yield from _parts(condition.left)
+        yield from _parts(condition.right)
+    else:
+        yield condition
+
+
+def _passing(
+    conditions: list[Expression], columns: Columns, kept: Array, studies: list[str], problems: Problems
+) -> Array:
     """A row that one condition leaves out need not answer the others."""
-    results = [(condition, *columns.numbers(condition)) for condition in where]
-    dropped = np.zeros(columns.size, bool)
+    results = [(condition, *columns.numbers(condition)) for condition in conditions]
+    dropped = ~kept
     for condition, values, _ in results:
         dropped |= values == 0
         if not np.isin(values[~np.isnan(values)], (0, 1)).all():

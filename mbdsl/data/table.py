@@ -19,6 +19,8 @@ MAX_ROWS = 100_000
 MAX_COLUMNS = 2000
 MAX_CELLS = 5_000_000
 HEADER_SEARCH = 30
+UNSAVED = "#NO SAVED VALUE!"  # stands for a spreadsheet's formula that was never worked out
+UNSAVED_FAULT = ("is a formula with no saved value", "open the workbook in Excel, and save it again")
 Row = tuple[int, list[str]]  # its number in the user's editor, and its cells
 
 
@@ -34,6 +36,10 @@ class Table:
 
     def at(self, index: int) -> Origin:
         return Origin(self.file, self.rows[index])
+
+    def column(self, name: str) -> list[str]:
+        """The first with exactly this name."""
+        return self.columns[self.header.index(name)]
 
 
 def clean(cell: str) -> str:
@@ -57,7 +63,7 @@ def frame_table(frame: "pd.DataFrame", file: str = "<DataFrame>") -> Table:
         for _, column in frame.items()
     ]
     rows = enumerate(map(list, zip(*columns, strict=True)), 1)
-    return _assemble(file, (0, [clean(str(name)) for name in frame.columns]), rows, "")
+    return assemble(file, (0, [clean(str(name)) for name in frame.columns]), rows, "")
 
 
 def cell_text(value: object) -> str:
@@ -89,10 +95,10 @@ def rows_table(
             raise error(cause, Origin(file, number), "move the header to the top, or remove this row")
     if rows[top + 1 :]:
         _check_widths(file, rows[top][1], rows[top + 1 :], delimiter, ragged)
-    return _assemble(file, rows[top], rows[top + 1 :], delimiter)
+    return assemble(file, rows[top], rows[top + 1 :], delimiter)
 
 
-def _assemble(file: str, header: Row, rows: Iterable[Row], delimiter: str) -> Table:
+def assemble(file: str, header: Row, rows: Iterable[Row], delimiter: str) -> Table:
     top, names = header
     rows = [row for row in rows if any(row[1])]
     if not rows:

@@ -18,17 +18,18 @@ def _numbered(stem: str, number: str) -> re.Pattern[str]:
 
 def arm_columns(header: list[str]) -> Stems:
     """A baseline arm may lack a column, so arm 2 is enough to make a stem."""
-    stems = {found[1] for name in header if (found := _numbered(".+?", "2").fullmatch(name))}
+    stems = {match[1] for name in header if (match := _numbered(".+?", "2").fullmatch(name))}
     pattern = _numbered("|".join(map(re.escape, sorted(stems, key=len, reverse=True))), "[1-9][0-9]?")
     columns: Stems = {}
     for column, name in enumerate(header):
-        if stems and (found := pattern.fullmatch(name)):
-            columns.setdefault(found[1], {}).setdefault(int(found[2] or found[3] or found[4]), column)
+        if stems and (match := pattern.fullmatch(name)):
+            columns.setdefault(match[1], {}).setdefault(int(match[2] or match[3] or match[4]), column)
     return columns
 
 
 def looks_wide(header: list[str]) -> bool:
-    return sum(1 in arms for arms in arm_columns(header).values()) > 1
+    stems = arm_columns(header)
+    return len(stems) > 1 and any(1 in arms for arms in stems.values())
 
 
 def lengthen(table: Table, roles: Collection[str], has_study: bool) -> Table:
@@ -40,12 +41,12 @@ def lengthen(table: Table, roles: Collection[str], has_study: bool) -> Table:
     core = {stem: arms for stem, arms in stems.items() if stem.casefold() in roles} or stems
     numbered = {column for arms in core.values() for column in arms.values()}
     for column, name in enumerate(table.header):
-        found = _numbered(".+?", "[1-9]").fullmatch(name)
+        match = _numbered(".+?", "[1-9]").fullmatch(name)
         if (
-            found
+            match
             and column not in numbered
-            and found[1].casefold() in roles
-            and found[1] not in stems.keys() - core
+            and match[1].casefold() in roles
+            and match[1] not in stems.keys() - core
         ):
             cause = f"the column '{name}' looks like an arm's, but does not match the other arms' columns"
             raise error(

@@ -19,6 +19,7 @@ from mbdsl.ir.expression import (
     Operand,
     Text,
     call,
+    check_by_row,
     check_plain,
     number_text,
 )
@@ -44,6 +45,7 @@ class Curve(Record):
     def _closed(self) -> Self:
         problems, arguments = Problems(), [self.dose, *self.parameters]
         check_plain(self.formula)
+        check_by_row(self.formula)
         used = {node.name for node in self.formula.names()}
         for i, name in enumerate(arguments):
             origin = self.origin.of(i)

@@ -5,7 +5,16 @@ from typing import Any, Self
 
 from pydantic import field_validator, model_validator
 
-from mbdsl.ir.expression import Binary, Expression, Name, Operand, Text, check_logic, check_plain
+from mbdsl.ir.expression import (
+    Binary,
+    Expression,
+    Name,
+    Operand,
+    Text,
+    check_by_row,
+    check_logic,
+    check_plain,
+)
 from mbdsl.ir.problems import choose, error
 from mbdsl.ir.record import Label, Line, Record
 
@@ -85,6 +94,7 @@ class Role(Record):
             raise error("+ adds numbers, and does not join labels", first.origin, hint)
         for part in self.parts:
             check_plain(part)
+            check_by_row(part)
             check_logic(part)
         return self
 

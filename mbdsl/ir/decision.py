@@ -17,6 +17,7 @@ from mbdsl.ir.expression import (
     Random,
     Table,
     Text,
+    check_by_row,
     check_logic,
     operand,
 )
@@ -139,6 +140,7 @@ class Decision(Record):
 
     def _check_quantity(self, quantity: Quantity, problems: Problems) -> None:
         names, root = [other.name for other in self.quantities], quantity.value
+        check_by_row(root)
         drawn = root.operands if isinstance(root, Table) else (root,)
         for name in (name for name in root.names() if name.name not in names):
             hint = "for a value by option, write { A: 1, B: 2 }" if name.name in self.options else ""

@@ -26,6 +26,8 @@ FUNCTIONS = {
     "expit": 1,
     "missing": 1,
 }
+# For `where` alone. Each takes one argument, and gives one value for all the arms of a study.
+STUDY_FUNCTIONS = ("study_sum", "study_min", "study_max", "study_count", "study_any", "study_all")
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
@@ -150,8 +152,14 @@ class Call(Expression):
 
     @model_validator(mode="after")
     def _known(self) -> Self:
-        choose(self.function, FUNCTIONS, "function", self.origin.of("function"))
-        wanted, given = FUNCTIONS[self.function], len(self.arguments)
+        if self.function.startswith("study"):
+            choose(self.function, STUDY_FUNCTIONS, "function", self.origin.of("function"))
+        elif self.function in ("sum", "count", "any", "all"):
+            hint = f"in 'where', study_{self.function} works over the arms of a study"
+            raise error(f"unknown function '{self.function}'", self.origin.of("function"), hint)
+        else:
+            choose(self.function, FUNCTIONS, "function", self.origin.of("function"))
+        wanted, given = FUNCTIONS.get(self.function, 1), len(self.arguments)
         if given != wanted if wanted else given < 2:
             takes = counted(wanted, "argument") if wanted else "two or more arguments"
             raise error(f"{self.function} takes {takes}, not {given}", self.origin)
@@ -212,6 +220,11 @@ def call(function: str, *arguments: Expression | float) -> Call:
 
 
 CONSTANT = Number | Text | Unary | Binary | Call | Membership
+
+
+def check_by_row(root: Expression) -> None:
+    for node in (node for node in root.walk() if isinstance(node, Call) and node.function in STUDY_FUNCTIONS):
+        raise error(f"{node.function} can only stand in 'where'", node.origin, "remove it")
 
 
 def check_plain(root: Expression) -> None:
