@@ -23,7 +23,7 @@ def test_examples(page, tmp_path, monkeypatch):
             shutil.copy(path, tmp_path)
     names, table = {}, None
     for language, text in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8")):
-        if language == "csv":
+        if language in ("csv", "tsv"):
             table = text
         elif language == "mbn":
             spec = mbdsl.parse(text)
@@ -45,7 +45,10 @@ def test_examples(page, tmp_path, monkeypatch):
             exec(text, names)
         elif language == "sh":
             for line in (line for line in text.splitlines() if line.startswith("mbdsl ")):
-                done = command(*shlex.split(line)[1:])
+                words = shlex.split(line)[1:]
+                if words[0] == "init" and not (tmp_path / words[1]).exists():
+                    (tmp_path / words[1]).write_text(table, encoding="utf-8")
+                done = command(*words)
                 assert done.returncode == 0, done.stderr
 
 
