@@ -97,6 +97,7 @@ TABS = BUGS.replace(" ", "\t")
         BUGS.replace(" ", "\u00a0"),
         BUGS.replace(" ", ",") + "END,,,,,,\n",
         BUGS.replace(" ", ";") + "END\n",
+        BUGS.replace("\n1 6", "\n#1 7 70 3 9 70 2\n1 6").replace(" ", ","),
         BUGS.replace("[,", "").replace("[]", "").replace("]", ""),
         TABS.replace("[,", "").replace("[]", "").replace("]", "") + "END\n",
         BUGS.replace("[,", "..").replace("[]", "..").replace("]", ".").replace(" ", ","),
@@ -124,6 +125,7 @@ def test_padding_is_no_arm(wide, padding):
         (BUGS.replace("\n1 6", "\nEND\n1 6"), "t.csv:4: error: there are more data below END"),
         (BUGS.replace("\n1 6", "\nEND\n1 6").replace(" ", ","), "t.csv:4: error: this row is below END"),
         (BUGS + "END\nt.a[,1] t.a[,2] y.a[,2]\n", "t.csv:5: error: there are more data below END"),
+        (TABS.replace("\n1\t6", "\n#REF!\t6"), "t.csv:3: error: study row 3, arm 1: the treatment is #REF!"),
         ("list(ns=1)\n" + BUGS, "t.csv:1: error: ns is 1, but the table has 2 rows"),
         ("1 5 50 2 9 50 2\n" + BUGS, "t.csv:1: error: this row looks like data"),
         ("t[,1] t[,2] r[,1,1] r[,2,1]\n1 2 3 4\n", "arrays with three indices"),
@@ -299,6 +301,20 @@ def test_crude_ratios_get_their_exact_covariance_from_the_cases(plain, design):
     network = plain(files.table("study,treatment,type,cases,n,diff,se", rows), NORMAL, "link log")
     assert network.contrasts[0].covariance == pytest.approx(np.diag(variance[1:]) + variance[0])
     assert network.patients == (None if design == "ir" else 820)
+
+
+def test_names_in_another_letter_case(wide, plain):
+    header, _, rows = files.pairwise(TRIALS).partition("\n")
+    assert size(wide(f"{header.upper()}\n{rows}", block="")) == (3, 7, 586)
+    block = '{ study = id, agent = "alcohol", diff = logrr }'
+    networks = [
+        plain(table, NORMAL, block=block)
+        for table in (DOSRESMETA, DOSRESMETA.replace("type,dose,cases", "Type,Dose,Cases"))
+    ]
+    assert content(networks[0]) == content(networks[1])
+    assert "cases is 'ninety'" in problems(
+        lambda: plain(DOSRESMETA.replace(",90,", ",ninety,"), NORMAL, block=block)
+    )
 
 
 def test_dosresmeta(tmp_path):

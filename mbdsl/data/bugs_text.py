@@ -9,9 +9,10 @@ from mbdsl.ir.problems import Origin, Problems, counted
 ARRAY = r"[^\W\d][\w.]* ?\[[\s0-9,]*\]"
 HEADER_CELL = re.compile(rf'"[^"]*"|{ARRAY}|\S+')
 CELL = re.compile(r'"[^"]*"|\S+')
+HASH = r"#(?!N/A|[A-Z][A-Z /0]*[!?])"  # A spreadsheet's error, such as #REF!, starts no comment.
 # Among tabs a label may have spaces, and so # in "Trial #3" starts no comment.
-COMMENT_AMONG_TABS = re.compile(r"(?:^|(?<=[\t0-9\]])|(?<=NA)|(?<=END)) *#")
-COMMENT = re.compile("#")
+COMMENT_AMONG_TABS = re.compile(rf"(?:^|(?<=[\t0-9\]])|(?<=NA)|(?<=END)) *{HASH}")
+COMMENT = re.compile(HASH)
 SEVERAL_NUMBERS = re.compile(r"([-0-9.]+|NA)( +([-0-9.]+|NA))+")
 STUDIES = re.compile(r"list\s*\(.*\bns\s*=\s*([0-9]{1,9})\b")
 
@@ -24,14 +25,18 @@ def quote_arrays(line: str) -> str:
 def find_header(lines: list[str]) -> int | None:
     """The first line that has the names of arrays, or of numbered arms, with only space between them."""
     for place, line in enumerate(lines):
-        if len(line) < 20_000 and not re.search("[,;|(=]", re.sub(r"\[[\s0-9,]*\]|#.*", "", line)):
-            text = line.partition("#")[0]
-            names = [cell.strip('"') for cell in HEADER_CELL.findall(text)]
-            is_plain_tsv = "\t" in text and "#" not in line and all(" " not in c for c in text.split("\t"))
-            if len(re.findall(ARRAY, text)) > 1 or (
-                looks_wide(names) and ("na" in names or "\t" not in text)
-            ):
-                return None if is_plain_tsv and "[" not in text and "na" not in names else place
+        text = line[:20_000].partition("#")[0]
+        if re.search("[,;|(=<~]", re.sub(r"\[[\s0-9,]*\]", "", text)):
+            continue  # Another delimiter, or a line of the model.
+        names = [cell.strip('"') for cell in HEADER_CELL.findall(text)]
+        if any(name[:1].isdigit() for name in names):
+            continue
+        # With tabs and no `na`, numbered names are the header of an ordinary wide table.
+        is_spaced = "\t" not in text or "na" in names
+        if sum(name.endswith("]") for name in names) > 1 and re.search(r"\[\s*[,\]]", text):
+            return place
+        if is_spaced and sum(name[-1:].isdigit() for name in names) > 3 and looks_wide(names):
+            return place
     return None
 
 

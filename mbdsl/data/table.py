@@ -41,6 +41,12 @@ class Table:
         """The first with exactly this name."""
         return self.columns[self.header.index(name)]
 
+    def named(self, words: str) -> str | None:
+        """The one column with this name, in any letter case, and with dots, _ or spaces between its words."""
+        names = [name for name in self.header if re.sub(r"[._]", " ", name).casefold() == words.casefold()]
+        names = [name for name in names if name == words] or names
+        return names[0] if len(names) == 1 else None
+
 
 def clean(cell: str) -> str:
     """Drop the differences that cannot be seen in a spreadsheet."""

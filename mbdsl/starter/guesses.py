@@ -16,7 +16,7 @@ GUESSES = {
     "treatment": ("trtc", "treatment.*", "trt.*", "t", "intervention", "drug", "agent", "arm.*"),
     "events": ("events?", "xi", "deaths?", "cases", "resp.*", "r", "d"),
     "n": ("ni", "randomi[sz]ed", "patients", "participants", "size"),
-    "mean": ("mi", "mean.*"),
+    "mean": ("mi", "mean.*", "y"),
     "sd": ("sdi", "sd.*", "std.?dev.*"),
     "ratio": ("or", "rr", "odds.?ratio", "risk.?ratio", "hazard.?ratio"),
     "diff": ("l(n|og).?(or|rr|hr)", "s?md", "effect", "yi"),
@@ -68,7 +68,7 @@ def study_column(view: Arranged, treatment: str | None, versus: str | None) -> s
         for name in names
         if name not in numbers and (not NOT_NAMES.fullmatch(name) or "author" in name.lower())
     ]
-    if table.arms and ("na" in table.header or max(table.arms) > 2):
+    if table.arms and (table.named("na") or max(table.arms) > 2):
         # Each row is a study. A comment, or a name that two share, does not make them one.
         distinct = (name for name in (*numbers, *names, "comment") if name in header)
         return next((name for name in distinct if len(set(table.column(name))) == len(set(table.rows))), None)

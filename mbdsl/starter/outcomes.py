@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from mbdsl.data.arrange import Arranged, rename_columns
-from mbdsl.data.arrange.cochrane import spelling
 from mbdsl.data.arrange.pairwise import is_pairwise
 from mbdsl.data.arrange.stata import has_contrasts
 from mbdsl.data.arrange.wide_rows import one_arm_a_row
@@ -62,7 +61,7 @@ def _arm_role(view: Arranged, study: str | None, keys: list[tuple[str, ...]]) ->
 def _view(data: Data, table: Table) -> Arranged:
     """The table much as the reading will see it, with an arm or a comparison in each row."""
     header, wide = table.header, Arranged(data.replace(wide=True), table)
-    if has_contrasts(header) or is_pairwise(header):
+    if has_contrasts(header) or is_pairwise(table):
         # Their arms, if they have them, are better than their contrasts, which are approximate.
         with suppress(InputError):
             view = _arms(rename_columns(wide.data, table))
@@ -122,7 +121,7 @@ def _dose_columns(view: Arranged) -> list[str]:
 
 def _measures(view: Arranged, paired: bool) -> dict[str, list[Measure]]:
     """Those that these rows report."""
-    if "events" in view.sources or "mean" in view.sources or spelling(view.table.header, "giv mean"):
+    if "events" in view.sources or "mean" in view.sources or view.table.named("giv mean"):
         return {"": [_cochrane_measure(view)]}
     measures = find_measures(view, paired)
     filled = {name: [m for m in each if is_filled(view, m.column)] for name, each in measures.items()}
@@ -136,17 +135,18 @@ def _cochrane_measure(view: Arranged) -> Measure:
 
     def numbers(name: str | None) -> list[float]:
         cells = view.table.column(name) if name and name in header else []
-        return [float(cell.replace(",", ".")) for cell in cells if NUMBER.fullmatch(cell)]
+        typed = (cell.replace("\u2212", "-") for cell in cells)
+        return [float(cell.replace(",", ".")) for cell in typed if NUMBER.fullmatch(cell)]
 
-    estimate, se = spelling(header, "giv mean"), spelling(header, "giv se")
+    estimate, se = view.table.named("giv mean"), view.table.named("giv se")
     if any(numbers("sd")):
         return Measure("normal", {"mean": "mean"})
     if any(numbers(se)) and not any(numbers("events")):
         # The column Mean has the estimate as the forest plot shows it, so there a ratio is not logged.
-        shown = numbers(spelling(header, "study mean") or spelling(header, "mean"))
+        shown = numbers(view.table.named("study mean") or view.table.named("mean"))
         is_ratio = any(abs(a - b) > 0.1 for a, b in zip(shown, numbers(estimate), strict=False))
         return Measure("normal", {"diff": estimate, "se": se}, "log" if is_ratio else None)
-    if not any(numbers("events")) and any(numbers(spelling(header, "effect estimate"))):
+    if not any(numbers("events")) and any(numbers(view.table.named("effect estimate"))):
         return Measure("normal", {"mean": "mean"})  # which fails, and says that the arms have no results
     return Measure("binomial", {"events": "events"})
 
@@ -156,7 +156,7 @@ def _drafts(view: Arranged, start: Draft, measure: Measure) -> Iterator[Draft]:
     draft = replace(
         start, likelihood=measure.likelihood, link=measure.link, contrasts=measure.contrasts, roles=roles
     )
-    if measure.contrasts and spelling(view.table.header, "giv mean"):
+    if measure.contrasts and view.table.named("giv mean"):
         draft = replace(draft, wide=False)
     curves = ("split", "emax", "linear")
     treatment, versus = _treatment_columns(view)

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mbdsl.data.arrange.cochrane import spelling
 from mbdsl.data.numbers import BLANKS, NUMBER
 from mbdsl.data.table import Table
 from mbdsl.ir.printing import quoted
@@ -35,7 +34,7 @@ def find_subsets(table: Table, keys: list[tuple[str, ...]]) -> list[Subset]:
         return len({keys[place] for place in subset.places}) < len(subset.places)
 
     for words in ANALYSES:
-        group, number, name = (spelling(table.header, each) for each in words)
+        group, number, name = (table.named(each) for each in words)
         if number:
             subsets = []
             for analysis in _split(table, whole, [column for column in (group, number) if column]):
@@ -84,8 +83,8 @@ def _test(table: Table, column: str, value: str) -> str:
 
 def _without_repeats(table: Table, analysis: Subset) -> list[Subset]:
     """A study may stand in several subgroups of a Cochrane analysis, and once more for its total."""
-    use, subgroup = spelling(table.header, "applicability"), spelling(table.header, "subgroup")
-    subgroup = subgroup or spelling(table.header, "subgroup number") or spelling(table.header, "group no")
+    use, subgroup = table.named("applicability"), table.named("subgroup")
+    subgroup = subgroup or table.named("subgroup number") or table.named("group no")
     if use:
         cells = table.column(use)
         overall = [place for place in analysis.places if cells[place] != "SUBGROUP_ONLY"]

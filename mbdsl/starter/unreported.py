@@ -42,9 +42,8 @@ def reported_only(layout: Layout, lines: frozenset[int] | None) -> tuple[str, ..
         rows = [row for row in rows if row not in unknown]
     # RevMan has no blanks: it fills the cells of an arm without results with 0.
     for role in (role for role in ("n", "sd") if role in roles and layout.outcome is not CONTRAST):
-        if empty := {
-            row for row, *pair in zip(rows, cells(role), cells(outcome), strict=True) if pair == ["0", "0"]
-        }:
+        sizes, results = (columns.numbers(Name(name=each)).values for each in (role, outcome))
+        if empty := {row for row in rows if sizes[row] == results[row] == 0}:
             conditions.append(f"missing({role}) or {role} != 0" if "" in cells(role) else f"{role} != 0")
             rows = [row for row in rows if row not in empty]
     return tuple(conditions)

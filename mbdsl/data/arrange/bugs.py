@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import replace
 
 from mbdsl.data.arrange.arranged import Arranged, column_of, columns_of
+from mbdsl.data.bugs_text import COMMENT
 from mbdsl.data.layout import Layout
 from mbdsl.data.numbers import MISSING
 from mbdsl.data.outcomes import CONTRAST
@@ -30,9 +31,14 @@ def plain_table(arranged: Arranged) -> Arranged:
     vectors = (match for name in header if (match := VECTOR.fullmatch(name)))
     plain = {match[1]: match[0] for match in vectors if match[1] not in header}
     arranged = arranged.with_columns({name: arranged.table.column(typed) for name, typed in plain.items()})
+    stems = arm_columns(header)
     if plain or looks_wide(header):
         arranged = _up_to_end(arranged)
-    stems = arm_columns(header)
+    # A study's name may start with #, but no arm's cell does.
+    if arranged.data.wide and any(0 in arms.values() for arms in stems.values()):
+        first = arranged.table.columns[0]
+        if arranged.table.named("na") or header[0].endswith("]"):
+            arranged = arranged.with_rows(row for row, cell in enumerate(first) if not COMMENT.match(cell))
     is_pairwise = all(set(arms) == {1, 2} for arms in stems.values()) and set(stems) <= OUTCOME_STEMS
     if arranged.data.wide and stems and is_pairwise and not arranged.states("treatment", "agent"):
         return _numbered_treatments(arranged)
@@ -70,8 +76,8 @@ def without_padding(arranged: Arranged, layout: Layout) -> Arranged:
     names = layout.columns.labels(Name(name="agent" if "agent" in layout.roles.found else "treatment"))
     outcomes = [table.column(name) for name in columns_of(layout, *OUTCOME_ROLES)]
     stated = [math.nan] * len(table.rows)
-    if table.header.count("na") == 1:
-        stated = layout.columns.plain.numbers(Name(name="na")).values.tolist()
+    if na := table.named("na"):
+        stated = layout.columns.plain.numbers(Name(name=na)).values.tolist()
 
     def is_padding(row: int, arm: int) -> bool:
         absent = arm > stated[row] or (arm > 1 and MISSING.fullmatch(names[row]))
@@ -81,11 +87,11 @@ def without_padding(arranged: Arranged, layout: Layout) -> Arranged:
     arms = Counter(table.rows[row] for row in kept)
     faults = {
         line: (
-            f"na is {na:g}, but the row has {counted(arms[line], 'arm')}",
+            f"na is {count:g}, but the row has {counted(arms[line], 'arm')}",
             "correct na, or put NA in every cell of an arm that is not to be used",
         )
-        for line, na in zip(table.rows, stated, strict=True)
-        if not math.isnan(na) and na != arms[line]
+        for line, count in zip(table.rows, stated, strict=True)
+        if not math.isnan(count) and count != arms[line]
     }
     if silent := next((line for line in faults if not arms[line]), None):
         raise error(faults[silent][0], replace(table.at(0), line=silent), faults[silent][1])
@@ -95,9 +101,9 @@ def without_padding(arranged: Arranged, layout: Layout) -> Arranged:
 def baseline_variance(arranged: Arranged, layout: Layout) -> Arranged:
     """Beside differences, `V` is the variance of the first arm. Only multi-arm trials need it."""
     table, se = arranged.table, column_of(layout, "se")
-    if not (table.arms and se and layout.outcome is CONTRAST and table.header.count("V") == 1):
+    if not (table.arms and se and layout.outcome is CONTRAST and (column := table.named("V"))):
         return arranged
-    variance = layout.columns.plain.numbers(Name(name="V"))
+    variance = layout.columns.plain.numbers(Name(name=column))
     arms, cells, faults = Counter(table.rows), list(table.column(se)), dict(arranged.faults)
     for row, line in enumerate(table.rows):
         if table.arms[row] == 1 and arms[line] > 2 and MISSING.fullmatch(cells[row]):

@@ -19,20 +19,15 @@ REVMAN_5_NUMBERS = ("comparison number", "outcome number", "subgroup number")
 Sides = dict[str, dict[int, int]]  # stem: 1 for the experimental arm or 2 for the control: column
 
 
-def spelling(header: list[str], words: str) -> str | None:
-    """The column with this name, in any letter case, and whether or not R has put dots for its spaces."""
-    return next((name for name in header if re.sub(r"[._]", " ", name).casefold() == words), None)
-
-
 def numbered_arms(arranged: Arranged) -> Arranged:
-    is_revman_5 = all(spelling(arranged.table.header, words) for words in REVMAN_5_NUMBERS)
+    is_revman_5 = all(arranged.table.named(words) for words in REVMAN_5_NUMBERS)
     if is_revman_5:
         arranged = _studies_of_revman_5(arranged)
     header = arranged.table.header
-    if forest := spelling(header, "study or subgroup"):
+    if forest := arranged.table.named("study or subgroup"):
         arranged = arranged.with_roles({"study": forest})
     sides = _sides(header, is_revman_5, bool(forest))
-    if "n" not in sides and not spelling(header, "giv mean"):
+    if "n" not in sides and not arranged.table.named("giv mean"):
         return arranged
     if not arranged.data.wide:
         return _as_contrasts(arranged, sides)
@@ -98,7 +93,7 @@ def _named(arranged: Arranged, role: str, usual: str) -> str | None:
     """The unnumbered column that names the treatment on one side."""
     roles, header = arranged.roles, arranged.table.header
     if role not in roles.stated:
-        return next(iter(roles.candidates(role)), spelling(header, usual))
+        return next(iter(roles.candidates(role)), arranged.table.named(usual))
     value = roles.stated[role].value
     return value.name if isinstance(value, Name) and value.name in header else None
 
@@ -122,10 +117,11 @@ def _studies_of_revman_5(arranged: Arranged) -> Arranged:
     table = arranged.table
 
     def cells(words: str) -> list[str]:
-        name = spelling(table.header, words)
+        name = table.named(words)
         return table.column(name) if name else [""] * len(table.rows)
 
-    numbers = list(zip(*map(cells, REVMAN_5_NUMBERS), strict=True))
+    levels = ([cell.removesuffix(".0") for cell in cells(words)] for words in REVMAN_5_NUMBERS)
+    numbers = list(zip(*levels, strict=True))
     kinds, names = cells("data type"), cells("name")
     studies = [row for row, (_, outcome, _) in enumerate(numbers) if outcome != "0" and not kinds[row]]
     if not any(kinds) or not studies:
@@ -138,7 +134,7 @@ def _studies_of_revman_5(arranged: Arranged) -> Arranged:
 
     columns = {"Outcome Name": of_outcome(names)}
     for arm, side in enumerate(SIDES, 1):
-        if label := spelling(table.header, f"group label {arm}"):
+        if label := table.named(f"group label {arm}"):
             columns[label] = of_outcome(table.column(label), side)
     arranged = arranged.with_columns(columns).with_rows(studies)
-    return arranged.with_roles({"study": name} if (name := spelling(table.header, "name")) else {})
+    return arranged.with_roles({"study": name} if (name := table.named("name")) else {})

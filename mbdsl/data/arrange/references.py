@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
@@ -58,18 +59,23 @@ def _with_arm_variances(
 ) -> Arranged:
     """From the columns `type`, `cases` and `n`, where a table has them."""
     table, n = arranged.table, column_of(layout, "n")
-    person_years = next((name for name in ("peryears", "pyears") if name in table.header), None)
-    size = n or person_years
-    if (
-        not size
-        or arranged.states("arm_variance")
-        or any(table.header.count(c) != 1 for c in ("type", "cases"))
-    ):
+    kind, count = table.named("type"), table.named("cases")
+    size = n or table.named("peryears") or table.named("pyears")
+    if not (kind and count and size) or arranged.states("arm_variance"):
         return arranged
-    designs = [cell.casefold() for cell in table.column("type")]
-    if not set(designs) <= DESIGNS:
+    designs = [cell.casefold() for cell in table.column(kind)]
+    if not set(designs) & DESIGNS:
         return arranged
-    cases, sizes = (layout.columns.plain.numbers(Name(name=name)).values for name in ("cases", size))
+    numbers = [layout.columns.plain.numbers(Name(name=name)) for name in (count, size)]
+    cases, sizes = (column.values for column in numbers)
+    faults = {
+        table.rows[row]: fault
+        for column in numbers
+        for row, fault in column.faults.items()
+        if not column.is_blank(row)
+    }
+    for row in (row for row, design in enumerate(designs) if design not in DESIGNS):
+        faults[table.rows[row]] = f"{kind} is '{designs[row][:40]}'", "write cc, ir or ci, as for dosresmeta"
     studies = defaultdict(list)
     for row, study in enumerate(layout.columns.labels(Name(name="study"))):
         studies[study].append(row)
@@ -87,8 +93,9 @@ def _with_arm_variances(
         ]
         arranged = arranged.with_columns({n: patients})
     arranged = arranged.with_columns({"arm_variance": cells}).with_roles({"arm_variance": "arm_variance"})
+    arranged = replace(arranged, faults={**arranged.faults, **faults})
     note = f"In {table.file}, an arm's size is its effective one, by the method of Greenland and Longnecker."
-    return arranged.with_sources({"arm_variance": f"type, cases and {size}"}).noting(note)
+    return arranged.with_sources({"arm_variance": f"{kind}, {count} and {size}"}).noting(note)
 
 
 def fitted_cases(design: str, cases: Array, sizes: Array, log_ratios: Array) -> Array:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from mbdsl.data.arrange.arranged import Arranged
 from mbdsl.data.layout import Layout
 from mbdsl.data.numbers import decimal_marks
+from mbdsl.data.outcomes import CONTRAST
 from mbdsl.ir.data import LIST_ROLES
 from mbdsl.ir.expression import Binary, Expression, Name
 
@@ -18,6 +19,8 @@ def plain_counts(arranged: Arranged, layout: Layout) -> Arranged:
     table = arranged.table
     counts = (value for role, value in layout.roles.found.items() if role.partition(":")[0] in COUNT_ROLES)
     places = {layout.columns.plain.find(name) for count in counts for name in _terms(count)}
+    if layout.outcome is CONTRAST and (cases := table.named("cases")):  # which dosresmeta's tables have
+        places.add(table.header.index(cases))
     for place in sorted(places):
         cells = table.columns[place]
         marks = {match[1] for cell in set(cells) if (match := GROUPED.fullmatch(cell))}

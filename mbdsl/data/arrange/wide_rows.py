@@ -35,7 +35,7 @@ def _with_study(arranged: Arranged) -> Arranged:
     """With a pair of arms in each row, an `id` that recurs is what holds a multi-arm trial together."""
     table = arranged.table
     stems = arm_columns(table.header)
-    if arranged.roles.available("study") or "na" in table.header or any(3 in arms for arms in stems.values()):
+    if arranged.roles.available("study") or table.named("na") or any(3 in arms for arms in stems.values()):
         return arranged
     for name, cells in zip(table.header, table.columns, strict=True):
         if STUDY_NUMBER.fullmatch(name) and any(cells) and len(set(cells)) < len(cells):
