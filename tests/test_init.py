@@ -62,6 +62,7 @@ PAIR = "Ash,{},A,10,100,B,20,100\nAsh,{},A,{},C,30,100\n"
         ("id,t1,t2,effect,se,rob\n1,A,B,0.5,0.2,1\n", "identity", (1, 2, None)),
         ("study,treatment,comparator,lnRR,selnRR\n1,A,B,0.5,0.2\n", "log", (1, 2, None)),
         ("study,treat1,treat2,yi,vi\n1,A,B,0.5,0.04\n", "identity", (1, 2, None)),
+        ("study,treatment,y,se,n,diff,se_diff\n1,A,1,0.3,9,,0.3\n1,B,2,0.4,9,1,0.5\n", "identity", (1, 2, 18)),
         (DOSRESMETA, "log", (3, 8, None)),
         ("study,treatment,events,n\n" + ARMS.format(""), "logit", (1, 2, 81)),
         ("study,treatment,events,n\n" + ARMS.format("NR") + "3,A,,9\n3,B,,9\n", "logit", (1, 2, 81)),

@@ -98,7 +98,7 @@ def read_arms(model: Model, tables: list[tuple[Data, Table]], problems: Problems
 
 
 def _rows(layout: Layout, place: int, problems: Problems) -> Iterator[Arm]:
-    columns, roles = layout.columns, layout.roles.found
+    columns, roles = layout.columns, layout.roles.assigned
     wanted = {*layout.identity, "n", "versus_n", "se", "arm_variance"}
     wanted |= {role for form in layout.forms for role in form}
     used = [role for role in roles if role.partition(":")[0] in wanted]

@@ -45,12 +45,12 @@ def read_classes(
 
 
 def read_covariates(model: Model, studies: list[list[Arm]]) -> dict[str, dict[str | None, Array]]:
-    problems, found = Problems(), {}
+    problems, covariates = Problems(), {}
     for regression in (regression for regression in model.regress if not regression.latent):
         with problems.gather():
-            found[regression.column] = _by_study(regression, studies)
+            covariates[regression.column] = _by_study(regression, studies)
     problems.check()
-    return found
+    return covariates
 
 
 def _by_study(regression: Regression, studies: list[list[Arm]]) -> dict[str | None, Array]:
@@ -69,12 +69,12 @@ def _by_study(regression: Regression, studies: list[list[Arm]]) -> dict[str | No
     levels: list[str | None] = [*texts] or [None]
     table = []
     for rows in studies:
-        own = sorted((row.covariates[column], _size(row)) for row in rows)
+        by_arm = sorted((row.covariates[column], _size(row)) for row in rows)
         cells = np.array(
-            [[value if level is None else value == level for level in levels] for value, _ in own], float
+            [[value if level is None else value == level for level in levels] for value, _ in by_arm], float
         )
-        sizes = [size for _, size in own]
-        varies = own[0][0] != own[-1][0]
+        sizes = [size for _, size in by_arm]
+        varies = by_arm[0][0] != by_arm[-1][0]
         if varies and not all(sizes):
             cause = f"study {rows[0].study}: {column} differs between its arms, and their sizes are not known"
             problems.add(cause, rows[0].origin, "give each arm's n, or the study's mean on every row")
@@ -85,4 +85,4 @@ def _by_study(regression: Regression, studies: list[list[Arm]]) -> dict[str | No
 
 def _size(row: Arm) -> float:
     sizes = [arm.n or 0 for arm in (row, row.versus) if arm]
-    return sum(sizes) * all(sizes)
+    return sum(sizes) if all(sizes) else 0

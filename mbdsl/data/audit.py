@@ -65,7 +65,9 @@ def telling_column(
 ) -> str | None:
     """A column without a role that tells apart rows with one key, but no rows that are `alike`."""
     table = layout.columns.table
-    taken = {layout.columns.plain.find(name) for role in layout.roles.found.values() for name in role.names()}
+    taken = {
+        layout.columns.plain.find(name) for role in layout.roles.assigned.values() for name in role.names()
+    }
     ranked = []
     for place, (name, cells) in enumerate(zip(table.header, table.columns, strict=True)):
         values = [cells[row.index] for row in rows]
@@ -100,7 +102,7 @@ def advice(layout: Layout, column: str | None, kept: Arm) -> str:
 def _trial_marks(layout: Layout) -> list[str]:
     """The columns in which the rows of one trial should agree."""
     table = layout.columns.table
-    if table.arms or "arm" in layout.roles.found:
+    if table.arms or "arm" in layout.roles.assigned:
         return []
     # Beside comparisons, an id may well number the rows.
     patterns = (YEAR,) if layout.roles.paired else (YEAR, STUDY_NUMBER)
@@ -127,7 +129,7 @@ def _check_one_trial(rows: list[Arm], layout: Layout, marks: list[str], problems
 def _followups(model: Model, layout: Layout) -> dict[str, list[str]]:
     """The lengths of follow-up that a table gives, and that the model would not allow for."""
     roles = layout.roles
-    if layout.outcome is CONTRAST or "followup" in roles.found or "exposure" in roles.found:
+    if layout.outcome is CONTRAST or "followup" in roles.assigned or "exposure" in roles.assigned:
         return {}
     names = [name for name in roles.table.header if FOLLOW_UP.fullmatch(name)]
     if model.likelihood == "binomial":

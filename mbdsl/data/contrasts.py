@@ -55,9 +55,9 @@ def compare(rows: list[Arm]) -> Compared:
 
     variance, approximate = np.zeros((len(arms), len(arms))), False
     if len(arms) > 2:
-        own = _arm_variances(arms, kept, signs, se, baseline_se)
-        approximate = own is None
-        variance = _from_sizes(arms, signs, se) if own is None else np.add.outer(own, own)
+        by_arm = _arm_variances(arms, kept, signs, se, baseline_se)
+        approximate = by_arm is None
+        variance = _from_sizes(arms, signs, se) if by_arm is None else np.add.outer(by_arm, by_arm)
     for (a, b), each in zip(pairs, se, strict=True):
         variance[a, b] = variance[b, a] = each**2
     np.fill_diagonal(variance, 0)
@@ -140,17 +140,15 @@ def _arm_variances(
             )
             raise _fault(arms[0], cause, NEEDED)
         return np.append(baseline_se**2, se**2 - baseline_se**2)
-    own, _, rank, _ = np.linalg.lstsq(np.abs(signs), se**2)
+    by_arm, _, rank, _ = np.linalg.lstsq(np.abs(signs), se**2)
     if rank < len(arms):
         return None
-    if own.min() < -1e-9 * own.max():
-        cause = (
-            f"its standard errors imply a negative variance ({own.min():.1g}) for arm {arms[own.argmin()]}"
-        )
+    if by_arm.min() < -1e-9 * by_arm.max():
+        cause = f"its standard errors imply a negative variance ({by_arm.min():.1g}) for arm {arms[by_arm.argmin()]}"
         raise _fault(
             rows[0], cause, "check them; if they are right, keep those against one arm, with each arm's n"
         )
-    return np.asarray(own)
+    return np.asarray(by_arm)
 
 
 def _from_sizes(arms: list[Arm], signs: Array, se: Array) -> Array:

@@ -35,16 +35,21 @@ def find_layout(model: Model, data: Data, table: Table, problems: Problems) -> L
     roles.require(["study"])
     roles.require_treatments(next((form for form in model.forms if form != "split"), "split"))
     if roles.paired:
-        roles.require(["versus", "versus_dose"] if "dose" in roles.found else ["versus"])
+        roles.require(["versus", "versus_dose"] if "dose" in roles.assigned else ["versus"])
     # A column that happens to be called `arm` often numbers the rows, which would hide a repeated arm.
     roles.require({"arm"} & set(roles.stated))
-    identity = tuple(roles.found)
+    identity = tuple(roles.assigned)
     forms = roles.require_one_of(outcome.forms)
     if outcome is CONTRAST and not roles.paired:
         # These tell how the contrasts of a multi-arm trial are correlated.
         roles.welcome("se")
         roles.require({"arm_variance"} & set(roles.stated))
-    if outcome is CONTRAST and "se" in roles.found and "se" not in roles.stated and roles.available("mean"):
+    if (
+        outcome is CONTRAST
+        and "se" in roles.assigned
+        and "se" not in roles.stated
+        and roles.available("mean")
+    ):
         cause = f"{table.file} has arms' means as well as contrasts, so its se could be of either"
         roles.problems.add(cause, roles.place, "name the contrasts' own in the data block: { se = COLUMN }")
     roles.welcome("n")
@@ -56,8 +61,8 @@ def find_layout(model: Model, data: Data, table: Table, problems: Problems) -> L
         if roles.paired:
             roles.welcome("versus_class")
 
-    columns = Columns(table, roles.found)
-    values = [*roles.found.values(), *(part for role in data.roles for part in role.parts)]
+    columns = Columns(table, roles.assigned)
+    values = [*roles.assigned.values(), *(part for role in data.roles for part in role.parts)]
     for name in (name for value in values for name in value.names()):
         with roles.problems.gather():
             columns.plain.find(name)
@@ -66,14 +71,14 @@ def find_layout(model: Model, data: Data, table: Table, problems: Problems) -> L
         with problems.gather():
             for name in condition.names():
                 roles.require({name.name} & roles.stated.keys())
-                if name.name not in roles.found and name.name not in roles.missing:
+                if name.name not in roles.assigned and name.name not in roles.missing:
                     columns.find(name)
             where.append(condition)
     covariates = tuple(Name(name=r.column, origin=r.origin) for r in model.regress if not r.latent)
     for name in covariates:
         with roles.problems.gather():
             roles.require({name.name} & roles.stated.keys())
-            if name.name not in roles.found:
+            if name.name not in roles.assigned:
                 columns.find(name)
     roles.problems.check()
     roles.check_hidden_treatments(columns)
@@ -95,7 +100,7 @@ def _holds_contrasts(roles: Roles, arms: Outcome) -> bool:
 
 def _check_link(model: Model, roles: Roles, outcome: Outcome) -> None:
     link, origin = model.link_name, model.origin.parts.get("link", model.origin.of("likelihood"))
-    if "ratio" in roles.found and link not in RATIO_LINKS:
+    if "ratio" in roles.assigned and link not in RATIO_LINKS:
         hint = "write 'link log' for hazard or risk ratios, or 'link logit' for odds ratios"
         roles.problems.add(
             f"{roles.table.file} holds ratios, which are not on the {link} scale", origin, hint

@@ -38,13 +38,13 @@ def reached(edges: Iterable[Iterable[int]], starts: Iterable[int]) -> Iterator[s
         onward.setdefault(a, set()).add(b)
     seen: set[int] = set()
     for start in starts:
-        found, frontier = set(), {start} - seen
+        piece, frontier = set(), {start} - seen
         while frontier:
-            found.add(node := frontier.pop())
+            piece.add(node := frontier.pop())
             seen.add(node)
             frontier |= onward.get(node, set()) - seen
-        if found:
-            yield found
+        if piece:
+            yield piece
 
 
 @dataclass(frozen=True)
@@ -105,19 +105,19 @@ class Network:
     @cached_property
     def comparisons(self) -> Counter[tuple[int, int]]:
         """How many studies compare each two treatments."""
-        found = zip(
+        compared = zip(
             self.study[self.pairs[:, 0]].tolist(), *self.treatment[self.pairs].T.tolist(), strict=True
         )
-        return Counter((a, b) for _, a, b in set(found) if a != b)
+        return Counter((a, b) for _, a, b in set(compared) if a != b)
 
     @cached_property
     def doses(self) -> dict[str, list[float]]:
         """The trialled doses of each agent but placebo, ascending."""
-        found: dict[str, list[float]] = {}
+        doses: dict[str, list[float]] = {}
         for agent, dose in sorted(self.treatments, key=treatment_order):
             if dose:
-                found.setdefault(agent, []).append(dose)
-        return found
+                doses.setdefault(agent, []).append(dose)
+        return doses
 
     def pieces(self) -> list[list[int]]:
         """The groups of treatments that studies connect, the reference's first."""

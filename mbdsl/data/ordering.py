@@ -118,9 +118,11 @@ def _reference(model: Model, counts: Counter[Treatment], placebo: Treatment, tri
     agent = model.reference.rpartition("@")[0]
     lumped = agent if model.form_of(agent) == "lumped" and model.reference in trialled else None
     doses = [treatment for treatment in labels.values() if treatment.agent == model.reference]
-    found = labels.get(model.reference) or labels.get(lumped or "") or (doses[0] if len(doses) == 1 else None)
-    if found is None:
+    reference = (
+        labels.get(model.reference) or labels.get(lumped or "") or (doses[0] if len(doses) == 1 else None)
+    )
+    if reference is None:
         hint = f"choose one dose: {listing((t.label for t in doses), 'or')}" if doses else ""
         cause = f"the reference '{model.reference}' is not a treatment of model '{model.name}'"
         raise error(cause, model.origin.of("reference"), hint or suggest(model.reference, labels))
-    return found
+    return reference

@@ -94,17 +94,24 @@ def _check_separate(lines: list[list[Arm]], reading: Reading, problems: Problems
                 copies[repr(arm.identity)].append(arm)
                 beside[repr(arm.identity)].setdefault(repr(other.identity), other)
     recurring = {key: arms for key, arms in copies.items() if len({arm.study for arm in arms}) > 1}
+    suspects = [arm for arms in recurring.values() for arm in arms if (arm.n or 0) >= SELDOM_ALIKE]
     for a in recurring:
         for b, c in combinations(sorted(beside[a])[:MOST_PARTNERS], 2):
             if a < b and c in beside[b]:
                 rows = sorted((beside[a][b], beside[a][c], beside[b][c]), key=lambda arm: arm.origin.line)
-                if len({row.study for row in rows}) > 1:
+                if all(_is_unnamed(row, reading) for row in rows):
                     cause = (
                         f"rows {listing(row.origin.line for row in rows)} are the three pairs of the same "
-                        "three arms, but are read as different studies"
+                        "three arms, and no column says whether they are one study"
                     )
-                    hint = "give them one name, in a column that the data block names: { study = COLUMN }"
+                    hint = (
+                        "name the column of studies in the data block, as in { study = COLUMN }, or add one"
+                    )
                     problems.add(cause, rows[0].origin, hint)
-    large = (arm for arms in recurring.values() for arm in arms if (arm.n or 0) >= SELDOM_ALIKE)
-    if names := list(dict.fromkeys(arm.study for arm in large)):
+    if names := list(dict.fromkeys(arm.study for arm in suspects)):
         reading.listed[SHARED.format(counted(len(names), "study", "studies"))] = names
+
+
+def _is_unnamed(arm: Arm, reading: Reading) -> bool:
+    """A count of arms in each row says, as a name would, that the row is a whole study."""
+    return arm.study == f"row {arm.origin.line}" and not reading.layouts[arm.table].columns.table.named("na")

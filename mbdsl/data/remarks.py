@@ -10,13 +10,13 @@ from mbdsl.ir.statements import BASELINE_RISK
 
 
 def remarks(model: Model, layout: Layout) -> Iterator[str]:
-    roles, found, file = layout.roles, layout.roles.found, layout.roles.table.file
-    if "dose" not in found and roles.candidates("dose"):
+    roles, assigned, file = layout.roles, layout.roles.assigned, layout.roles.table.file
+    if "dose" not in assigned and roles.candidates("dose"):
         yield (
             f"The dose column of {file} is not used, so doses of one treatment count as the same. "
             "To tell them apart, give the roles 'agent' and 'dose'."
         )
-    if model.link_name == "cloglog" and layout.outcome is not CONTRAST and "followup" not in found:
+    if model.link_name == "cloglog" and layout.outcome is not CONTRAST and "followup" not in assigned:
         yield f"{file} gives no followup, so the arms of each study are taken to have the same."
     if model.link_name == "smd" and layout.outcome is not CONTRAST and model.where:
         yield "Each study's SD is pooled over the arms that 'where' keeps."
@@ -25,14 +25,14 @@ def remarks(model: Model, layout: Layout) -> Iterator[str]:
             f"The column {BASELINE_RISK} of {file} is not used: that word means each study's latent value "
             "under the reference. To regress on the column, rename it."
         )
-    ratio = found.get("ratio")
+    ratio = assigned.get("ratio")
     if model.link_name == "logit" and isinstance(ratio, Name) and ratio.name.casefold() in ("hr", "rr"):
         yield f"The column {ratio.name} of {file} is taken as odds ratios, as the link is logit."
     for role in ("study", "treatment", "agent", "versus"):
-        if role in found and "NA" in layout.columns.labels(Name(name=role)):
+        if role in assigned and "NA" in layout.columns.labels(Name(name=role)):
             yield f"NA in {file} is taken as the name of a {role}. If it is a blank from R, fill it in."
     if roles.paired:
-        sides = [found[role] for role in ("treatment", "agent", "versus") if role in found]
+        sides = [assigned[role] for role in ("treatment", "agent", "versus") if role in assigned]
         one_sided = {"versus", *(side.name for side in sides if isinstance(side, Name))} - {
             "treatment",
             "agent",

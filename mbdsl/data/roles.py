@@ -38,7 +38,7 @@ class Roles:
         loosely = {name.casefold() for name in named if name not in table.header}
         self.claimed = {column for column in table.header if column in named or column.casefold() in loosely}
         self.place = data.origin if data.origin.line else Origin(table.file, table.header_row)
-        self.found: dict[str, Expression] = {}
+        self.assigned: dict[str, Expression] = {}
         self.problems = Problems()
         for role, value in ((each.name, part) for each in data.roles for part in each.parts):
             if isinstance(value, Text) and value.value in table.header:
@@ -68,12 +68,12 @@ class Roles:
             columns = self.candidates(role)
             if role in self.stated and role in LIST_ROLES:
                 parts = self.stated[role].parts
-                self.found |= {f"{role}:{i}": part for i, part in enumerate(parts)}
+                self.assigned |= {f"{role}:{i}": part for i, part in enumerate(parts)}
                 self.cutoffs = tuple(p.name if isinstance(p, Name) else expression_text(p) for p in parts)
             elif role in self.stated:
-                self.found[role] = self.stated[role].parts[0]
+                self.assigned[role] = self.stated[role].parts[0]
             elif len(columns) == 1:
-                self.found[role] = Name(name=columns[0], origin=self.place)
+                self.assigned[role] = Name(name=columns[0], origin=self.place)
             elif role in LIST_ROLES:
                 hint = "list them in the data block, ascending: { counts = [a, b] } or { at_least = [a, b] }"
                 self.problems.add("the columns of an ordinal outcome have to be named", self.place, hint)
@@ -91,7 +91,7 @@ class Roles:
                 cause = f"no column of {self.table.file} is known as '{role}'{why}"
                 self.problems.add(cause, self.place, hint.removesuffix("; "))
 
-            if role not in self.found:
+            if role not in self.assigned:
                 self.missing.add(role)
 
     def require_one_of(self, forms: Sequence[tuple[str, ...]]) -> list[tuple[str, ...]]:
@@ -122,7 +122,7 @@ class Roles:
         )
 
     def described(self) -> dict[str, str]:
-        texts = {role.partition(":")[0]: expression_text(value) for role, value in self.found.items()}
+        texts = {role.partition(":")[0]: expression_text(value) for role, value in self.assigned.items()}
         return {
             role: role_text(self.stated[role]) if role in LIST_ROLES else text for role, text in texts.items()
         }
@@ -140,15 +140,15 @@ class Roles:
 
     def check_hidden_treatments(self, columns: Columns) -> None:
         """Taking agent and dose by their names must not merge what a treatment column tells apart."""
-        if "agent" not in self.found or "agent" in self.stated or not self.candidates("treatment"):
+        if "agent" not in self.assigned or "agent" in self.stated or not self.candidates("treatment"):
             return
         column = self.candidates("treatment")[0]
-        agents, treatments = (columns.plain.labels(n) for n in (self.found["agent"], Name(name=column)))
+        agents, treatments = (columns.plain.labels(n) for n in (self.assigned["agent"], Name(name=column)))
         seen: dict[tuple[str, float], str] = {}
-        for row, dose in enumerate(columns.plain.numbers(self.found["dose"]).values):
+        for row, dose in enumerate(columns.plain.numbers(self.assigned["dose"]).values):
             other = seen.setdefault((agents[row], dose), treatments[row])
             if dose > 0 and other.casefold() != treatments[row].casefold():
                 cause = f"'{other}' and '{treatments[row]}' would both be {agents[row]}@{dose:g}"
-                merge = f"agent = {expression_text(self.found['agent'])}"
+                merge = f"agent = {expression_text(self.assigned['agent'])}"
                 hint = f"in the data block, write {{ {merge} }} to merge them, or {{ treatment = {column} }}"
                 raise error(cause, self.table.at(row), hint)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -33,6 +34,11 @@ class Table:
     columns: list[list[str]]
     delimiter: str = ""
     arms: list[int] | None = None  # the number of each arm, if the table was wide
+
+    @property
+    def name(self) -> str:
+        """Without its folder, for the notes that go into results."""
+        return PurePath(self.file).name
 
     def at(self, index: int) -> Origin:
         return Origin(self.file, self.rows[index])

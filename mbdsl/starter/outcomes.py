@@ -15,7 +15,7 @@ from mbdsl.data.wide import arm_columns, looks_wide
 from mbdsl.ir.data import Data
 from mbdsl.ir.problems import InputError
 from mbdsl.starter.guesses import GUESSES, column_for, is_filled, role_lines, study_column, written
-from mbdsl.starter.measures import WORDS, Measure, find_measures
+from mbdsl.starter.measures import FORMS, WORDS, Measure, find_measures
 from mbdsl.starter.subsets import find_subsets
 from mbdsl.starter.text import Draft
 
@@ -153,6 +153,12 @@ def _cochrane_measure(view: Arranged) -> Measure:
 
 def _drafts(view: Arranged, start: Draft, measure: Measure) -> Iterator[Draft]:
     roles = {**start.roles, **role_lines(view, measure.columns), **measure.expressions}
+    if sum(view.roles.available(role) for role in FORMS) > 1 and measure.likelihood != "ordinal":
+        # With both arms and contrasts to choose from, the reading has to be told.
+        stated = {role: column for role, column in measure.columns.items() if role in (*FORMS, "se")}
+        roles |= {
+            role: written(column) for role, column in stated.items() if column and not view.states(role)
+        }
     draft = replace(
         start, likelihood=measure.likelihood, link=measure.link, contrasts=measure.contrasts, roles=roles
     )

@@ -9,7 +9,7 @@ from mbdsl.ir.printing import expression_text, quoted
 
 def reported_only(layout: Layout, lines: frozenset[int] | None) -> tuple[str, ...]:
     """`lines` are the editor's numbers of the outcome's rows, if it has only some."""
-    roles, columns = layout.roles.found, layout.columns
+    roles, columns = layout.roles.assigned, layout.columns
     rows = [row for row, line in enumerate(columns.table.rows) if lines is None or line in lines]
 
     def cells(role: str) -> list[str]:

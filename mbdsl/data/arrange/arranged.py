@@ -78,11 +78,11 @@ class Arranged:
 
 def columns_of(layout: Layout, *roles: str) -> list[str]:
     """The columns that some roles are worked out from, as the header spells them."""
-    values = (value for role, value in layout.roles.found.items() if role.partition(":")[0] in roles)
+    values = (value for role, value in layout.roles.assigned.items() if role.partition(":")[0] in roles)
     places = (layout.columns.plain.find(name) for value in values for name in value.names())
     return list(dict.fromkeys(layout.columns.table.header[place] for place in places))
 
 
 def column_of(layout: Layout, role: str) -> str | None:
     """The column of a role, unless it has none, or is worked out from one."""
-    return columns_of(layout, role)[0] if isinstance(layout.roles.found.get(role), Name) else None
+    return columns_of(layout, role)[0] if isinstance(layout.roles.assigned.get(role), Name) else None

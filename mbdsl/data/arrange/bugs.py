@@ -64,7 +64,7 @@ def _numbered_treatments(arranged: Arranged) -> Arranged:
     ):
         return arranged
     arranged = arranged.with_columns({f"treatment{arm}": [str(arm)] * len(table.rows) for arm in (1, 2)})
-    note = f"{table.file} names no treatments, so every study's first arm is called 1, and its second 2."
+    note = f"{table.name} names no treatments, so every study's first arm is called 1, and its second 2."
     return arranged.with_sources({"treatment": ""}).noting(note)
 
 
@@ -73,7 +73,7 @@ def without_padding(arranged: Arranged, layout: Layout) -> Arranged:
     table = arranged.table
     if not table.arms:
         return arranged
-    names = layout.columns.labels(Name(name="agent" if "agent" in layout.roles.found else "treatment"))
+    names = layout.columns.labels(Name(name="agent" if "agent" in layout.roles.assigned else "treatment"))
     outcomes = [table.column(name) for name in columns_of(layout, *OUTCOME_ROLES)]
     stated = [math.nan] * len(table.rows)
     if na := table.named("na"):

@@ -83,7 +83,7 @@ def _treatments(arranged: Arranged, sides: Sides) -> tuple[Arranged, list[list[s
     ]
     if unnamed := [side for name, side in zip(names, SIDES, strict=True) if not name]:
         pooled = listing(f"every {side.lower()} arm is the one treatment {side}" for side in unnamed)
-        arranged = arranged.noting(f"In {table.file}, {pooled}.")
+        arranged = arranged.noting(f"In {table.name}, {pooled}.")
     source = " and ".join(expression_text(Name(name=name)) for name in names if name)
     arranged = arranged.renamed({name: f"study {name}" for name in roles.candidates("treatment")})
     return arranged.with_sources({"treatment": source, "versus": ""}), labels

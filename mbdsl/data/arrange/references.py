@@ -20,7 +20,7 @@ DESIGNS = {"cc", "ir", "ci"}
 
 def blank_baselines(arranged: Arranged, layout: Layout) -> Arranged:
     """A study's baseline arm is known by its blank estimate."""
-    table, columns, roles = arranged.table, layout.columns, layout.roles.found
+    table, columns, roles = arranged.table, layout.columns, layout.roles.assigned
     if layout.outcome is not CONTRAST or layout.roles.paired:
         return arranged
     role, null = ("ratio", 1) if "ratio" in roles else ("diff", 0)
@@ -94,7 +94,7 @@ def _with_arm_variances(
         arranged = arranged.with_columns({n: patients})
     arranged = arranged.with_columns({"arm_variance": cells}).with_roles({"arm_variance": "arm_variance"})
     arranged = replace(arranged, faults={**arranged.faults, **faults})
-    note = f"In {table.file}, an arm's size is its effective one, by the method of Greenland and Longnecker."
+    note = f"In {table.name}, an arm's size is its effective one, by the method of Greenland and Longnecker."
     return arranged.with_sources({"arm_variance": f"{kind}, {count} and {size}"}).noting(note)
 
 

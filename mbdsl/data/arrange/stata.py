@@ -67,7 +67,7 @@ def _before_setup(arranged: Arranged) -> Arranged:
         [code for code in codes if any(column[row] not in ("", ".", "NA") for column in cells[code])]
         for row in range(len(table.rows))
     ]
-    note = f"The treatments of {table.file} are named by the endings of its columns."
+    note = f"The treatments of {table.name} are named by the endings of its columns."
     return _as_arms(arranged, designs, designs).with_sources({"treatment": ""}).noting(note)
 
 
@@ -156,11 +156,11 @@ def uncorrected_counts(arranged: Arranged, layout: Layout) -> Arranged:
     if not corrected:
         return arranged
     added = {events: 0.5}
-    if n and "exposure" not in layout.roles.found:
+    if n and "exposure" not in layout.roles.assigned:
         added[n] = 1
     for name, amount in added.items():
         values, cells = layout.columns.plain.numbers(Name(name=name)).values, list(table.column(name))
         for row in (row for row in corrected if not math.isnan(values[row])):
             cells[row] = number_text(values[row] - amount)
         arranged = arranged.with_columns({name: cells})
-    return arranged.noting(f"The halves that Stata added for zero cells in {table.file} are taken off again.")
+    return arranged.noting(f"The halves that Stata added for zero cells in {table.name} are taken off again.")

@@ -17,7 +17,7 @@ GROUPED = re.compile(r"[1-9][0-9]{0,2}([,.'\u2019 \u2009])(?:[0-9]{3}\1|[0-9]{2}
 
 def plain_counts(arranged: Arranged, layout: Layout) -> Arranged:
     table = arranged.table
-    counts = (value for role, value in layout.roles.found.items() if role.partition(":")[0] in COUNT_ROLES)
+    counts = (value for role, value in layout.roles.assigned.items() if role.partition(":")[0] in COUNT_ROLES)
     places = {layout.columns.plain.find(name) for count in counts for name in _terms(count)}
     if layout.outcome is CONTRAST and (cases := table.named("cases")):  # which dosresmeta's tables have
         places.add(table.header.index(cases))
@@ -28,7 +28,7 @@ def plain_counts(arranged: Arranged, layout: Layout) -> Arranged:
             plain = [cell.replace(mark, "") if GROUPED.fullmatch(cell) else cell for cell in cells]
             arranged = arranged.with_columns({table.header[place]: plain})
             if mark == ".":
-                column = f"{table.header[place]} of {table.file}"
+                column = f"{table.header[place]} of {table.name}"
                 arranged = arranged.noting(f"A point in the column {column} is taken to separate thousands.")
     return arranged
 
