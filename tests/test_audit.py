@@ -50,7 +50,9 @@ def test_repeats_that_are_said_to_be_arms_are_kept_and_listed(network):
     assert network(TWO_TIMES, block="{ arm = week }").notes == listed
     wide = "study,trt1,r1,n1,trt2,r2,n2,trt3,r3,n3,trt4,r4,n4\n1,A,1,9,A,2,9,B,3,9,B,4,9\n"
     assert network(wide, layout="wide").notes == listed
-    assert size(network(TWO_TIMES, "where week == 12")) == (1, 2, 400)
+    later = network(TWO_TIMES, "where week == 12")
+    assert size(later) == (1, 2, 400)
+    assert later.notes[0].endswith("2 rows: A of study 1 in row 2 and B of study 1 in row 3.")
     assert "has 4 rows" in problems(lambda: network(TWO_TIMES, block="{ arm = n / 2 }"))
 
 

@@ -102,7 +102,9 @@ def test_the_link_and_the_studies_are_those_that_the_columns_call_for(tmp_path, 
 def test_each_outcome_has_a_model(tmp_path, table, expected):
     models, text = models_for(tmp_path, table)
     assert {name: (m.link_name, len(read_network(m).studies)) for name, m in models.items()} == expected
-    assert formatted(text).split() == text.split()
+    assert formatted(text) == text
+    for column in re.findall(r"(?m)^ +\w+ += `?([\w ]+?)`? +#", text):
+        assert column in table.partition("\n")[0]
 
 
 def test_an_outcome_that_cannot_be_read_is_named_in_a_comment(tmp_path):

@@ -103,7 +103,7 @@ def _read(model: Model, tables: Tables, problems: Problems) -> tuple[Reading, di
     count_arms_once(reading, problems)
     studies = group_studies(reading, problems)
     audit(model, reading, studies, problems)
-    explain(reading, arranged)
+    explain(reading, arranged, studies)
     return reading, studies
 
 

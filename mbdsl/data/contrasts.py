@@ -144,7 +144,8 @@ def _arm_variances(
     if rank < len(arms):
         return None
     if by_arm.min() < -1e-9 * by_arm.max():
-        cause = f"its standard errors imply a negative variance ({by_arm.min():.1g}) for arm {arms[by_arm.argmin()]}"
+        arm = arms[by_arm.argmin()]
+        cause = f"its standard errors imply a negative variance ({by_arm.min():.1g}) for arm {arm}"
         raise _fault(
             rows[0], cause, "check them; if they are right, keep those against one arm, with each arm's n"
         )

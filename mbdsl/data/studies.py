@@ -56,7 +56,7 @@ def group_studies(reading: Reading, problems: Problems) -> dict[str, Study]:
         rows, kept = every[name], [row for row in every[name] if row.selected]
         if len(kept) > 1 or (kept and kept[0].versus):
             studies[name] = study = _study(rows, kept, problems)
-            noted[PARTIAL] += [f"{_described(row)} of study {name}" for row in rows if not row.selected]
+            noted[PARTIAL] += [f"{described(row)} of study {name}" for row in rows if not row.selected]
             if study.compared and study.compared.approximate:
                 noted[APPROXIMATE].append(name)
             if any(map(lopsided, kept)):
@@ -88,7 +88,7 @@ def _study(rows: list[Arm], kept: list[Arm], problems: Problems) -> Study:
     return Study([arm for row in kept for arm in (row, row.versus) if arm], kept)
 
 
-def _described(row: Arm) -> str:
+def described(row: Arm) -> str:
     return f"{row} vs {row.versus}" if row.versus else str(row)
 
 

@@ -18,6 +18,7 @@ from mbdsl.starter.outcomes import find_outcomes
 from mbdsl.starter.text import Draft, spec_text
 from mbdsl.starter.unreported import reported_only
 from mbdsl.syntax import parse
+from mbdsl.syntax.layout import formatted
 
 MAX_MODELS = 200
 
@@ -47,7 +48,7 @@ def starter_spec(data: Data, spec: Path) -> str:
     if not models:
         raise InputError(*(problem for _, problems in refused for problem in problems))
     reasons = [(draft, problems[0]) for draft, problems in refused]
-    return spec_text(data.replace(path=_path_from(spec.parent, data.path)), models, reasons)
+    return formatted(spec_text(data.replace(path=_path_from(spec.parent, data.path)), models, reasons))
 
 
 def _path_from(folder: Path, path: str) -> str:

@@ -153,7 +153,8 @@ def _cochrane_measure(view: Arranged) -> Measure:
 
 def _drafts(view: Arranged, start: Draft, measure: Measure) -> Iterator[Draft]:
     roles = {**start.roles, **role_lines(view, measure.columns), **measure.expressions}
-    if sum(view.roles.available(role) for role in FORMS) > 1 and measure.likelihood != "ordinal":
+    has = {role for role in FORMS if view.roles.available(role)}
+    if has & {"diff", "ratio"} and len(has) > 1 and measure.likelihood != "ordinal":
         # With both arms and contrasts to choose from, the reading has to be told.
         stated = {role: column for role, column in measure.columns.items() if role in (*FORMS, "se")}
         roles |= {
