@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from mbdsl.data.arithmetic import Array
+from mbdsl.data.arms import Arm
 from mbdsl.data.observations import Contrasts, Observations
 from mbdsl.data.table import Table
 from mbdsl.data.trials import Treatment, Trials
@@ -26,6 +27,9 @@ class Network(Trials):
     roles: dict[str, dict[str, str]]
     tables: tuple[Table, ...]  # as they were read, one for each `data` statement
     notes: tuple[str, ...]
+    studies_left_out: tuple[str, ...] = ()  # by `where`, which may leave a study no arm or only one
+    rows: tuple[Arm, ...] = ()  # those that the network is made from, in the tables' order
+    cutoffs: tuple[str, ...] = ()  # every one that the spec lists, whether or not a row reports it
 
     @property
     def arm_studies(self) -> int:

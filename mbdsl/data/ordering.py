@@ -8,7 +8,7 @@ from mbdsl.data.arms import Arm, Reading
 from mbdsl.data.attributes import read_classes, read_covariates
 from mbdsl.data.network import Network
 from mbdsl.data.observations import Contrasts, observe
-from mbdsl.data.studies import Study
+from mbdsl.data.studies import Study, natural
 from mbdsl.data.trials import Treatment, treatment_order
 from mbdsl.ir.model import Model
 from mbdsl.ir.problems import Origin, error, listing, suggest
@@ -82,8 +82,18 @@ def build_network(model: Model, reading: Reading, studies: dict[str, Study], sou
         read_covariates(model, rows) if sound else {},
         reading.roles,
         reading.tables,
-        tuple(reading.notes),
+        reading.all_notes,
+        tuple(sorted({row.study for row in reading.rows if row.study} - studies.keys(), key=natural)),
+        _used_rows(reading, studies),
+        reading.cutoffs,
     )
+
+
+def _used_rows(reading: Reading, studies: dict[str, Study]) -> tuple[Arm, ...]:
+    """A baseline arm that `where` leaves out still anchors its study's contrasts, so it is among them."""
+    used = {row for study in studies.values() for row in study.rows}
+    used |= {study.compared.arms[0] for study in studies.values() if study.compared}
+    return tuple(row for row in reading.rows if row in used)
 
 
 def _placebo(arms: list[Arm]) -> Treatment:
@@ -109,9 +119,11 @@ def _reference(model: Model, counts: Counter[Treatment], placebo: Treatment, tri
     agent = model.reference.rpartition("@")[0]
     lumped = agent if model.form_of(agent) == "lumped" and model.reference in trialled else None
     doses = [treatment for treatment in labels.values() if treatment.agent == model.reference]
-    found = labels.get(model.reference) or labels.get(lumped or "") or (doses[0] if len(doses) == 1 else None)
-    if found is None:
+    reference = (
+        labels.get(model.reference) or labels.get(lumped or "") or (doses[0] if len(doses) == 1 else None)
+    )
+    if reference is None:
         hint = f"choose one dose: {listing((t.label for t in doses), 'or')}" if doses else ""
         cause = f"the reference '{model.reference}' is not a treatment of model '{model.name}'"
         raise error(cause, model.origin.of("reference"), hint or suggest(model.reference, labels))
-    return found
+    return reference

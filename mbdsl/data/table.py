@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +20,8 @@ MAX_ROWS = 100_000
 MAX_COLUMNS = 2000
 MAX_CELLS = 5_000_000
 HEADER_SEARCH = 30
+UNSAVED = "#NO SAVED VALUE!"  # stands for a spreadsheet's formula that was never worked out
+UNSAVED_FAULT = ("is a formula with no saved value", "open the workbook in Excel, and save it again")
 Row = tuple[int, list[str]]  # its number in the user's editor, and its cells
 
 
@@ -32,8 +35,23 @@ class Table:
     delimiter: str = ""
     arms: list[int] | None = None  # the number of each arm, if the table was wide
 
+    @property
+    def name(self) -> str:
+        """Without its folder, for the notes that go into results."""
+        return PurePath(self.file).name
+
     def at(self, index: int) -> Origin:
         return Origin(self.file, self.rows[index])
+
+    def column(self, name: str) -> list[str]:
+        """The first with exactly this name."""
+        return self.columns[self.header.index(name)]
+
+    def named(self, words: str) -> str | None:
+        """The one column with this name, in any letter case, and with dots, _ or spaces between its words."""
+        names = [name for name in self.header if re.sub(r"[._]", " ", name).casefold() == words.casefold()]
+        names = [name for name in names if name == words] or names
+        return names[0] if len(names) == 1 else None
 
 
 def clean(cell: str) -> str:
@@ -57,7 +75,7 @@ def frame_table(frame: "pd.DataFrame", file: str = "<DataFrame>") -> Table:
         for _, column in frame.items()
     ]
     rows = enumerate(map(list, zip(*columns, strict=True)), 1)
-    return _assemble(file, (0, [clean(str(name)) for name in frame.columns]), rows, "")
+    return assemble(file, (0, [clean(str(name)) for name in frame.columns]), rows, "")
 
 
 def cell_text(value: object) -> str:
@@ -89,10 +107,10 @@ def rows_table(
             raise error(cause, Origin(file, number), "move the header to the top, or remove this row")
     if rows[top + 1 :]:
         _check_widths(file, rows[top][1], rows[top + 1 :], delimiter, ragged)
-    return _assemble(file, rows[top], rows[top + 1 :], delimiter)
+    return assemble(file, rows[top], rows[top + 1 :], delimiter)
 
 
-def _assemble(file: str, header: Row, rows: Iterable[Row], delimiter: str) -> Table:
+def assemble(file: str, header: Row, rows: Iterable[Row], delimiter: str) -> Table:
     top, names = header
     rows = [row for row in rows if any(row[1])]
     if not rows:

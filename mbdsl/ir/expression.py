@@ -26,6 +26,8 @@ FUNCTIONS = {
     "expit": 1,
     "missing": 1,
 }
+# For `where` alone. Each takes one argument, and gives one value for all the arms of a study.
+STUDY_FUNCTIONS = ("study_sum", "study_min", "study_max", "study_count", "study_any", "study_all")
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
@@ -150,8 +152,14 @@ class Call(Expression):
 
     @model_validator(mode="after")
     def _known(self) -> Self:
-        choose(self.function, FUNCTIONS, "function", self.origin.of("function"))
-        wanted, given = FUNCTIONS[self.function], len(self.arguments)
+        if self.function.startswith("study"):
+            choose(self.function, STUDY_FUNCTIONS, "function", self.origin.of("function"))
+        elif self.function in ("sum", "count", "any", "all"):
+            hint = f"in 'where', study_{self.function} works over the arms of a study"
+            raise error(f"unknown function '{self.function}'", self.origin.of("function"), hint)
+        else:
+            choose(self.function, FUNCTIONS, "function", self.origin.of("function"))
+        wanted, given = FUNCTIONS.get(self.function, 1), len(self.arguments)
         fits = given >= 2 if wanted is None else given == wanted
         if not fits:
             takes = counted(wanted, "argument") if wanted else "two or more arguments"
@@ -213,6 +221,13 @@ def call(function: str, *arguments: Expression | float) -> Call:
 
 
 CONSTANT = Number | Text | Unary | Binary | Call | Membership
+
+
+def check_by_row(root: Expression) -> None:
+    """Refuse the functions of whole studies, which only `where` may hold."""
+    for node in root.walk():
+        if isinstance(node, Call) and node.function in STUDY_FUNCTIONS:
+            raise error(f"{node.function} can only stand in 'where'", node.origin, "remove it")
 
 
 def check_plain(root: Expression) -> None:

@@ -33,7 +33,7 @@ def with_error(value: float, error: float) -> str:
 def _quantities(appraised: Appraised, detail: bool) -> Column:
     """Without `detail`, an economic decision shows its cost, its benefit, and what no other line uses."""
     decision, column = appraised.decision, {}
-    shown = {*ECONOMIC, *getattr(decision, "leaves", ())}
+    shown = {*ECONOMIC, *decision.leaves}
     for name, by_option in appraised.summaries.items():
         if detail or name in shown or not decision.economic:
             shared = appraised.evaluation.values[name].shape[1] < len(by_option)
