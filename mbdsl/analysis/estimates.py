@@ -34,7 +34,8 @@ def named(labels: object) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
-    """`at` gives covariate values. Those that it leaves out are as in `predict with`, or else at their centres."""
+    """`at` gives covariate values. Those that it leaves out are as in `predict with`, or else at their
+    centres."""
 
     plan: Plan
     draws: Draws
@@ -81,7 +82,8 @@ class Estimates:
         new_study: bool = False,
         risk: Array | None = None,
     ) -> Array:
-        """(draws, treatments), against the reference and on the link scale. `risk` is the reference's value."""
+        """(draws, treatments), against the reference and on the link scale. `risk` is the reference's
+        value."""
         u = None
         if new_study:
             arms = [self.plan.trials.treatments[0], *treatments]
@@ -153,7 +155,8 @@ class Estimates:
         return prediction.outcomes(self.plan, self.draws, eta, self.population(at))
 
     def extrapolated(self, treatment: Treatment) -> bool:
-        """Above the agent's top dose; or below its lowest, unless the curve runs down to a trialled placebo."""
+        """Above the agent's top dose; or below its lowest, unless the curve runs down to a trialled
+        placebo."""
         trials = self.plan.trials
         if treatment in trials.place:
             return False
@@ -172,7 +175,8 @@ class Estimates:
         return bool(near_zero <= 0.01 * lowest)
 
     def beyond(self, at: At | None = None, absolute: bool = False) -> bool:
-        """Whether some covariate is outside what the studies had. An `absolute` outcome sets baseline risk."""
+        """Whether some covariate is outside what the studies had. An `absolute` outcome sets baseline
+        risk."""
         level, values = self.plan.level, dict(self.population(at) if absolute else self.effects_at(at))
         if absolute and level.risk:
             values[level.risk.covariate.column] = float(np.median(self.baseline(at)))

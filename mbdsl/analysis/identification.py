@@ -74,7 +74,8 @@ def _noisy_risk(plan: Plan) -> Iterator[Finding]:
     share = min(noise / crude.var(ddof=1), 1)
     if share > NOISY and plan.variable[baselines.symbol].spread.min() > 2 * crude.std(ddof=1):
         cause = (
-            f"Chance makes up about {share:.0%} of the variation between the reference arms. With a vague prior "
+            f"Chance makes up about {share:.0%} of the variation between the reference arms. With a "
+            "vague prior "
             "on mu, that pulls the slope on baseline risk about as far towards -1, even if there is none."
         )
         remedy = "Remove the prior on mu, so that the spread of the true baselines is estimated."
@@ -173,14 +174,20 @@ def _remedy(plan: Plan, variable: Variable, sparse: bool) -> str:
     if any(variable.symbol in block.symbols for block in plan.blocks):
         return f"Too few patients lie between this cut-off and the last: leave it out, or {informative}."
     if variable.role == "sd":
-        return f"There are too few {'agents or doses' if members else 'studies'} to tell: {informative}, and try others."
+        return (
+            f"There are too few {'agents or doses' if members else 'studies'} to tell: {informative}, "
+            "and try others."
+        )
     if variable.exchangeable:
         return "Do not report it as a finding of its own trials."
     if slopes & {variable.symbol, *(member.symbol for member in members)}:
         share = "give it one slope for all treatments, " if variable.size > 1 else ""
         return f"The covariate varies too little within comparisons: {share}drop it, or {informative}."
     if members:
-        return f"{'Use broader classes' if variable.dimension else 'Use a simpler dose model'}, or {informative}."
+        return (
+            f"{'Use broader classes' if variable.dimension else 'Use a simpler dose model'}, or "
+            f"{informative}."
+        )
     if sparse or not curves or curves[0].stepped:
         return f"Do not report it as a finding of the trials, unless you {informative}."
     if not variable.dimension or len(level.effects.dosing) == 1:

@@ -15,9 +15,10 @@ class Labelled(NamedTuple):
 
 def labelled(plan: Plan) -> dict[str, Labelled]:
     """Quantities of one name are put together, as the slopes of several covariates are. Where two have the
-    same label, the later one is what is reported: `d` against the reference follows from `d` against placebo."""
+    same label, the later one is what is reported: `d` against the reference follows from `d` against
+    placebo."""
     columns: dict[str, dict[str | None, int]] = {}
-    dimensions, start = {}, 0
+    dimensions, start = dict[str, str](), 0
     for quantity in plan.reported:
         labels = quantity.labels if quantity.dimension else (None,)
         if quantity.dimension and dimensions.get(quantity.name) != quantity.dimension:

@@ -140,6 +140,8 @@ class _Study:
         self.y, self.v = (
             np.broadcast_to(x, self.sd.shape).copy() for x in working_values(working, alone, draws)
         )
+        self.prior_mean: Array | float
+        self.prior_sd: Array | float
         self.prior_mean, self.prior_sd = (
             self.prior.given(draws) if self.prior.parents else as_normal(self.prior)
         )

@@ -32,7 +32,8 @@ class Structure:
     def _bounded(self) -> tuple[set[int], set[int]]:
         """The nodes whose likelihood falls off both ways against the reference, and against any other.
 
-        An effect is bounded both ways only if chains of bounding pairs lead to it from the reference, and back.
+        An effect is bounded both ways only if chains of bounding pairs lead to it from the reference, and
+        back.
         """
         plan, trials = self.plan, self.plan.trials
         if plan.absolute:
@@ -69,7 +70,8 @@ class Structure:
         }
 
     def _lifts(self, element: Parent) -> bool:
-        """Whether an element can raise all of an agent's doses together, unseen by comparisons between them."""
+        """Whether an element can raise all of an agent's doses together, unseen by comparisons between
+        them."""
         if not self.plan.consistent:
             return True
         agent, dose = self.plan.trials.treatments[min(self.users[element])]

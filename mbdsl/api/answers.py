@@ -50,7 +50,8 @@ class Answers:
         new_study: bool = False,
         at: At | None = None,
     ) -> "pd.DataFrame":
-        """Each row against each column: the median and interval as text, or a `statistic` such as "median"."""
+        """Each row against each column: the median and interval as text, or a `statistic` such as
+        "median"."""
         import pandas as pd
 
         estimates, plan = self.record.estimates, self.record.plan
@@ -110,7 +111,8 @@ class Answers:
     def effective_doses(
         self, agents: Labels = None, *, percents: Sequence[float] = (50, 90), within_trials: bool = False
     ) -> "pd.DataFrame":
-        """ED50 and ED90 in the data's units: of the plateau, or of the largest effect in the trialled range."""
+        """ED50 and ED90 in the data's units: of the plateau, or of the largest effect in the trialled
+        range."""
         estimates = self.record.estimates
         chosen = doses.agents_with_curves(estimates, agents)
         if agents is None and isinstance(percents, tuple) and percents == (50, 90) and not within_trials:

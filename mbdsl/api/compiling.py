@@ -31,7 +31,7 @@ class Prepared:
     @property
     def plans(self) -> dict[str, Plan]:
         """Each model's, followed by those of its further fits, under names such as `emax.ume`."""
-        plans = {}
+        plans: dict[str, Plan] = {}
         for name, (plan, further, _) in self.resolved.items():
             plans |= {name: plan} | {f"{name}.{word}": other for word, other in further.items()}
         return plans

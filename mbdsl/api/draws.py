@@ -17,7 +17,8 @@ DRAWS_AT_ONCE = 2000
 
 
 class StudyScores(BackendArray):
-    """(chains, draws, studies), worked out only when it is first read: on a large network that takes a while."""
+    """(chains, draws, studies), worked out only when it is first read: on a large network that takes a
+    while."""
 
     def __init__(self, fit: Fitted, studies: list[int]) -> None:
         self.fit, self.studies = fit, studies

@@ -165,7 +165,7 @@ def simulate(
                 plans[f"{name}.baseline"] = further["baseline"]
             posteriors = sample_all({key: emit(each) for key, each in plans.items()}, tell)
             main, *pooled = (Fitted(plans[key], posteriors[key]) for key in plans)
-            real = replace(main, further={"baseline": each for each in pooled})
+            real = replace(main, further={"baseline": pooled[0]}) if pooled else main
             if real.failure:
                 cause = "the fit to the real trials is not trustworthy, so it cannot supply true values"
                 raise error(f"{cause}. {real.failure}")

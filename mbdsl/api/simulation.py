@@ -57,4 +57,7 @@ class Simulation:
         return data_frame(rows, "dataset", "parameter")
 
     def __repr__(self) -> str:
-        return f"<Simulation of '{self.record.plan.name}': {len(self.record.results)} datasets, {self.failed} failed>"
+        return (
+            f"<Simulation of '{self.record.plan.name}': {len(self.record.results)} datasets, "
+            f"{self.failed} failed>"
+        )

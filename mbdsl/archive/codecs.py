@@ -1,4 +1,5 @@
-"""The kinds of value that a schema is made of, and how each goes to JSON and back. Arrays go beside the JSON."""
+"""The kinds of value that a schema is made of, and how each goes to JSON and back. Arrays go beside the
+JSON."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

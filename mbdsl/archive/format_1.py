@@ -40,7 +40,8 @@ METHODS = {
     "common_comparator": "The model was refitted to the trials of each treatment that could serve as a "
     "common comparator.",
     "influence": "The model was refitted without each study in turn.",
-    "loo": "Leave-one-study-out predictive accuracy was estimated by Pareto-smoothed importance sampling, with "
+    "loo": "Leave-one-study-out predictive accuracy was estimated by Pareto-smoothed importance "
+    "sampling, with "
     "each study's own effects integrated out, and by refitting where that was unreliable.",
     "predictive": "Each trial was replicated from the posterior, at its own baseline and with new random "
     "effects, and compared with its observed outcomes.",

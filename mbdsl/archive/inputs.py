@@ -35,5 +35,9 @@ def as_run(
     if not models:
         text = f"# Run this with --seed {seed}.\n{text}"
     return Inputs(
-        Path(source).stem.strip("<>"), formatted(text), typed, {path: content for content, path in paths.items()}, source
+        Path(source).stem.strip("<>"),
+        formatted(text),
+        typed,
+        {path: content for content, path in paths.items()},
+        source,
     )

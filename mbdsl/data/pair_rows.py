@@ -5,7 +5,7 @@ from itertools import combinations
 
 from mbdsl.data.arms import Arm, Reading, subject
 from mbdsl.data.audit import USUAL_REASONS, advice, telling_column
-from mbdsl.data.network import reached
+from mbdsl.data.trials import reached
 from mbdsl.ir.problems import Problems, counted, listing
 
 SHARED = "An arm is the same as one in another study, so check that no trial has two names, in {}"

@@ -1,4 +1,5 @@
-"""What is lost by keeping only the trials of one common comparator (Griffin et al. 2006, Value Health 9:123)."""
+"""What is lost by keeping only the trials of one common comparator (Griffin et al. 2006, Value Health
+9:123)."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -91,7 +92,10 @@ def _finish(fit: Fitted, refits: Mapping[tuple[str, int], Refit]) -> Check:
     rows = [row for (_, comparator), each in refits.items() for row in _rows(fit, comparator, each.row)]
     sound = [row for row in rows if row["converged"]]
     sentences = [
-        f"{counted(len(refits), 'treatment')} could serve as a common comparator, by leaving out other trials."
+        (
+            f"{counted(len(refits), 'treatment')} could serve as a common comparator, by leaving out "
+            "other trials."
+        )
     ]
     if worse := [row for row in sound if row["outside"] and not row["network_outside"]]:
         cases = (
@@ -108,7 +112,8 @@ def _finish(fit: Fitted, refits: Mapping[tuple[str, int], Refit]) -> Check:
         )
     if both := {(row["study"], row["treatment"], row["versus"]) for row in sound if row["network_outside"]}:
         sentences.append(
-            f"The whole network's estimate is itself outside the interval of {counted(len(both), 'trial result')}."
+            "The whole network's estimate is itself outside the interval of "
+            f"{counted(len(both), 'trial result')}."
         )
         if fit.plan.tau:
             sentences.append("With random effects, that is expected of precise trials.")

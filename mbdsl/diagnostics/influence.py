@@ -106,9 +106,9 @@ def _finish(fit: Fitted, refits: Mapping[tuple[str, int], Refit]) -> Check:
 def _shifts(rows: list[Row]) -> Iterator[str]:
     top, *rest = sorted(rows, key=lambda row: -abs(row["shift"]))
     if abs(top["shift"]) > MARKED:
-        yield "Leaving out study {study} moves an effect most: {moves_most}, by {shift:+.1f} posterior SDs.".format_map(
-            top
-        )
+        yield (
+            "Leaving out study {study} moves an effect most: {moves_most}, by {shift:+.1f} posterior SDs."
+        ).format_map(top)
         if marked := [row["study"] for row in rest if abs(row["shift"]) > MARKED]:
             yield f"Others that move one by over {MARKED}: {listing(marked, most=6)}."
     elif top["moves_most"]:

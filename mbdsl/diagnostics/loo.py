@@ -35,7 +35,8 @@ def prepare(fit: Fitted) -> Procedure:
     plan, reach = fit.plan, Reach(fit.plan, pooled)
     if not can_score(plan):
         raise NotApplicable(
-            "Studies without the reference cannot be scored when baseline risk has several slopes and effects "
+            "Studies without the reference cannot be scored when baseline risk has several slopes "
+            "and effects "
             "are random."
         )
     scorer = Scorer(plan, fit.draws)
@@ -67,8 +68,10 @@ def _finish(plan: Plan, rows: dict[int, Row], refits: Mapping[tuple[str, int], R
             del rows[study]
     elpd, se = total([row["elpd"] for row in rows.values()])
     sentences = [
-        f"The expected log predictive density (elpd) of {counted(len(rows), 'study', 'studies')} is {elpd:.1f} "
-        f"(SE {se:.1f}), with {counted(len(refits), 'refit')}. Higher is better, and only a difference between "
+        f"The expected log predictive density (elpd) of {counted(len(rows), 'study', 'studies')} "
+        f"is {elpd:.1f} "
+        f"(SE {se:.1f}), with {counted(len(refits), 'refit')}. Higher is better, and only a "
+        "difference between "
         "models means anything."
     ]
     if unscored:
@@ -87,7 +90,8 @@ def _finish(plan: Plan, rows: dict[int, Row], refits: Mapping[tuple[str, int], R
 
 
 def _basis(plan: Plan) -> str:
-    """Equal for models whose scores can be compared: they have the same data, and take the same arms as given."""
+    """Equal for models whose scores can be compared: they have the same data, and take the same arms as
+    given."""
     given: list[object] = []
     for block in (block for block in plan.blocks if block.versus is None):
         assert plan.level.baselines

@@ -139,7 +139,7 @@ def _read(trials: Trials, pair: Pair, fit: Fitted) -> Row:
     indirect = np.diff(fit.estimates.effects([a, b]))
     row: Row = {"treatment": b.label, "versus": a.label, "studies": trials.comparisons[pair]}
     row |= zip(PARTS, summarise(np.hstack([indirect + difference, indirect, difference])), strict=True)
-    tail = min(np.mean(difference > 0), np.mean(difference < 0))
+    tail = float(min(np.mean(difference > 0), np.mean(difference < 0)))
     if tail * len(difference) <= FEW_DRAWS:
         tail = max(tail, NormalDist().cdf(-abs(difference.mean()) / difference.std()))
     row["p"] = float(2 * tail)
@@ -155,11 +155,15 @@ def _finish(remarks: list[str], tests: int, refits: Mapping[str, Refit]) -> Chec
     low = sorted((row for row in rows if row["p"] < LEVEL), key=lambda row: row["p"])
     names = [f"{row['treatment']} vs {row['versus']}" for row in low]
     firm = [name for name, row in zip(names, low, strict=True) if row["p_adjusted"] < LEVEL]
-    lead = f"Of {counted(len(rows), 'split')}, {len(low) or 'none'} {'have' if low[1:] else 'has'} p below {LEVEL}"
+    lead = (
+        f"Of {counted(len(rows), 'split')}, {len(low) or 'none'} {'have' if low[1:] else 'has'} p "
+        f"below {LEVEL}"
+    )
     sentences = [f"{lead}: {listing(names)}." if low else f"{lead}."]
     if not low:
         sentences.append(
-            "That is not proof of consistency: a split has little power, so look at the width of each difference."
+            "That is not proof of consistency: a split has little power, so look at the width of "
+            "each difference."
         )
     elif not firm:
         sentences.append(
@@ -167,7 +171,8 @@ def _finish(remarks: list[str], tests: int, refits: Mapping[str, Refit]) -> Chec
         )
     elif tests > 1:
         sentences.append(
-            f"Direct and indirect evidence disagree on {listing(firm)}, even allowing for the number of splits."
+            f"Direct and indirect evidence disagree on {listing(firm)}, even allowing for the "
+            "number of splits."
         )
     else:
         sentences.append("Direct and indirect evidence disagree.")

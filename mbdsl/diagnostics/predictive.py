@@ -100,7 +100,8 @@ def _finish(fit: Fitted) -> Check:
     count = float(weights.sum())
     coverage, half = (float(weights @ (p >= level)) / count for level in (LEVEL, 0.5))
     sentences = [
-        f"Of {counted(len(rows), 'outcome')}, {coverage:.0%} lie within the 95% interval of their replicates, "
+        f"Of {counted(len(rows), 'outcome')}, {coverage:.0%} lie within the 95% interval of their "
+        "replicates, "
         f"and {half:.0%} within the 50%."
     ]
     too_many = _too_many(round((1 - coverage) * count + 1e-9), max(round(count), 1))
@@ -108,7 +109,8 @@ def _finish(fit: Fitted) -> Check:
         sentences.append("More lie outside than chance explains, so the model does not reproduce the trials.")
     else:
         sentences.append(
-            "No more lie outside than chance explains; but the same data were fitted, which flatters the model."
+            "No more lie outside than chance explains; but the same data were fitted, which "
+            "flatters the model."
         )
     ranked = sorted(rows, key=lambda row: row["p"])
     if far := [

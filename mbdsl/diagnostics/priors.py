@@ -41,7 +41,8 @@ def _with_own_priors(plan: Plan) -> list[Variable]:
 
 
 def widened(prior: Prior, factor: float) -> Prior:
-    """The same family and centre, with its spread multiplied. A uniform prior stretches from its point nearest 0."""
+    """The same family and centre, with its spread multiplied. A uniform prior stretches from its point
+    nearest 0."""
     *rest, last = prior.numbers
     match prior.family:
         case "exponential":
@@ -87,11 +88,15 @@ def _finish(fit: Fitted, refits: Mapping[tuple[str, str, str], Refit]) -> Check:
                 selves[name] = None
     if effects:
         sentences = [
-            f"The conclusions depend on the prior on {listing(f'{name} ({how})' for name, how in effects.items())}."
+            (
+                "The conclusions depend on the prior on "
+                f"{listing(f'{name} ({how})' for name, how in effects.items())}."
+            )
         ]
     else:
         sentences = [
-            f"Halving or doubling the spread of any one prior moves no effect by over {MARKED_SHIFT} posterior "
+            "Halving or doubling the spread of any one prior moves no effect by over "
+            f"{MARKED_SHIFT} posterior "
             "SDs, and changes no interval's width by over a quarter."
         ]
     if selves:

@@ -21,7 +21,8 @@ FINDINGS = {
     "better": "That points to {}.",
 }
 UME_METHOD = (
-    "Consistency was assessed against an unrelated mean effects model. Unlike that of NICE DSU TSD 4, it kept "
+    "Consistency was assessed against an unrelated mean effects model. Unlike that of NICE DSU "
+    "TSD 4, it kept "
     "the correlation of the random effects within multi-arm trials."
 )
 INTERACTION_METHOD = (
@@ -57,7 +58,8 @@ def _finish(fit: Fitted) -> Check:
         sentences += said
     if interaction:
         sentences.append(
-            "The unrelated mean effects model cannot see every loop through a multi-arm trial, so this verdict "
+            "The unrelated mean effects model cannot see every loop through a multi-arm trial, so "
+            "this verdict "
             "rests on the design-by-treatment interaction model."
         )
     if extra := extra_effects(freest.plan):

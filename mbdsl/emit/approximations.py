@@ -121,7 +121,8 @@ class Approximations:
         return arrays
 
     def working_values(self, eta: Array | None = None) -> dict[str, Datum]:
-        """Each arm as one normal observation `y` with variance `v`, from the likelihood's shape near `eta`."""
+        """Each arm as one normal observation `y` with variance `v`, from the likelihood's shape near
+        `eta`."""
         plan, trials, evidence, omitted = self.plan, self.trials, self.evidence, self.plan.omitted_arms
         unit, first = plan.level.unit, np.isin(np.arange(len(trials.study)), trials.baseline)
         tailed = first & (self._risk_side[trials.study] != 0)
@@ -134,7 +135,8 @@ class Approximations:
         )
         silent = omitted | (self._cliff_side[trials.study] != 0)
         slope, information = np.where(silent, 0, [slope, information])
-        # Even a floor on the information of an arm that is left out would outweigh a vague prior on its effect.
+        # Even a floor on the information of an arm that is left out would outweigh a vague prior on its
+        # effect.
         information = np.maximum(information, np.where(omitted, 1e-14, 1e-6) / unit**2)
         for study, prior in self._priors.items():
             # The prior on a baseline is one more observation of the first arm.

@@ -215,7 +215,7 @@ class CoordinatesText:
 
     def _linear_priors(self, sites: list[Site]) -> int:
         """Each as a normal distribution. Returns how many there are."""
-        rows = []
+        rows: list[tuple[float, float, int, float]] = []  # mean, precision, group, coupling
         for site in sites:
             group, sizes = site.groups
             first = len(rows)
@@ -274,7 +274,8 @@ class CoordinatesText:
         ]
 
     def _comparisons(self, row: Array) -> Array:
-        """Register the pairs of arms, and return the (comparisons, 2) rows of the design that they compare."""
+        """Register the pairs of arms, and return the (comparisons, 2) rows of the design that they
+        compare."""
         plan, arms = self.plan, np.arange(len(row))
         pairs = np.column_stack([arms, arms]) if plan.absolute else plan.trials.pairs
         observed = np.isin(plan.trials.study, plan.trials.study[plan.row_arms])

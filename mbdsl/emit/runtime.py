@@ -86,7 +86,8 @@ class Chart:
     def member(
         self, name: str, mean: Any, sd: Any, evidence: jax.Array, precision: jax.Array, positive: bool
     ) -> jax.Array:
-        """An exchangeable parameter: centred where the data are strong, and non-centred where they are weak."""
+        """An exchangeable parameter: centred where the data are strong, and non-centred where they are
+        weak."""
         variance = sd**2 / (1 + precision * sd**2)
         value = mean + variance * precision * (evidence - mean) + jnp.sqrt(variance) * self.z[name]
         if positive:
@@ -207,7 +208,7 @@ class Chart:
         z = self.z.get("mu", jnp.zeros(len(total)))
         if self.uses("with_mu"):
             z = sum_by(z, sampler.with_mu, len(total))
-        log_slope, log_stretch = -jnp.log(total) / 2, 0.0
+        log_slope, log_stretch = -jnp.log(total) / 2, jnp.zeros(())
         if self.uses("level_is_set") and "u" in self.z:
             # Here the level is no coordinate, so the random effects take up its uncertainty between them.
             lean = arm_sd * jnp.sqrt(weight / self.v / total[study])
@@ -236,8 +237,8 @@ class Chart:
             # Every arm's predictor must stay within its limits, whatever it adds to the baseline.
             low = jnp.full(len(total), -np.inf).at[study].max(sampler.low - effect) + anchor
             high = jnp.full(len(total), np.inf).at[study].min(sampler.high - effect) + anchor
-            prior_low, prior_high = (*limits, *(-np.inf, np.inf)[len(limits) :])
-            limits = jnp.maximum(low[own], prior_low), jnp.minimum(high[own], prior_high)
+            ends: list[Any] = [*limits, *[-np.inf, np.inf][len(limits) :]]
+            limits = jnp.maximum(low[own], ends[0]), jnp.minimum(high[own], ends[1])
         mu, bend = confine((level + anchor)[own], 1 / jnp.sqrt(total[own]), *limits)
         if self.uses("risk_side"):
             known = sampler.level_is_set[own] > 0

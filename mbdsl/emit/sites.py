@@ -51,7 +51,7 @@ class Site:
 
     def arguments(self, plan: Plan, data: Arrays) -> dict[str, ast.expr]:
         """Of its prior, by name."""
-        printed = {}
+        printed: dict[str, ast.expr] = {}
         for place, name in enumerate(FAMILIES[self.family].arguments):
             column, array = [prior.arguments[place] for prior in self.priors], f"{self.name}_prior_{name}"
             if parents := [argument for argument in column if isinstance(argument, Parent)]:

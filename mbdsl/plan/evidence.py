@@ -1,4 +1,5 @@
-"""What the rows say of each arm, before any model of the effects: crude values, and the likelihood's shape."""
+"""What the rows say of each arm, before any model of the effects: crude values, and the likelihood's
+shape."""
 
 from functools import cached_property
 
@@ -14,7 +15,8 @@ NEWTON_STEPS = 4
 
 
 def fitted_values(plan: Plan, values: Draws, blocks: tuple[Block, ...] | None = None) -> list[Array]:
-    """For each block, (draws, rows). `values` holds each predictor's `eta` by arm, and the blocks' variables."""
+    """For each block, (draws, rows). `values` holds each predictor's `eta` by arm, and the blocks'
+    variables."""
     return [
         block.fitted(
             {p.name: block.at_rows(values[p.named("eta")]) for p in plan.predictors}
@@ -128,7 +130,8 @@ class Evidence:
 
     @cached_property
     def bounding_pairs(self) -> Array:
-        """Pairs of a study's arms that bound their difference: the first has events, the second non-events."""
+        """Pairs of a study's arms that bound their difference: the first has events, the second
+        non-events."""
         (below, above), pairs = self.bounded, self.plan.trials.pairs
         pairs = np.concatenate([pairs, pairs[:, ::-1]])
         return np.asarray(pairs[below[pairs[:, 0]] & above[pairs[:, 1]]])

@@ -36,6 +36,7 @@ def extrapolations(modifiers: Sequence[Modifier], at: At, origin: Origin | None 
         margin = 1e-9 * (high - low)
         if covariate.level is None and not low - margin <= value <= high + margin:
             notes.append(
-                f"{covariate.label} = {value:g} is an extrapolation: the studies span {low:.4g} to {high:.4g}."
+                f"{covariate.label} = {value:g} is an extrapolation: the studies span {low:.4g} "
+                f"to {high:.4g}."
             )
     return notes

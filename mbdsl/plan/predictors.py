@@ -1,4 +1,5 @@
-"""A predictor is one number for each arm that treatment acts on: a baseline, an effect, and a random effect."""
+"""A predictor is one number for each arm that treatment acts on: a baseline, an effect, and a random
+effect."""
 
 from dataclasses import dataclass
 from typing import Literal

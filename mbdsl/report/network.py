@@ -26,7 +26,7 @@ def describe_data(plans: Mapping[str, Plan], in_full: bool = False, folders: boo
         rows = list(_source(fullest, folders))
         notes = [note for plan in alike.values() for note in plan.description.notes]
         if in_full:
-            rows += [*_left_out(fullest), *_treatments(fullest.trials)]
+            rows += [*_treatments(fullest.trials)]
             notes += [caution for plan in alike.values() for caution in plan.description.cautions.values()]
         else:
             rows = [row for row in rows if row not in roles_shown]
@@ -54,11 +54,6 @@ def _source(plan: Plan, folders: bool) -> Iterator[Fact]:
         yield "Contrasts", f"{counted(contrasts, 'contrast')}, from {studies}"
     if plan.outcome.cutoffs:
         yield "Cut-offs", ", ".join(plan.outcome.cutoffs)
-
-
-def _left_out(plan: Plan) -> Iterator[Fact]:
-    if studies := plan.description.left_out:
-        yield "Left out", f"{counted(len(studies), 'study', 'studies')}, by 'where': {listing(studies)}"
 
 
 def _treatments(trials: Trials) -> Iterator[Fact]:

@@ -19,9 +19,13 @@ def check_unambiguous(model: Model, network: Network) -> None:
     unnamed_ratios = (model.likelihood, model.link_name) == ("normal", "log") and not network.arm_studies
     if unnamed_ratios and baseline and not (baseline.pooled or baseline.on_link_scale):
         problems.add(
-            "the spec does not say whether this baseline is a risk or a rate, and a ratio acts differently on each",
+            (
+                "the spec does not say whether this baseline is a risk or a rate, and a ratio acts "
+                "differently on each"
+            ),
             baseline.origin,
-            "for a risk, write 'link cloglog' if these are hazard ratios, or 'likelihood binomial' if they are "
+            "for a risk, write 'link cloglog' if these are hazard ratios, or 'likelihood binomial' "
+            "if they are "
             "risk ratios; for a rate, write 'likelihood poisson'; for a mean, give its log 'on link scale'",
         )
     problems.check()

@@ -141,7 +141,9 @@ def _steps(
     return replace(
         members,
         elements=[step._replace(default=defaults.get(step.aliases[0])) for step in steps],
-        default_text=f"halfnormal(the agent's scale), which is halfnormal({EFFECT_SD * unit:.4g} / its steps)",
+        default_text=(
+            f"halfnormal(the agent's scale), which is halfnormal({EFFECT_SD * unit:.4g} / its steps)"
+        ),
     )
 
 

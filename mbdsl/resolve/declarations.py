@@ -1,4 +1,5 @@
-"""A model's variables, each under its stated priors or its default ones. docs/methods.md gives the reasons."""
+"""A model's variables, each under its stated priors or its default ones. docs/methods.md gives the
+reasons."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -76,7 +77,8 @@ class Declarations:
         heading: str = "",
         default_text: str = "",
     ) -> Variable:
-        """In the table of priors, `heading` stands for its name, and `default_text` for its default priors."""
+        """In the table of priors, `heading` stands for its name, and `default_text` for its default
+        priors."""
         stated = self.stated(name)
         chosen = [element.first_of(stated) for element in elements]
         priors = []

@@ -114,7 +114,8 @@ def _check_collinear(covariates: Sequence[tuple[Regression, Covariate]]) -> None
 
 
 def slope_sd(covariate: Covariate, unit: float) -> float:
-    """Of a slope's default prior: over the covariate's range, it may change an effect as much as `d` may be."""
+    """Of a slope's default prior: over the covariate's range, it may change an effect as much as `d` may
+    be."""
     low, high = covariate.limits
     return EFFECT_SD * unit / (high - low)
 

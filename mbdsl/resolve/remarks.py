@@ -17,7 +17,8 @@ def remarks(model: Model, network: Network, plan: Plan) -> Iterator[str]:
         names = listing(network.studies[study] for study in sorted(plan.omitted))
         yield (
             "A trial with no events, or with nothing but events, says nothing of a difference between its "
-            f"arms. So the fit and its count of points leave out {counted(len(plan.omitted), 'trial')}: {names}."
+            "arms. So the fit and its count of points leave out "
+            f"{counted(len(plan.omitted), 'trial')}: {names}."
         )
     if risk and model.reference is None and network.treatments[0].dose != 0:
         yield f"Baseline risk is the outcome under {network.treatments[0].label}, which every study has."
@@ -30,7 +31,8 @@ def remarks(model: Model, network: Network, plan: Plan) -> Iterator[str]:
         )
     if any(on.curve.stepped for on in effects.dosing.values()):
         yield (
-            f"The monotone curves of model '{model.name}' assume that every dose has an effect of one sign. So "
+            f"The monotone curves of model '{model.name}' assume that every dose has an effect of "
+            "one sign. So "
             "an interval that excludes no effect cannot show that there is an effect, and the doses rank in "
             "order whatever the data say. To test for an effect, use 'dose split' or a curve such as emax."
         )

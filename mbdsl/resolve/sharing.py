@@ -12,7 +12,7 @@ from mbdsl.ir.problems import Problems, error, listing, suggest
 from mbdsl.plan.priors import Parent, Prior
 from mbdsl.plan.questions import UsedPrior
 from mbdsl.plan.variables import Role, Source, Variable
-from mbdsl.resolve.declarations import Declarations, Element, normal
+from mbdsl.resolve.declarations import Declarations, Element
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,9 @@ def group(
 
     # A class mean has the default prior of a typical member: normal, on the log scale if that is positive.
     log, family = ("log_", "lognormal") if positive else ("", "normal")
-    means = [Element(e.label, e.default and normal(*e.default.numbers[:2])).under(*columns) for e in classes]
+    means = [
+        Element(e.label, e.default and e.default._replace(family="normal")).under(*columns) for e in classes
+    ]
     mean = declared.declare(
         f"{log}{name}.mean", f"{log}{symbol}_mean", role, of_classes, means, heading=heading
     )

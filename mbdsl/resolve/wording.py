@@ -1,4 +1,5 @@
-"""A model in words: its title, and its methods as prose and equations that can be pasted into a submission."""
+"""A model in words: its title, and its methods as prose and equations that can be pasted into a
+submission."""
 
 from collections.abc import Iterator
 
@@ -52,7 +53,8 @@ def assumptions(model: Model, plan: Plan) -> Iterator[str]:
 def methods(model: Model, plan: Plan, likelihood: Likelihood) -> Iterator[Paragraph]:
     yield (
         Passage(
-            f"The trials were synthesised by Bayesian network meta-analysis, on the {plan.scale.on_link} scale."
+            "The trials were synthesised by Bayesian network meta-analysis, on the "
+            f"{plan.scale.on_link} scale."
         ),
     )
     if filters := list(map(expression_text, model.where)):
@@ -65,7 +67,10 @@ def methods(model: Model, plan: Plan, likelihood: Likelihood) -> Iterator[Paragr
 def equations(plan: Plan, likelihood: Likelihood) -> Iterator[Paragraph]:
     """These hold no text of the user's, so the printed program can open with them."""
     if plan.level.baselines:
-        lines = filter(None, [likelihood.outcomes.distribution, likelihood.notation + " = μ_{i} + δ_{ik}"])
+        link = likelihood.notation + " = μ_{i} + δ_{ik}"
+        if plan.level.baselines.averaged.any() and not _estimates_baselines(plan):
+            link += " \u2212 mean(δ_{i})"
+        lines = filter(None, [likelihood.outcomes.distribution, link])
         ending = " ".join(filter(None, [likelihood.explanation, *_baselines(plan)]))
         yield (
             Passage(likelihood.outcomes.sentences),
@@ -109,34 +114,43 @@ def pooled_equations(plan: Plan, likelihood: Likelihood) -> Iterator[Paragraph]:
     lines = [
         likelihood.outcomes.distribution,
         likelihood.notation + " = μ_{i}",
-        f"μ_{{i}} ~ Normal(m{terms}, σ^{{2}})",
+        f"μ_{{i}} ~ Normal(m{terms}, τ^{{2}})",
     ]
     words = f"Only the arms of the reference were used. {likelihood.outcomes.sentences}"
     yield Passage(words), *(Passage(line, True) for line in filter(None, lines))
 
 
 def _values(at: At) -> str:
-    return listing(f"{name} = {value if isinstance(value, str) else number_text(value)}" for name, value in at.items())
+    return listing(
+        f"{name} = {value if isinstance(value, str) else number_text(value)}" for name, value in at.items()
+    )
 
 
 def _for(label: str | None) -> str:
     return "" if label is None else f" for {label}"
 
 
+def _estimates_baselines(plan: Plan) -> bool:
+    baselines = plan.level.baselines
+    return bool(baselines and any(prior.parents for prior in plan.variable[baselines.symbol].priors))
+
+
 def _baselines(plan: Plan) -> Iterator[str]:
     assert plan.level.baselines
     averaged = plan.level.baselines.averaged.any()
-    if any(prior.parents for prior in plan.variable[plan.level.baselines.symbol].priors):
+    if _estimates_baselines(plan):
         yield (
             "δ was 0 in each study's first arm. In the studies with a reference arm, the baselines μ were "
             "normal, with a mean and a standard deviation that were estimated."
         )
         if averaged:
-            yield "In each other study the baseline had a vague prior, placed on the average of its arms."
+            yield "In each other study, a vague prior was placed on the average of its arms."
     else:
         yield "The baselines μ of the studies were unrelated, and δ was 0 in each study's first arm."
         if averaged:
-            yield "The prior on each baseline was placed on the average of the study's arms."
+            yield (
+                "With the mean of δ taken off, μ is the average of a study's arms, so its prior favours none."
+            )
     if plan.omitted:
         yield "Trials with no events, or with nothing but events, were left out."
 
@@ -145,7 +159,8 @@ def _correlated_priors(plan: Plan) -> Iterator[str]:
     grouped = (v for v in plan.variables if v.size > 1 and any(p.group is not None for p in v.priors))
     if names := list(dict.fromkeys(variable.name for variable in grouped)):
         yield (
-            f"The default priors on {listing(names)} had correlation 1/2, so that every contrast had the same "
+            f"The default priors on {listing(names)} had correlation 1/2, so that every contrast "
+            "had the same "
             "prior, whichever treatment was the reference."
         )
 
@@ -169,7 +184,9 @@ def _doses(model: Model, plan: Plan) -> Iterator[str]:
         if curve := model.curve_of(agents[0]):
             yield f"The effect of {whose} followed the curve {form}: {_formula(curve)}. It was 0 at dose 0."
         else:
-            yield f"The doses of {whose} were {'one treatment' if form == 'lumped' else 'separate treatments'}."
+            yield (
+                f"The doses of {whose} were {'one treatment' if form == 'lumped' else 'separate treatments'}."
+            )
     if plan.level.effects.dosing and model.common_dose not in (None, 1):
         doses = (f"{agent} {number_text(on.unit)}" for agent, on in plan.level.effects.dosing.items())
         yield f"Doses were counted in multiples of a common dose: {listing(doses, most=10_000)}."

@@ -110,7 +110,8 @@ class Chains:
         gain: float = 0,
         most_steps: int | None = None,
     ) -> list[T]:
-        """Move each chain on by `count` batches, and reduce them as they come. A gain adapts the step size."""
+        """Move each chain on by `count` batches, and reduce them as they come. A gain adapts the step
+        size."""
 
         def work(chain: int) -> T:
             with jax_settings(), np.errstate(all="ignore"):

@@ -59,7 +59,8 @@ def energy_of(program: Program) -> Energy:
 
 
 def make_kernel(energy: Energy, nonlinear: int, recorded: int) -> Callable[..., Any]:
-    """All coordinates but the first `nonlinear` are nearly standard normal. `energy` records so many values."""
+    """All coordinates but the first `nonlinear` are nearly standard normal. `energy` records so many
+    values."""
 
     def warped(x: jax.Array, shape: jax.Array, arrays: Any) -> tuple[jax.Array, jax.Array]:
         z, log_slope = warp(x, *shape)

@@ -13,7 +13,8 @@ from mbdsl.plan.variables import Draws
 
 
 def redrawn(plan: Plan, truth: Draws, rng: np.random.Generator, studies: Collection[int]) -> Plan:
-    """The plan with simulated outcomes in some studies. In `truth`, a baseline is that of a study's first arm."""
+    """The plan with simulated outcomes in some studies. In `truth`, a baseline is that of a study's first
+    arm."""
     trials, baselines = plan.trials, plan.level.baselines
     first_arms = np.zeros((1, len(trials.studies)))
     if baselines:

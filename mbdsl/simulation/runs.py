@@ -71,7 +71,8 @@ def run_simulation(
     progress: Progress | None,
     scheduler: str | None,
 ) -> Simulated:
-    """`fitted` gives the fit to the real data, if that is needed. A checkpoint in a folder is deleted at the end."""
+    """`fitted` gives the fit to the real data, if that is needed. A checkpoint in a folder is deleted at the
+    end."""
     plan = program.plan
     settings.check(plan)
     key, temporary = settings.key(program), None

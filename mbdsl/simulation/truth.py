@@ -69,7 +69,8 @@ def check_prior(plan: Plan, stated: Mapping[str, Array]) -> None:
 
 @dataclass(frozen=True)
 class Truth:
-    """`posterior` holds draws of every unknown. Without it, values come from the `prior` or are all stated."""
+    """`posterior` holds draws of every unknown. Without it, values come from the `prior` or are all
+    stated."""
 
     plan: Plan
     stated: Mapping[str, Array]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from mbdsl.api.compiling import compile
 from mbdsl.data import Networks
 from mbdsl.data.arrange import arrange
 from mbdsl.data.files import read_table
@@ -13,7 +14,6 @@ from mbdsl.data.roles import expected_columns
 from mbdsl.data.table import Table
 from mbdsl.ir.data import Data
 from mbdsl.ir.problems import InputError, Origin, Problem, Problems, error, listing
-from mbdsl.api.compiling import compile
 from mbdsl.starter.outcomes import find_outcomes
 from mbdsl.starter.text import Draft, spec_text
 from mbdsl.starter.unreported import reported_only

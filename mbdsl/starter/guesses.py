@@ -4,9 +4,9 @@ import re
 from collections import Counter, defaultdict
 
 from mbdsl.data.arrange import Arranged
-from mbdsl.data.network import reached
 from mbdsl.data.numbers import BLANKS
 from mbdsl.data.roles import STUDY_NUMBER
+from mbdsl.data.trials import reached
 from mbdsl.ir.expression import Name
 from mbdsl.ir.printing import expression_text
 
