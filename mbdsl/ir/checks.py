@@ -14,13 +14,13 @@ if TYPE_CHECKING:
 
 # Likelihood: its links, the default first.
 ARM_LINKS = {
-    "binomial": ("logit", "probit", "cloglog"),
+    "binomial": ("logit", "probit", "cloglog", "log", "identity"),
     "normal": ("identity", "log", "smd"),
     "poisson": ("log",),
     "ordinal": ("probit", "logit"),
 }
 # With published contrasts alone the likelihood is normal, and the link only names their scale.
-LINKS = ARM_LINKS | {"normal": (*ARM_LINKS["normal"], *ARM_LINKS["binomial"])}
+LINKS = ARM_LINKS | {"normal": tuple(dict.fromkeys([*ARM_LINKS["normal"], *ARM_LINKS["binomial"]]))}
 EFFECTS = ("fixed", "random")
 CONSISTENCY = ("assumed", "unrelated", "unrelated uncorrelated")
 DIAGNOSTICS = ("ume", "nodesplit", "common_comparator", "influence", "loo", "predictive", "priors")
@@ -183,4 +183,4 @@ def _population(model: "Model", problems: Problems) -> None:
         cause = "predictions take their baseline risk from 'baseline'"
         problems.add(cause, model.origin.of(("predict_with", BASELINE_RISK)), "remove one of the two")
     if model.baseline and model.likelihood in LINKS:
-        model.baseline.check_support(model.link_name)
+        model.baseline.check_support(model.likelihood, model.link_name)

@@ -67,13 +67,14 @@ class Baseline(Record):
             raise error("a pooled baseline has no scale to state", self.origin, "remove 'on link scale'")
         return self
 
-    def check_support(self, link: str) -> None:
+    def check_support(self, likelihood: str, link: str) -> None:
         if self.pooled and link == "smd":
             hint = "state one in SDs, or use the identity link"
             raise error("means on different scales cannot be pooled into a baseline", self.origin, hint)
-        if self.pooled or self.on_link_scale or link in ("identity", "smd"):
+        is_risk = likelihood == "binomial" or link not in ("identity", "smd", "log")
+        if self.pooled or self.on_link_scale or not (is_risk or link == "log"):
             return
-        most, what = (math.inf, "is above 0") if link == "log" else (1, "is a probability, between 0 and 1")
+        most, what = (1, "is a probability, between 0 and 1") if is_risk else (math.inf, "is above 0")
         if self.distribution:
             low, high = self.distribution.support
             possible, given = low >= 0 and high <= most, f"{self.distribution} goes outside that"
@@ -82,7 +83,7 @@ class Baseline(Record):
         if not possible:
             if not self.distribution:
                 remedy = "correct it"
-            elif link == "log":
+            elif not is_risk:
                 remedy = "use lognormal or gamma"
             else:
                 remedy = "use beta"
