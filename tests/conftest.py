@@ -10,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import mbdsl
+from mbdsl.data import read_network
 from mbdsl.sampling.startup import start_jax
 
 start_jax()  # as the command does, before any test imports it
@@ -81,7 +82,9 @@ def read(tmp_path, monkeypatch):
 
     def network(table, *lines, roles="", layout=""):
         (tmp_path / "t.csv").write_bytes(table if isinstance(table, bytes) else table.encode())
-        return mbdsl.compile(spec(f'data {layout} "t.csv" {roles}', *lines))["main"].lowered.network
+        whole = spec(f'data {layout} "t.csv" {roles}', *lines)
+        mbdsl.compile(whole)  # Some mistakes show only once the model is resolved.
+        return read_network(whole["main"])
 
     return network
 
@@ -116,7 +119,7 @@ def loaded(compiled):
     from mbdsl.sampling.kernel import load
 
     names = load(compiled)
-    return names, names["Data"](**{name: jax.numpy.asarray(array) for name, array in compiled.arrays.items()})
+    return names, names["Data"](**{name: jax.numpy.asarray(array) for name, array in compiled.data.items()})
 
 
 def traced(compiled, **values):
