@@ -76,4 +76,4 @@ def test_a_failed_download_says_why_and_writes_nothing(serve, tmp_path, content,
 def test_the_published_file_passes_and_fits_the_example(serve, tmp_path):
     serve((SHARED / "data/triptans.rda").read_bytes(), PUBLISHED_CHECKSUM)
     fetch(tmp_path / "out")
-    assert len(mbdsl.compile(tmp_path / "out/triptans.mbn")["emax"].lowered.network.points) == 182
+    assert len(mbdsl.compile(tmp_path / "out/triptans.mbn")["emax"].plan.points) == 182

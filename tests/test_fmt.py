@@ -144,6 +144,7 @@ def test_spacing_is_forgotten(specs):
     assert formatted(noise) == (text.replace("\n", "\r\n") if "\r" in noise else text)
 
 
+@pytest.mark.slow
 @given(noisy(comments=True))
 def test_comments_and_line_breaks_change_nothing(specs):
     text, noise = specs

@@ -150,6 +150,7 @@ def test_expressions_round_trip(expression):
     assert mbdsl.expression(expression_text(expression)) == expression
 
 
+@pytest.mark.slow
 @given(specs())
 @settings(max_examples=150)
 def test_specs_round_trip(spec):
@@ -164,6 +165,7 @@ edits = st.tuples(
 )
 
 
+@pytest.mark.slow
 @given(st.lists(edits, min_size=1, max_size=3))
 @settings(max_examples=200)
 def test_a_damaged_spec_parses_or_gets_a_message_with_its_place(changes):
