@@ -2,11 +2,12 @@
 
 import ast
 import math
+from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
-from conftest import DOSES, frame, loaded, program
+from conftest import DOSES, frame, program, spec
 from hypothesis import given
 from hypothesis import strategies as st
 from jax.flatten_util import ravel_pytree
@@ -14,13 +15,14 @@ from numpyro import distributions
 from numpyro.infer.util import log_density
 from scipy import special, stats
 
+import mbdsl
 from mbdsl import Distribution
-from mbdsl.analysis.priors import used_priors
-from mbdsl.compiler.distributions import IMPLEMENTATIONS, prior_draws
-from mbdsl.compiler.pilot import working_values
+from mbdsl.emit.approximations import Approximations
 from mbdsl.ir.curves import Curve, find_curve
 from mbdsl.ir.priors import FAMILIES
+from mbdsl.plan import priors
 from mbdsl.sampling.executable import jax_settings
+from mbdsl.sampling.kernel import load
 from mbdsl.syntax import expression
 
 TABLE = frame(DOSES).sort_values(["study", "dose", "events"]).reset_index(drop=True)  # in the program's order
@@ -28,6 +30,13 @@ NODES = [("a", 1), ("a", 2), ("a", 4), ("b", 5), ("b", 10), ("b", 20)]
 PAIRS = [*((("placebo", 0), node) for node in NODES[:5]), (("a", 2), ("b", 10)), (("a", 2), ("b", 20))]
 AGENT = {"a": 0, "b": 1}
 normal = stats.norm.logpdf
+
+
+def loaded(compiled):
+    """A program's names, and its two sets of arrays as it takes them."""
+    names = load(compiled)
+    data, sampler = (jax.tree.map(jax.numpy.asarray, each) for each in (compiled.data, compiled.sampler))
+    return names, names["Data"](**data), names["SamplerData"](**sampler)
 
 
 def by_arm(f):
@@ -51,7 +60,7 @@ TEXTBOOK = {
         "dose lumped\neffects fixed",
         {"d": 2},
         by_arm(lambda v, agent, x: v["d"][AGENT[agent]]),
-        lambda v: normal(v["d"], 0, 10).sum(),
+        lambda v: stats.multivariate_normal.logpdf(v["d"], cov=[[100, 50], [50, 100]]),
     ),
     "linear_intercept": (
         "dose linear_intercept",
@@ -67,16 +76,14 @@ TEXTBOOK = {
     ),
     "exchangeable": (
         "dose emax\ncommon_dose { a: 2, b: 5 }\nexchangeable emax, ed50\nprior emax.sd ~ uniform(0, 4)",
-        {"emax": 2, "log_ed50": 2, "emax.mean": (), "emax.sd": (), "log_ed50.mean": (), "log_ed50.sd": ()},
-        by_arm(
-            lambda v, a, x: v["emax"][AGENT[a]] / (1 + np.exp(v["log_ed50"][AGENT[a]]) * [2, 5][AGENT[a]] / x)
-        ),
+        {"emax": 2, "ed50": 2, "emax_mean": (), "emax_sd": (), "log_ed50_mean": (), "log_ed50_sd": ()},
+        by_arm(lambda v, a, x: v["emax"][AGENT[a]] / (1 + v["ed50"][AGENT[a]] * [2, 5][AGENT[a]] / x)),
         lambda v: (
-            normal(v["emax"], v["emax.mean"], v["emax.sd"]).sum()
-            + normal(v["log_ed50"], v["log_ed50.mean"], v["log_ed50.sd"]).sum()
-            + normal(v["emax.mean"], 0, 10)
-            + normal(v["log_ed50.mean"], math.log(2) / 2, 1.5)
-            + stats.halfnorm.logpdf(v["log_ed50.sd"])
+            normal(v["emax"], v["emax_mean"], v["emax_sd"]).sum()
+            + stats.lognorm.logpdf(v["ed50"], v["log_ed50_sd"], scale=np.exp(v["log_ed50_mean"])).sum()
+            + normal(v["emax_mean"], 0, 10)
+            + normal(v["log_ed50_mean"], math.log(2) / 2, 1.5)
+            + stats.halfnorm.logpdf(v["log_ed50_sd"])
             - math.log(4)
         ),
     ),
@@ -101,9 +108,14 @@ def float64():
         yield
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("stated", [False, True])
 @pytest.mark.parametrize("case", TEXTBOOK)
-def test_the_log_density_is_the_textbook_formula(case):
+def test_the_log_density_is_the_textbook_formula(case, stated):
+    """A stated prior on mu is on the first arm, and the default one on the average of the arms."""
     statements, sizes, mean_effect, log_prior = TEXTBOOK[case]
+    if stated:
+        statements += "\nprior mu ~ normal(-1, 2)"
     random, rng = "fixed" not in statements, np.random.default_rng(1)
     values = {name: rng.uniform(0.1, 0.5, size) for name, size in sizes.items()} | {
         "mu": rng.normal(-1, 1, 5)
@@ -128,16 +140,18 @@ def test_the_log_density_is_the_textbook_formula(case):
             expected += (
                 normal(u.sum() / math.sqrt(k)) + (k - 1) * math.log(0.4 / math.sqrt(2)) + math.log(k) / 2
             )
-        events, n = study.events.iloc[0], study.n.iloc[0]
-        expected += normal(mu, math.log((events + 0.5) / (n - events + 0.5)), 10)
-        expected += stats.binom.logpmf(study.events, study.n, special.expit(mu + np.r_[0, delta])).sum()
+        delta, crude = np.r_[0, delta], np.log((study.events + 0.5) / (study.n - study.events + 0.5))
+        expected += normal(mu, -1, 2) if stated else normal(mu, crude.mean(), 10)
+        eta = mu + delta if stated else mu + delta - delta.mean()
+        expected += stats.binom.logpmf(study.events, study.n, special.expit(eta)).sum()
 
-    names, data = loaded(program(DOSES, statements))
+    names, data, _ = loaded(program(DOSES, statements))
     found = jax.jit(lambda values: log_density(names["model"], (data,), {}, values)[0])(values)
     assert found == pytest.approx(expected, abs=1e-8)
 
 
 MANY = "study,treatment,events,n\n" + "".join(f"{i},0,9,50\n{i},{i},{i % 30},40\n" for i in range(1, 83))
+EMPTY = "study,treatment,events,n\n1,A,0,20\n1,B,0,30\n2,A,9,9\n2,B,8,8\n3,A,1,9\n3,B,3,9"
 CHARTS = {
     **{case: (DOSES, TEXTBOOK[case][0]) for case in ("lumped, fixed", "linear_intercept", "uncorrelated")},
     "limits on classes": (DOSES, TEXTBOOK["exchangeable"][0] + "\nprior emax.mean ~ uniform(0, 2)"),
@@ -148,15 +162,26 @@ CHARTS = {
     ),
     "every form of dose": (
         DOSES + "s6,placebo,0,9,80\ns6,c,3,30,80\ns6,e,6,41,80\ns7,c,1,5,20\ns7,e,6,9,20",
-        "curve f(x, top, k) = top * expit(x - k)\nprior k ~ normal(3, 2)\ndose f for a\ndose monotone(increasing) for b\n"
+        "curve f(x, top, k) = top * expit(x - k)\nprior k ~ normal(3, 2)\ndose f for a\ndose "
+        "monotone(increasing) for b\n"
         "dose sigmoid_emax for c\nfix emax = 2\ncommon hill",
     ),
     "classes and covariates": (
         "study,treatment,class,events,n,age\n1,P,,9,90,4\n1,A,x,20,90,4\n2,P,,4,90,3\n2,B,x,25,90,3\n3,A,x,20,80,7\n3,C,y,35,80,7",
-        "reference P\nexchangeable d within class\nprior d.mean ~ uniform(0, 2) for x\nregress age exchangeable\nregress baseline_risk by class",
+        (
+            "reference P\nexchangeable d within class\nprior d.mean ~ uniform(0, 2) for x\nregress age "
+            "exchangeable\nregress baseline_risk by class"
+        ),
     ),
     "many treatments": (MANY, ""),
-    "no events": ("study,treatment,events,n\n1,A,0,20\n1,B,0,30\n2,A,9,9\n2,B,8,8\n3,A,1,9\n3,B,3,9", ""),
+    "no events": (EMPTY, ""),
+    "no events under a stated prior": (EMPTY, "prior mu ~ normal(0, 100)"),
+    "risk ratios": (EMPTY, "link log"),
+    "risk differences": (EMPTY, "link identity\nprior mu ~ uniform(0, 0.99)"),
+    "baseline risk with an empty arm": (DOSES, "regress baseline_risk by agent\nprior mu ~ normal(0, 100)"),
+    "baseline risk, fixed": (DOSES, "regress baseline_risk\neffects fixed"),
+    "pooled baseline": (DOSES, "baseline pooled\nregress n\npredict with n = 120"),
+    "pooled risks": (DOSES, "baseline pooled\nlink identity"),
     "ordinal": (
         "study,treatment,n,a,b\n1,A,20,5,2\n1,B,20,,9\n2,A,30,4,\n2,B,30,9,8",
         'likelihood ordinal\ndata "" { counts = [a, b] }',
@@ -168,19 +193,23 @@ CHARTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CHARTS)
 def test_the_change_of_variables_keeps_the_posterior(case):
     """The potential is the model's density times the determinant that automatic differentiation finds."""
-    compiled = program(*CHARTS[case])
-    names, data = loaded(compiled)
+    table, statements = CHARTS[case]
+    *_, compiled = mbdsl.compile(spec(statements), frame(table)).values()
+    names, data, sampler = loaded(compiled)
     flat, unravel = ravel_pytree({name: np.zeros(shape) for name, shape in compiled.shapes.items()})
 
     @jax.jit
     def evaluate(flat):
-        values, _ = names["coordinates"](unravel(flat), data)
-        jacobian = jax.jacfwd(lambda z: ravel_pytree(names["coordinates"](unravel(z), data)[0])[0])(flat)
+        values, _ = names["coordinates"](unravel(flat), data, sampler)
+        jacobian = jax.jacfwd(lambda z: ravel_pytree(names["coordinates"](unravel(z), data, sampler)[0])[0])(
+            flat
+        )
         return (
-            names["potential"](unravel(flat), data)[0],
+            names["potential"](unravel(flat), data, sampler)[0],
             log_density(names["model"], (data,), {}, values)[0],
             jacobian,
         )
@@ -192,9 +221,9 @@ def test_the_change_of_variables_keeps_the_posterior(case):
 
 
 def test_working_values_at_the_observed_rate_are_the_usual_logit_and_variance():
-    lowered = program("study,treatment,events,n\n1,A,10,100\n1,B,30,80", "prior mu ~ normal(0, 1e6)").lowered
+    plan = program("study,treatment,events,n\n1,A,10,100\n1,B,30,80", "prior mu ~ normal(0, 1e6)").plan
     logits = np.log([10 / 90, 30 / 50])
-    found = working_values(lowered, logits, np.zeros(0))
+    found = {name: datum.values for name, datum in Approximations(plan).working_values(logits).items()}
     assert found["y"] == pytest.approx(logits, abs=1e-5)
     assert found["v"] == pytest.approx([1 / 10 + 1 / 90, 1 / 30 + 1 / 50], rel=1e-5)
 
@@ -205,7 +234,7 @@ def test_no_text_of_the_users_reaches_the_source():
         DOSES.replace(",a,", f",{label},"), "dose emax", f'prior emax ~ normal(0, 3) for "{label}"'
     )
     assert "import os" not in compiled.source
-    assert f"emax[{label}]" in compiled.lowered.keys
+    assert f"emax[{label}]" in compiled.plan.keys
     imports = [
         node for node in ast.walk(ast.parse(compiled.source)) if isinstance(node, ast.Import | ast.ImportFrom)
     ]
@@ -228,7 +257,7 @@ def test_for_beats_the_unqualified_prior_and_a_treatment_beats_its_agent():
     compiled = program(
         DOSES, "prior d ~ normal(0, 1)\nprior d ~ normal(0, 2) for b\nprior d ~ uniform(0, 3) for b@10"
     )
-    used = {row.parameter: row.prior for row in used_priors(compiled.lowered)}
+    used = {row.parameter: row.prior for row in compiled.plan.description.priors}
     assert [used[f"d[{label}]"] for label in ("a@1", "b@5", "b@10")] == [
         "normal(0, 1)",
         "normal(0, 2)",
@@ -240,7 +269,7 @@ def test_for_beats_the_unqualified_prior_and_a_treatment_beats_its_agent():
 def test_default_priors_are_free_of_the_unit_of_dose(factor):
     table = frame(DOSES).assign(dose=lambda t: t.dose * factor).to_csv(index=False)
     (slope, scaled), (ed50, shifted) = (
-        [program(text, f"dose {curve}").arrays[name] for text in (DOSES, table)]
+        [program(text, f"dose {curve}").data[name] for text in (DOSES, table)]
         for curve, name in (("linear", "slope_prior_sd"), ("emax", "ed50_prior_meanlog"))
     )
     assert scaled * factor == pytest.approx(slope)
@@ -264,10 +293,12 @@ REFERENCE = {
 def test_each_family_has_scipys_density_support_and_draws(family):
     arguments, reference = REFERENCE[family]
     stated = Distribution.of(family, *arguments)
-    density = getattr(distributions, IMPLEMENTATIONS[family].numpyro)(*stated.arguments)
+    prior = priors.Prior(family, stated.arguments)
+    density = getattr(distributions, priors.IMPLEMENTATIONS[family].numpyro)(*stated.arguments)
+    assert priors.log_density(prior, np.array(0.7)) == pytest.approx(reference.logpdf(0.7))
     assert density.log_prob(0.7) == pytest.approx(reference.logpdf(0.7))
-    assert stated.support == reference.support()
-    assert stats.kstest(prior_draws(stated), reference.cdf).statistic < 0.015
+    assert stated.support == prior.support == reference.support()
+    assert stats.kstest(priors.prior_draws(prior), reference.cdf).statistic < 0.015
 
 
 def test_linearity_is_read_off_the_formula():
@@ -276,3 +307,28 @@ def test_linearity_is_read_off_the_formula():
     product = Curve(name="f", parameters=("a", "b", "c"), formula=expression("a * b * x - c / x"))
     assert product.linear() == ("a", "c")
     assert product.linear(fixed=["a"]) == ("b", "c")
+
+
+GOLDEN = {
+    "random_effects": (DOSES, "dose lumped\nprior mu ~ normal(0, 100)\nprior d ~ normal(0, 100)"),
+    "emax_with_a_covariate": (DOSES, "dose emax\nexchangeable emax\nregress n"),
+    "ordinal": CHARTS["ordinal"],
+}
+
+
+def printed(name):
+    """The program's own part. What follows it is the same in all."""
+    source = program(*GOLDEN[name]).source
+    return Path(__file__).with_name("golden") / f"{name}.py.txt", source[: source.index("\nWeights = ")]
+
+
+@pytest.mark.parametrize("name", GOLDEN)
+def test_the_printed_program_is_the_one_that_was_reviewed(name):
+    """To renew these, run this file with python, and read the difference."""
+    path, source = printed(name)
+    assert source == path.read_text(encoding="utf-8")
+
+
+if __name__ == "__main__":
+    for path, source in map(printed, GOLDEN):
+        path.write_text(source, encoding="utf-8")
