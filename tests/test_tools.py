@@ -180,6 +180,7 @@ def test_pair_rows_of_means_take_no_se_from_the_comparison(wide):
         ("1,A,10,100,C", "1,A,11,100,C", "t.csv:3: error: study 1, arm 1: it is also in row 2, where A has events = 10, not 11"),
         ("2,A,12,90,B,19,90", "1,B,20,100,A,10,100", "t.csv:5: error: study 1, arm 1: it is also in row 2, with the same two arms"),
         ("2,A,12,90,B", "1,D,12,90,E", "with which it shares no arm"),
+        ("1,B,20,100,C", "7,B,20,100,C", "rows 2, 3 and 4 are the three pairs of the same three arms"),
         ("id,", "paper,", "rows 2, 3 and 4 are the three pairs of the same three arms"),
     ],
 )  # fmt: skip
@@ -190,6 +191,9 @@ def test_pair_rows_that_are_not_one_trial(wide, old, new, message):
 def test_a_control_that_two_studies_share_is_pointed_out(wide):
     table = "study,t1,r1,n1,t2,r2,n2\nAsh a,A,10,100,B,20,100\nAsh b,A,10,100,C,30,100\n"
     assert wide(table).notes[0].endswith("in 2 studies: Ash a and Ash b.")
+    table += "Ash c,B,20,100,C,30,100\n"
+    assert "in 3 studies" in wide(table).notes[0]
+    assert "the three pairs" in problems(lambda: wide(table.replace("30,100", "30,103")))
 
 
 def test_where_chooses_among_the_outcomes_of_pair_rows(wide):

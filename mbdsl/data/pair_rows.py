@@ -99,19 +99,22 @@ def _check_separate(lines: list[list[Arm]], reading: Reading, problems: Problems
         for b, c in combinations(sorted(beside[a])[:MOST_PARTNERS], 2):
             if a < b and c in beside[b]:
                 rows = sorted((beside[a][b], beside[a][c], beside[b][c]), key=lambda arm: arm.origin.line)
-                if all(_is_unnamed(row, reading) for row in rows):
+                if _is_split_trial(rows, {copies[key][0].n for key in (a, b, c)}, reading):
                     cause = (
                         f"rows {listing(row.origin.line for row in rows)} are the three pairs of the same "
-                        "three arms, and no column says whether they are one study"
+                        "three arms, but are read as different studies"
                     )
-                    hint = (
-                        "name the column of studies in the data block, as in { study = COLUMN }, or add one"
-                    )
+                    hint = "give them one name, in a column that the data block names: { study = COLUMN }"
                     problems.add(cause, rows[0].origin, hint)
     if names := list(dict.fromkeys(arm.study for arm in suspects)):
         reading.listed[SHARED.format(counted(len(names), "study", "studies"))] = names
 
 
-def _is_unnamed(arm: Arm, reading: Reading) -> bool:
-    """A count of arms in each row says, as a name would, that the row is a whole study."""
-    return arm.study == f"row {arm.origin.line}" and not reading.layouts[arm.table].columns.table.named("na")
+def _is_split_trial(rows: list[Arm], sizes: set[float | None], reading: Reading) -> bool:
+    """Three trials might have these arms by chance, but only if the arms are all of one size."""
+    studies = {row.study for row in rows}
+    if len(studies) < 3:
+        return len(studies) == 2
+    is_unnamed = all(row.study == f"row {row.origin.line}" for row in rows)
+    # A count of arms says, as a name does, that each row is a whole study.
+    return len(sizes) > 1 or (is_unnamed and not reading.layouts[rows[0].table].columns.table.named("na"))

@@ -88,6 +88,9 @@ def _without_repeats(table: Table, analysis: Subset) -> list[Subset]:
     if use:
         cells = table.column(use)
         overall = [place for place in analysis.places if cells[place] != "SUBGROUP_ONLY"]
-        if 0 < len(overall) < len(analysis.places) and not set(cells) & set(BLANKS):
-            return [Subset(analysis.title, (*analysis.where, f'{written(use)} != "SUBGROUP_ONLY"'), overall)]
+        if 0 < len(overall) < len(analysis.places):
+            test = f'{written(use)} != "SUBGROUP_ONLY"'
+            if set(cells) & set(BLANKS):
+                test = f"missing({written(use)}) or {test}"
+            return [Subset(analysis.title, (*analysis.where, test), overall)]
     return list(_split(table, analysis, [subgroup])) if subgroup else [analysis]
