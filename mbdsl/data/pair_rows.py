@@ -97,7 +97,7 @@ def _check_separate(lines: list[list[Arm]], reading: Reading, problems: Problems
     suspects = [arm for arms in recurring.values() for arm in arms if (arm.n or 0) >= SELDOM_ALIKE]
     for a in recurring:
         for b, c in combinations(sorted(beside[a])[:MOST_PARTNERS], 2):
-            if a < b and c in beside[b]:
+            if c in beside[b]:
                 rows = sorted((beside[a][b], beside[a][c], beside[b][c]), key=lambda arm: arm.origin.line)
                 if _is_split_trial(rows, {copies[key][0].n for key in (a, b, c)}, reading):
                     cause = (
