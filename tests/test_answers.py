@@ -12,29 +12,27 @@ from scipy import special, stats
 from test_posterior import agrees
 
 import mbdsl
-from mbdsl.analysis.answers import Answers
-from mbdsl.analysis.estimates import Estimates
+from mbdsl.analysis import Fitted
 from mbdsl.analysis.summaries import summarise
+from mbdsl.emit import emit
 from mbdsl.report.as_json import results_json
 
 pytestmark = pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")
 PAIR = "study,treatment,events,n,followup,age\n1,A,4,30,2,20\n1,B,11,28,2,20\n2,A,4,20,3,40\n2,B,9,28,3,40"
 
 
-class MadeUp(Answers):
-    """A fit whose draws are given, as (draws, elements). Under a curve, d is worked out."""
-
-    estimates = None
-
-    def __init__(self, table, statements, **draws):
-        compiled = program(table, statements)
-        draws = {name: np.array(values, float) for name, values in draws.items()}
-        effects = compiled.lowered.effects
-        if "d" not in draws:
-            draws["d"] = np.hstack(
-                [effects.curve_at(a, own.trialled, draws) for a, own in effects.dosing.items()]
-            )
-        self.estimates = Estimates(compiled.lowered, draws, None)
+def made_up(table, statements, **draws):
+    """A fixed-effect fit whose draws are given, as (draws, elements). Under a curve, d is worked out."""
+    plan = program(table, "effects fixed", statements).plan
+    draws = {name: np.array(values, float) for name, values in draws.items()}
+    effects = plan.level.effects
+    if "d" not in draws:
+        draws["d"] = np.hstack(
+            [effects.curve_at(agent, np.array(on.trialled), draws) for agent, on in effects.dosing.items()]
+        )
+    record = Fitted(plan, posterior=None)
+    record.restore({"draws": draws})
+    return mbdsl.Fit(record)
 
 
 @pytest.fixture(scope="module")
@@ -43,8 +41,9 @@ def results():
     return mbdsl.run(spec(statements), frame(DOSES))
 
 
+@pytest.mark.slow
 def test_predicted_doses_are_reported_and_marked(results):
-    found = json.loads(results_json(results))["models"]["main"]
+    found = json.loads(results_json(results.record))["models"]["main"]
     assert list(found["predictions"]) == [
         "placebo",
         "a@1",
@@ -66,6 +65,7 @@ def test_predicted_doses_are_reported_and_marked(results):
     assert results["main"].predictions().extrapolated.sum() == 1
 
 
+@pytest.mark.slow
 def test_an_answer_is_the_same_alone_or_in_any_grid(results):
     found = results["main"]
     alone, among = (
@@ -73,10 +73,11 @@ def test_an_answer_is_the_same_alone_or_in_any_grid(results):
     )
     assert alone.loc["a@5"].equals(among.loc["a@5"])
     assert found.contrasts(["placebo", "a@3"])["mean"].item() == pytest.approx(
-        found.summaries["d[a@3]"]["mean"]
+        found.parameters().loc["d[a@3]", "mean"]
     )
 
 
+@pytest.mark.slow
 def test_the_league_table_says_how_it_reads_and_is_antisymmetric(results):
     table = results["main"].league(scale="link", statistic="median", new_study=True)
     assert (table.index.name, table.columns.name) == ("log odds ratio of the row", "against the column")
@@ -87,30 +88,37 @@ def test_the_league_table_says_how_it_reads_and_is_antisymmetric(results):
     assert "a@30 (extrapolated)" in text.index
 
 
+@pytest.mark.slow
 def test_the_baseline_never_feeds_back(results):
-    assert fit(DOSES, "dose emax").program.content == results["main"].program.content
+    assert program(DOSES, "dose emax").content == emit(results["main"].record.plan).content
 
 
+@pytest.mark.slow
 def test_the_pooled_baseline_matches_quadrature():
     arms = [(0, 30), (10, 100), (14, 90), (40, 150), (3, 60)]
     table = "study,treatment,events,n\n" + "".join(
         f"{i},A,{r},{n}\n{i},B,9,40\n" for i, (r, n) in enumerate(arms)
     )
-    found = fit(table, "baseline pooled predictive\nprior baseline.mean ~ normal(-1, 2)", ess=5000)
+    found = fit(
+        table, "reference A\nbaseline pooled predictive\nprior baseline.mean ~ normal(-1, 2)", ess=5000
+    )
     mean, sd = np.linspace(-7, 2, 451), np.arange(0.005, 5, 0.01)
     z, weight = np.polynomial.hermite_e.hermegauss(80)
     joint = np.outer(stats.norm.pdf(mean, -1, 2), stats.halfnorm.pdf(sd))
     p = special.expit(mean[:, None, None] + sd[:, None] * z)
     for r, n in arms:
         joint *= (p**r * (1 - p) ** (n - r)) @ weight
-    agrees(found.summaries["baseline.mean"], mean, joint.sum(axis=1))
-    agrees(found.summaries["baseline.sd"], sd, joint.sum(axis=0))
+    agrees(found.parameters().loc["baseline.mean"], mean, joint.sum(axis=1))
+    agrees(found.parameters().loc["baseline.sd"], sd, joint.sum(axis=0))
     new_study = np.average(p @ weight / weight.sum(), weights=joint)
     assert found.predictions().loc["A", "mean"] == pytest.approx(new_study, abs=0.005)
 
 
+@pytest.mark.slow
 def test_a_baseline_from_one_study_is_named():
-    assert "baseline.sd" in flagged(fit(PAIR, "effects fixed\nbaseline pooled\nwhere study == 1"))
+    assert "baseline.sd" in flagged(
+        fit(PAIR, "effects fixed\nreference A\nbaseline pooled\nwhere study == 1")
+    )
 
 
 @pytest.mark.parametrize(
@@ -126,6 +134,8 @@ def test_a_baseline_from_one_study_is_named():
             None,
             -np.expm1([-0.3, -0.6]),
         ),
+        ("link log\nbaseline 0.2", None, [0.2, 0.4]),
+        ("link identity\nbaseline 0.2", None, [0.2, 0.2 + np.log(2)]),
         ("regress age\nbaseline 0.2\npredict with age = 35", None, [0.2, special.expit(np.log(0.5) + 0.5)]),
         (
             "regress baseline_risk centred at 0\nbaseline 0.2",
@@ -135,14 +145,14 @@ def test_a_baseline_from_one_study_is_named():
     ],
 )
 def test_predictions_by_hand(statements, at, expected):
-    found = MadeUp(PAIR, statements, d=[[np.log(2)]] * 2, beta_1=[[0.1]] * 2)
+    found = made_up(PAIR, f"reference A\n{statements}", d=[[np.log(2)]] * 2, beta_1=[[0.1]] * 2)
     assert found.predictions(at=at)["median"].tolist() == pytest.approx(list(expected))
 
 
 def test_an_ordinal_prediction_is_for_each_cut_off():
     table = "study,treatment,n,a,b\n1,A,20,5,2\n1,B,20,4,9"
-    statements = 'likelihood ordinal\ndata "" { counts = [a, b] }\nbaseline 0.5'
-    found = MadeUp(table, statements, d=[[1]] * 2, cutoff=[[0.4]] * 2).predictions()
+    statements = 'likelihood ordinal\ndata "" { counts = [a, b] }\nreference A\nbaseline 0.5'
+    found = made_up(table, statements, d=[[1]] * 2, gap=[[0.4]] * 2).predictions()
     assert found["median"].to_dict() == pytest.approx(
         dict(
             zip(
@@ -155,22 +165,27 @@ def test_an_ordinal_prediction_is_for_each_cut_off():
 
 
 def test_a_stated_distribution_gives_the_baseline():
-    found = MadeUp(PAIR, "baseline ~ beta(4, 16)", d=np.zeros((20_000, 1))).predictions().loc["A"]
+    found = (
+        made_up(PAIR, "reference A\nbaseline ~ beta(4, 16)", d=np.zeros((20_000, 1))).predictions().loc["A"]
+    )
     assert [found["lower"], found["upper"]] == pytest.approx(stats.beta(4, 16).interval(0.95), abs=0.006)
 
 
 def test_risk_ratio_difference_and_number_needed_to_treat():
     risks = np.linspace(0.05, 0.45, 41)
-    made_up = MadeUp(PAIR, "baseline 0.2\nbetter lower", d=special.logit(risks)[:, None] - special.logit(0.2))
-    found = made_up.absolute_effects().loc["B", "A"][["median", "lower", "upper"]]
+    answers = made_up(
+        PAIR, "reference A\nbaseline 0.2\nbetter lower", d=special.logit(risks)[:, None] - special.logit(0.2)
+    )
+    found = answers.absolute_effects().loc["B", "A"][["median", "lower", "upper"]]
     assert found.loc["risk ratio"].tolist() == pytest.approx([1.25, 0.3, 2.2])
     assert found.loc["risk difference"].tolist() == pytest.approx([0.05, -0.14, 0.24])
     assert found.loc["NNT"].tolist() == pytest.approx([-20, 1 / 0.14, -1 / 0.24])
 
 
+@pytest.mark.slow
 @given(arrays(float, (5, 6), elements=st.sampled_from([-1, 0, 0.5, 2])))
 def test_ranks_are_probabilities_whatever_the_ties(d):
-    found = MadeUp(DOSES, "better lower", d=d)
+    found = made_up(DOSES, "better lower", d=d)
     table, probabilities = found.ranks(), found.rank_probabilities().to_numpy()
     assert table.sucra.between(0, 1).all()
     assert table.sucra.sum() == pytest.approx(7 / 2)
@@ -182,14 +197,14 @@ def test_ranks_are_probabilities_whatever_the_ties(d):
 
 def test_effective_doses_are_in_the_datas_units():
     scale = "common_dose { a: 2, b: 10 }"
-    sigmoid = MadeUp(DOSES, f"dose sigmoid_emax\n{scale}", emax=[[1, -2]], ed50=[[3, 0.5]], hill=[[1, 2]])
+    sigmoid = made_up(DOSES, f"dose sigmoid_emax\n{scale}", emax=[[1, -2]], ed50=[[3, 0.5]], hill=[[1, 2]])
     assert sigmoid.effective_doses()["median"].tolist() == pytest.approx([6, 54, 5, 15])
     assert sigmoid.effective_doses().extrapolated.tolist() == [True, True, False, False]
     within = sigmoid.effective_doses("a", percents=[50], within_trials=True)
     assert within["median"].item() == pytest.approx(1.5)  # Half of 4 / (6 + 4) is reached at 1.5.
-    rising = MadeUp(DOSES, "dose exponential", emax=[[1, 1]], rate=[[0.5, 2]]).effective_doses("a")
+    rising = made_up(DOSES, "dose exponential", emax=[[1, 1]], rate=[[0.5, 2]]).effective_doses("a")
     assert rising["median"].tolist() == pytest.approx(2 * np.log([2, 10]))
-    straight = MadeUp(DOSES, "dose loglinear", slope=[[1, 1]]).effective_doses("a").iloc[0]
+    straight = made_up(DOSES, "dose loglinear", slope=[[1, 1]]).effective_doses("a").iloc[0]
     assert (straight["median"], straight["of"]) == (
         pytest.approx(5**0.5 - 1),
         "largest effect in the trialled range",
@@ -198,24 +213,26 @@ def test_effective_doses_are_in_the_datas_units():
 
 def test_target_and_equivalent_doses_with_the_chance_that_there_is_none():
     emax = np.column_stack([np.linspace(0.505, 2.495, 200), np.full(200, 2)])
-    found = MadeUp(DOSES, "dose emax", emax=emax, ed50=np.tile([2, 10], (200, 1)))
+    found = made_up(DOSES, "dose emax", emax=emax, ed50=np.tile([2, 10], (200, 1)))
     target = found.target_doses(np.e)  # an odds ratio, so 1 on the link scale
     assert target.loc["b", "median"] == pytest.approx(10)
-    assert (target.loc["a", "p_none"], target.loc["a", "upper"]) == (0.25, np.inf)
-    assert target.loc["a", "p_above_trialled"] == 0.25
+    # At 10 times its top dose of 4, a reaches the target only if its Emax is 1.05 or more.
+    assert target.loc["a", ["p_none", "p_above_trialled", "searched_to"]].tolist() == [0.275, 0.225, 40]
+    further = found.target_doses(np.e, up_to=1000)
+    assert further.loc["a", ["p_none", "p_above_trialled", "upper"]].tolist() == [0.25, 0.25, np.inf]
     assert target.loc["a", "median"] == pytest.approx(2 / (1.505 - 1))
     assert found.equivalent_doses("b@10").equals(found.target_doses(1, scale="link"))
     assert found.target_doses(0.5).p_none.tolist() == [1, 1]
 
 
 def test_the_lowest_dose_is_found_on_a_curve_that_turns():
-    found = MadeUp(DOSES, "dose polynomial(2)", b1=[[4, 4]], b2=[[-1, -1]])
+    found = made_up(DOSES, "dose polynomial(2)", b1=[[4, 4]], b2=[[-1, -1]])
     assert found.target_doses(3, "a", scale="link")["median"].item() == pytest.approx(1)
     assert found.target_doses(5, "a", scale="link").p_none.item() == 1
 
 
 def test_a_jump_at_dose_zero_makes_low_doses_extrapolations():
-    jump = MadeUp(DOSES, "dose linear_intercept", intercept=[[1, 1]] * 2, slope=[[1, 1]] * 2)
+    jump = made_up(DOSES, "dose linear_intercept", intercept=[[1, 1]] * 2, slope=[[1, 1]] * 2)
     assert jump.contrasts(["placebo", "b@1", "b@7"]).extrapolated.tolist() == [True, False, True]
 
 
@@ -232,21 +249,24 @@ def test_a_jump_at_dose_zero_makes_low_doses_extrapolations():
     ],
 )
 def test_a_question_that_the_model_cannot_answer_is_refused(ask, cause):
-    assert cause in problems(lambda: ask(MadeUp(DOSES, "", d=np.zeros((2, 6)))))
+    assert cause in problems(lambda: ask(made_up(DOSES, "", d=np.zeros((2, 6)))))
 
 
 def test_doses_are_not_sought_in_the_pole_of_a_curve():
-    found = MadeUp(DOSES, "dose fractional(0, 1)", b1=[[1, 1]] * 2, b2=[[0, 0]] * 2).effective_doses("b")
+    found = made_up(DOSES, "dose fractional(0, 1)", b1=[[1, 1]] * 2, b2=[[0, 0]] * 2).effective_doses("b")
     assert found["median"].tolist() == pytest.approx([5, 20**0.9])
 
 
 def test_a_baseline_beyond_the_studies_risks_is_an_extrapolation():
     for risk, beyond in ((0.17, False), (0.9, True)):
-        found = MadeUp(PAIR, f"regress baseline_risk\nbaseline {risk}", d=[[1]] * 2, beta_1=[[0.1]] * 2)
+        found = made_up(
+            PAIR, f"reference A\nregress baseline_risk\nbaseline {risk}", d=[[1]] * 2, beta_1=[[0.1]] * 2
+        )
         assert found.predictions().extrapolated.all() == beyond
     assert "from 'baseline'" in problems(lambda: found.predictions(at={"baseline_risk": -2}))
 
 
+@pytest.mark.slow
 def test_a_pooled_ordinal_baseline_holds_at_the_cut_off_that_the_reference_reports():
     rows = [
         f"{i},P,400,,20,4\n{i},A,400,,200,90\n{i + 9},A,400,290,200,90\n{i + 9},B,400,300,220,100"

@@ -153,6 +153,7 @@ def test_a_prior_on_mu_needs_arms(read):
     )
 
 
+@pytest.mark.slow
 def test_four_arms_of_any_covariance_give_generalised_least_squares():
     """No arm variances add up to these SEs, so this needs the whole matrix."""
     covariance = np.array([[0.09, 0.03, 0.01], [0.03, 0.08, 0.04], [0.01, 0.04, 0.1]])
@@ -176,6 +177,7 @@ def test_four_arms_of_any_covariance_give_generalised_least_squares():
     assert found.goodness[:3] == pytest.approx((4, residual @ weight @ residual + 3, 3), abs=0.08)
 
 
+@pytest.mark.slow
 def test_contrasts_carry_doses_and_share_a_network_with_arms(tmp_path):
     first = "study,agent,dose,y,se\n1,p,0,5,0.3\n1,a,1,6,0.4\n"
     (tmp_path / "all.csv").write_text(
@@ -190,7 +192,7 @@ def test_contrasts_carry_doses_and_share_a_network_with_arms(tmp_path):
     )
     results = mbdsl.run(tmp_path / "m.mbn")
     assert results.comparison()[["points", "dataset"]].values.tolist() == [[7, 1], [5, 2]]
-    for key, summary in results["arms"].summaries.items():
-        assert results["mixed"].summaries[key]["median"] == pytest.approx(
+    for key, summary in results["arms"].record.summaries.items():
+        assert results["mixed"].record.summaries[key]["median"] == pytest.approx(
             summary["median"], abs=0.07 * summary["sd"]
         )

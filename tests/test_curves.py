@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from scipy import interpolate
 
 import mbdsl
-from mbdsl.analysis.priors import used_priors
 from mbdsl.analysis.structure import Structure
 from mbdsl.ir.curves import FAMILIES, FORMULAS, Curve, find_curve
 
@@ -39,13 +38,14 @@ CLASSES = "".join(
 
 
 def priors_of(compiled):
-    return {row.parameter: row.prior for row in used_priors(compiled.lowered)}
+    return {row.parameter: row.prior for row in compiled.plan.description.priors}
 
 
 def test_every_curve_has_a_formula_by_hand():
     assert {name.partition("(")[0] for name in BY_HAND} | {"monotone"} == {*FORMULAS, *FAMILIES}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", BY_HAND)
 def test_the_program_and_the_predictions_follow_the_formula(form):
     compiled, rng = program(DOSES, f"dose {form}"), np.random.default_rng(0)
@@ -55,13 +55,15 @@ def test_the_program_and_the_predictions_follow_the_formula(form):
 
     draws, doses = {name: value[None] for name, value in values.items()}, np.array([0.3, 7, 33])
     expected = BY_HAND[form](doses, 20, **{name: value[1] for name, value in values.items()})
-    assert compiled.lowered.effects.curve_at("b", np.r_[0, doses], draws)[0] == pytest.approx([0, *expected])
+    assert compiled.plan.level.effects.curve_at("b", np.r_[0, doses], draws)[0] == pytest.approx(
+        [0, *expected]
+    )
 
 
 @pytest.mark.parametrize("top", [0.04, 600])
 def test_a_natural_spline_is_scipys_through_its_knots_and_straight_beyond(top):
     table = frame(DOSES).assign(dose=lambda t: t.dose * top / 20).to_csv(index=False)
-    effects = program(table, "dose natural_spline(0.2, 0.7)").lowered.effects
+    effects = program(table, "dose natural_spline(0.2, 0.7)").plan.level.effects
     draws = {name: np.array([[0, value]]) for name, value in (("b1", 1.0), ("b2", -2.0), ("b3", 3.0))}
     knots, grid = top * np.array([0, 0.2, 0.7, 1]), top * np.linspace(0, 1, 17)
     spline = interpolate.CubicSpline(knots, effects.curve_at("b", knots, draws)[0], bc_type="natural")
@@ -71,17 +73,19 @@ def test_a_natural_spline_is_scipys_through_its_knots_and_straight_beyond(top):
     )
 
 
+@pytest.mark.slow
 def test_a_monotone_curve_adds_up_steps_of_one_sign():
     compiled, steps = program(DOSES, "dose monotone(decreasing)"), np.array([1, 2, 3, 4, 5, 6.0])
-    assert compiled.lowered.recorded["step"][:2] == ["step[a@1]", "step[a@2]"]
+    assert compiled.plan.variable["step"].keys[:2] == ["step[a@1]", "step[a@2]"]
     assert traced(compiled, step=steps)["d"] == pytest.approx([-1, -3, -6, -4, -9, -15])
-    between = compiled.lowered.effects.curve_at("a", np.array([0.5, 3, 9]), {"step": steps[None]})
+    between = compiled.plan.level.effects.curve_at("a", np.array([0.5, 3, 9]), {"step": steps[None]})
     assert between[0] == pytest.approx([-0.5, -4.5, -6])
 
 
+@pytest.mark.slow
 def test_a_users_curve_may_use_any_name_and_the_whole_language():
     compiled = program(DOSES, OWN, "dose own")
-    assert compiled.lowered.keys[1:5] == ["top[a]", "top[b]", "λ[a]", "λ[b]"]
+    assert compiled.plan.keys[1:5] == ["top[a]", "top[b]", "λ[a]", "λ[b]"]
     found = traced(compiled, top_=[2, 3], u03bb_=[0.05, 0.3])["d"]
     assert found == pytest.approx(
         np.array([2, 3])[AGENT] * np.maximum(1 - np.exp(-np.array([0.05, 0.3])[AGENT] * X), 0.1)
@@ -91,21 +95,26 @@ def test_a_users_curve_may_use_any_name_and_the_whole_language():
         assert traced(compiled, **{f"{name}_": [1, 2]})["d"] == pytest.approx(X * (1 + AGENT))
 
 
+@pytest.mark.slow
 def test_each_arm_uses_its_own_agents_curve():
     compiled = program(DOSES, "effects fixed\ndose linear\ndose emax for b")
     eta = traced(compiled, mu=np.zeros(5), slope=[0.5], emax=[3], ed50=[10])["eta"]
-    assert eta[5:8] == pytest.approx([0, 3 * 10 / 20 - 1, 3 * 20 / 30 - 1])  # s3 has a@2, b@10 and b@20
+    assert eta[5:8] - eta[5] == pytest.approx([0, 3 * 10 / 20 - 1, 3 * 20 / 30 - 1])  # s3: a@2, b@10, b@20
+    assert eta[5:8].mean() == pytest.approx(0)  # which is its mu
 
 
+@pytest.mark.slow
 def test_agents_without_a_curve_stay_split_or_lumped():
     split = program(DOSES, "dose linear for a\nreference a@1")
     assert traced(split, slope=[0.5], d_basic=[1, 2, 3])["d"] == pytest.approx(
         [0.5, 1.5, 0.5, 1.5, 2.5, -0.5]
     )
-    lumped = program(DOSES, "dose linear\ndose lumped for b").lowered
-    assert lumped.recorded["d"] == ["d[a@1]", "d[a@2]", "d[a@4]", "d[b]"]
+    lumped = program(DOSES, "dose linear\ndose lumped for b").plan
+    (d,) = lumped.derived
+    assert d.keys == ["d[a@1]", "d[a@2]", "d[a@4]", "d[b]"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("statements", "values", "keys", "emax", "ed50"),
     [
@@ -123,7 +132,7 @@ def test_agents_without_a_curve_stay_split_or_lumped():
 )
 def test_common_and_fixed_values_reach_the_right_agents(statements, values, keys, emax, ed50):
     compiled = program(CLASSES, "dose emax\ncommon_dose 1", statements)
-    assert set(keys) <= set(compiled.lowered.keys)
+    assert set(keys) <= set(compiled.plan.keys)
     x, agent = np.r_[X, 3, 6], np.r_[AGENT, 2, 2]
     assert traced(compiled, **values)["d"] == pytest.approx(
         np.array(emax)[agent] * x / (np.array(ed50)[agent] + x)
@@ -185,6 +194,7 @@ UNIT_FREE = [form for form in BY_HAND if form not in ("loglinear", "fractional(0
 SHARING = ["", "exchangeable {}", "common {}", "exchangeable {} within class", "common {} within class"]
 
 
+@pytest.mark.slow
 @given(
     st.sampled_from([*UNIT_FREE, "monotone(increasing)"]),
     st.sampled_from(SHARING),
@@ -202,21 +212,22 @@ def test_default_priors_are_free_of_the_units_of_dose_outcome_and_covariate(form
             weeks=lambda t: t.study.str[1].astype(int) ** 2 * time,
         )
         statements = f"likelihood normal\ndose {form}\ncommon_dose 1\nregress weeks by agent\n{sharing}"
-        lowered, draws = program(table.to_csv(index=False), statements).lowered, {}
-        for p in lowered.unknowns:
-            if p.pool:
-                value = draws[p.pool[0].symbol][:, p.classes] + 0.3 * draws[p.pool[1].symbol]
-                draws[p.symbol] = np.exp(value) if p.positive else value
-            else:
-                point = [(0, *prior.arguments)[-2:] for prior in p.priors] @ np.array([1, 0.3])
-                draws[p.symbol] = (np.exp(point) if p.priors[0].family == "lognormal" else point)[None]
-        effects = [lowered.effects.curve_at(a, np.array([2.0 * dose]), draws)[0] for a in "abc"]
-        modifier = draws["beta_1"][0] * lowered.modifiers[0].x[0]
+        plan, draws = program(table.to_csv(index=False), statements).plan, {}
+        for variable in plan.variables:
+            points = []
+            for prior in variable.priors:
+                centre, scale = (0, *prior.given(draws))[-2:]
+                point = np.ravel(centre + 0.3 * scale)
+                points.append(np.exp(point) if prior.family == "lognormal" else point)
+            draws[variable.symbol] = np.column_stack(points)
+        effects = [plan.level.effects.curve_at(a, np.array([2.0 * dose]), draws)[0] for a in "abc"]
+        modifier = draws["beta_1"][0] * plan.level.modifiers[0].covariate.centred[0]
         return np.concatenate([*effects, modifier, draws["mu"][0], draws["tau"][0]]) / outcome
 
     assert means(*factors) == pytest.approx(means(1, 1, 1), rel=1e-6)
 
 
+@pytest.mark.slow
 def test_a_class_with_one_member_is_fitted_and_named_when_all_are():
     found = fit(CLASSES, "dose lumped\nexchangeable d within class")
     assert found.converged
@@ -228,13 +239,14 @@ def test_a_class_with_one_member_is_fitted_and_named_when_all_are():
     assert "no class has two members" in str(alone.warnings[-1])
 
 
+@pytest.mark.slow
 def test_a_fixed_effect_is_reported_as_a_constant():
     found = fit(
         CLASSES, "dose lumped\neffects fixed\ncommon d within class\nfix d = 0.5 for c\nbetter higher"
     )
     assert found.converged
-    assert found.summaries["d[c]"]["upper"] == found.summaries["d[c]"]["lower"] == 0.5
-    assert found.summaries["d[a]"] == found.summaries["d[b]"]
+    assert found.parameters().loc["d[c]", ["lower", "upper"]].tolist() == [0.5, 0.5]
+    assert found.parameters().loc["d[a]"].equals(found.parameters().loc["d[b]"])
     assert found.ranks().p_best.tolist() == pytest.approx([0, 0.5, 0.5, 0], abs=0.01)
 
 
@@ -246,7 +258,7 @@ APART = (
 def test_classes_can_join_a_network_and_the_output_says_so():
     assert (
         "rest wholly on effects' being common"
-        in program(APART, "reference P\ncommon d within class").lowered.notes[0]
+        in program(APART, "reference P\ncommon d within class").plan.description.notes[0]
     )
     assert "falls into pieces" in problems(lambda: program(APART, "reference P\nexchangeable d"))
     separate = APART.replace("B,x", "B,y")
@@ -270,6 +282,7 @@ def test_a_doubtful_class_is_an_error(old, new, cause):
     )
 
 
+@pytest.mark.slow
 def test_an_agent_with_too_few_doses_is_named_with_its_untrialled_effects():
     table = DOSES + "s6,placebo,0,9,80\ns6,c,3,30,80\n"
     found = fit(table, "effects fixed\ndose polynomial(2)\npredict at 1.5")
@@ -285,17 +298,18 @@ def test_with_no_events_on_placebo_only_a_straight_line_knows_its_height(form, k
         f"{i},a,{x},{r},50\n" for i in (1, 2) for x, r in ((0, 0), (1, 9), (2, 14), (4, 20))
     )
     compiled = program(table, f"dose {form}")
-    assert Structure(compiled.lowered, {}).unbounded - {"ed50[a]"} == {key} - {None}
+    unbounded = Structure(compiled.plan, {}).unbounded
+    keys = {compiled.plan.variable[symbol].keys[element] for symbol, element in unbounded}
+    assert keys - {"ed50[a]"} == {key} - {None}
 
 
+@pytest.mark.slow
 def test_placebo_is_not_pooled_with_the_agents_when_one_of_those_is_the_reference():
     compiled = program(CLASSES, "dose lumped\nreference a\ncommon d")
     assert traced(compiled, d_basic=2, d_placebo=[-1])["d"] == pytest.approx([2, 2, -1])
     mixed = program(CLASSES, "dose lumped\ndose emax for a\nreference b\nexchangeable d within class")
-    assert "d.mean[old]" in mixed.lowered.keys
+    assert "d.mean[old]" in mixed.plan.keys
 
 
 def test_the_agent_can_be_the_class():
-    assert (
-        "d.mean[b]" in program(DOSES, 'data "" { class = agent }\nexchangeable d within class').lowered.keys
-    )
+    assert "d.mean[b]" in program(DOSES, 'data "" { class = agent }\nexchangeable d within class').plan.keys

@@ -12,8 +12,8 @@ from numpyro import handlers
 from scipy import special, stats
 
 import mbdsl
-from mbdsl.compiler.likelihoods import LIKELIHOODS
 from mbdsl.ir.checks import ARM_LINKS
+from mbdsl.resolve.likelihoods import LIKELIHOODS
 from mbdsl.sampling.executable import jax_settings
 from mbdsl.sampling.kernel import load
 
@@ -64,6 +64,8 @@ TEXTBOOK = {
     ("binomial", "logit"): binomial(special.expit),
     ("binomial", "probit"): binomial(stats.norm.cdf),
     ("binomial", "cloglog"): binomial(lambda eta: 1 - np.exp(-2 * np.exp(eta))),
+    ("binomial", "log"): binomial(np.exp),
+    ("binomial", "identity"): binomial(lambda eta: eta),
     ("normal", "identity"): normal(lambda eta: eta),
     ("normal", "log"): normal(np.exp),
     ("normal", "smd"): normal(lambda eta: eta * HEDGES_UNIT),
@@ -74,6 +76,11 @@ TEXTBOOK = {
     ("ordinal", "probit"): ordinal(stats.norm.cdf),
     ("ordinal", "logit"): ordinal(special.expit),
 }
+# Under these links, other predictors give no probability.
+WITHIN_LIMITS = {
+    ("binomial", "log"): [[-1.3, -0.4], [-0.1, -3.0]],
+    ("binomial", "identity"): [[0.13, 0.4], [0.9, 0.03]],
+}
 
 
 def test_every_link_is_implemented_and_tested():
@@ -82,29 +89,34 @@ def test_every_link_is_implemented_and_tested():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("likelihood", "link"), TEXTBOOK)
 def test_the_density_and_the_deviance_are_the_textbooks(likelihood, link):
     statement = ORDINAL if likelihood == "ordinal" else f"likelihood {likelihood}"
     compiled = program(TRIAL, statement, f"link {link}\neffects fixed")
-    names, evidence = load(compiled), compiled.lowered.evidence
+    names, (block,) = load(compiled), compiled.plan.blocks
     gap = GAP if likelihood == "ordinal" else np.zeros(0)
     log_likelihood, saturated = TEXTBOOK[likelihood, link]
 
     @jax.jit
     @jax.value_and_grad
     def density(eta):
-        model = handlers.substitute(names["model"], {"mu": eta[:1], "d": eta[1:] - eta[:1], "gap": gap})
-        sites = handlers.trace(model).get_trace(names["Data"](**jax.device_put(compiled.arrays))).values()
+        model = handlers.substitute(
+            names["model"], {"mu": eta.mean(keepdims=True), "d": eta[1:] - eta[:1], "gap": gap}
+        )
+        sites = handlers.trace(model).get_trace(names["Data"](**jax.device_put(compiled.data))).values()
         return sum(site["fn"].log_prob(site["value"]).sum() for site in sites if site.get("is_observed"))
 
     with jax_settings():
-        for eta in np.array([[-1.3, 0.4], [0.9, -3.0]]):
+        for eta in np.array(WITHIN_LIMITS.get((likelihood, link), [[-1.3, 0.4], [0.9, -3.0]])):
             assert float(density(eta)[0]) == pytest.approx(log_likelihood(eta).sum(), rel=1e-9)
-            deviance = evidence.deviance(evidence.fitted(eta[None], gap[None]))[0]
-            assert evidence.by_arm(deviance) == pytest.approx(2 * (saturated - log_likelihood(eta)))
+            deviance = block.deviance(block.fitted({"level": block.at_rows(eta[None]), "gap": gap[None]}))[0]
+            assert np.bincount(block.arm, deviance) == pytest.approx(2 * (saturated - log_likelihood(eta)))
         # Vague priors on sparse data lead this far out.
         for eta in np.array([[-200.0, 0], [0, 60], [0, -60]]):
-            assert np.isfinite(np.hstack(density(eta))).all()
+            value, gradient = density(eta)
+            assert np.isfinite(gradient).all()
+            assert value == -np.inf if (likelihood, link) in WITHIN_LIMITS else np.isfinite(value)
 
 
 def test_a_blank_cut_off_leaves_the_others_their_own(read):
@@ -124,6 +136,7 @@ def test_a_mean_takes_its_se_or_else_its_sd(read):
     assert arms(stated) == arms(read(table, "likelihood normal"))
 
 
+@pytest.mark.slow
 def test_a_ratio_of_means_with_a_mean_near_zero_converges():
     rows = "".join(f"{i},A,{10 + i},0.5\n{i},B,{8 + i},0.5\n" for i in range(4))
     assert fit(
@@ -157,6 +170,7 @@ def test_means_cannot_have_a_link_that_only_names_a_scale(read):
     assert "cannot have the logit link" in problems(lambda: read(TRIAL, "likelihood normal\nlink logit"))
 
 
+@pytest.mark.slow
 def test_a_poisson_trial_has_the_closed_form_posterior():
     """With flat priors each arm's rate is gamma(events, exposure)."""
     table = "study,treatment,r,E\n1,A,3,40\n1,B,12,55"
@@ -167,24 +181,26 @@ def test_a_poisson_trial_has_the_closed_form_posterior():
     )
     sd = math.sqrt(special.polygamma(1, [3, 12]).sum())
     mean = special.digamma(12) - special.digamma(3) - math.log(55 / 40)
-    assert found.summaries["d[B]"]["mean"] == pytest.approx(mean, abs=4 * sd / 100)
-    assert found.summaries["d[B]"]["sd"] == pytest.approx(sd, rel=0.03)
+    assert found.record.summaries["d[B]"]["mean"] == pytest.approx(mean, abs=4 * sd / 100)
+    assert found.record.summaries["d[B]"]["sd"] == pytest.approx(sd, rel=0.03)
 
 
 MEANS = "study,agent,dose,y,se\n1,p,0,5,0.3\n1,a,1,6,0.3\n1,a,3,7.1,0.4\n2,p,0,4,0.2\n2,a,2,5.2,0.2\n3,a,1,6,0.5\n3,a,3,6.2,0.4"
 
 
+@pytest.mark.slow
 @given(st.floats(1e-6, 1e6))
 def test_default_priors_are_free_of_the_outcomes_unit(factor):
     scaled = frame(MEANS).assign(y=lambda t: t.y * factor, se=lambda t: t.se * factor).to_csv(index=False)
     plain, other = (
-        program(table, "likelihood normal\ndose emax\nexchangeable emax").arrays for table in (MEANS, scaled)
+        program(table, "likelihood normal\ndose emax\nexchangeable emax").data for table in (MEANS, scaled)
     )
     assert plain["tau_prior_sd"] == pytest.approx(2.1)
     for name in (name for name in plain if "_prior_" in name):
         assert other[name] == pytest.approx(plain[name] * (1 if "ed50" in name else factor))
 
 
+@pytest.mark.slow
 def test_grams_and_kilograms_give_the_same_answer_rescaled():
     grams = frame(MEANS).assign(
         y=lambda t: t.y * 1000, se=lambda t: t.se * 1000, dose=lambda t: t.dose / 1000
@@ -194,10 +210,13 @@ def test_grams_and_kilograms_give_the_same_answer_rescaled():
         for table in (MEANS, grams.to_csv(index=False))
     )
     for key, factor in (("tau", 1e3), ("slope[a]", 1e6)):
-        error = 0.06 * plain.summaries[key]["sd"]
-        assert other.summaries[key]["mean"] / factor == pytest.approx(plain.summaries[key]["mean"], abs=error)
+        error = 0.06 * plain.record.summaries[key]["sd"]
+        assert other.record.summaries[key]["mean"] / factor == pytest.approx(
+            plain.record.summaries[key]["mean"], abs=error
+        )
 
 
+@pytest.mark.slow
 def test_an_ordinal_curve_with_classes_and_its_ume_recover_simulated_values():
     rng, rows = np.random.default_rng(5), ["study,agent,dose,n,a,b,c"]
     for study in range(18):
@@ -212,10 +231,13 @@ def test_an_ordinal_curve_with_classes_and_its_ume_recover_simulated_values():
     assert found.converged
     assert found.ume.converged
     for key, truth in {"cutoff[b]": 0.7, "cutoff[c]": 1.1, "emax.mean": 1.5, "d[y@2]": 1}.items():
-        assert found.summaries[key]["mean"] == pytest.approx(truth, abs=3.5 * found.summaries[key]["sd"])
+        assert found.record.summaries[key]["mean"] == pytest.approx(
+            truth, abs=3.5 * found.record.summaries[key]["sd"]
+        )
     assert found.goodness.residual_deviance == pytest.approx(found.goodness.points, rel=0.35)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "statement",
     [
@@ -235,11 +257,17 @@ def test_rare_events_with_no_heterogeneity_converge_by_default(statement):
     assert np.mean([row[2] == 0 for row in rows]) > 0.6
     found = fit("study,treatment,events,n\n" + "\n".join(",".join(map(str, row)) for row in rows), statement)
     assert found.converged
-    assert (found.goodness.points, math.isfinite(found.goodness.dic)) == (80, True)
+    with_events = {study for study, _, events, _ in rows if events}
+    points = 80 if "prior mu" in statement else 2 * len(with_events)
+    assert (found.goodness.points, math.isfinite(found.goodness.dic)) == (points, True)
+    assert len(found.deviance()) == 80
 
 
-@pytest.mark.parametrize(("name", "points"), [("copd", 99), ("diabetes", 53)])
-def test_the_real_examples_fit(name, points):
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "listed", "points"), [("copd", 99, 91), ("diabetes", 53, 53)])
+def test_the_real_examples_fit(name, listed, points):
+    """Three of the COPD trials, with 8 arms, had no deaths."""
     results = mbdsl.run(ROOT / f"examples/{name}/{name}.mbn")
     assert results.converged
     assert set(results.comparison().points) == {points}
+    assert {len(each.deviance()) for each in results.models.values()} == {listed}

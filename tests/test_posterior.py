@@ -6,8 +6,9 @@ from conftest import DOSES, ROOT, fit, frame
 from scipy import special, stats
 
 import mbdsl
+from mbdsl.emit import emit
 
-pytestmark = pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")]
 HEADER = "study,treatment,events,n\n"
 
 
@@ -33,8 +34,8 @@ def test_one_trial_has_the_closed_form_posterior_and_dic():
     )
     mean = np.diff(special.digamma(events) - special.digamma(n - events))[0]
     sd = np.sqrt((special.polygamma(1, events) + special.polygamma(1, n - events)).sum())
-    assert found.summaries["d[B]"]["mean"] == pytest.approx(mean, abs=4 * sd / np.sqrt(20_000))
-    assert found.summaries["d[B]"]["sd"] == pytest.approx(sd, rel=0.02)
+    assert found.record.summaries["d[B]"]["mean"] == pytest.approx(mean, abs=4 * sd / np.sqrt(20_000))
+    assert found.record.summaries["d[B]"]["sd"] == pytest.approx(sd, rel=0.02)
 
     # The posterior mean of p is events / n, where the deviance is 0. So pD is the mean deviance.
     counts = np.array([events, n - events])
@@ -50,7 +51,9 @@ def test_random_effects_with_zero_cells_match_quadrature(d_prior):
     trials = [(0, 20, 3, 20), (2, 30, 9, 28), (0, 15, 0, 16), (5, 12, 4, 12)]
     table = HEADER + "".join(f"{i},A,{a},{m}\n{i},B,{b},{n}\n" for i, (a, m, b, n) in enumerate(trials))
     found = fit(
-        table, f"prior mu ~ normal(-1, 3)\nprior d ~ {d_prior}\nprior tau ~ uniform(0, 2)", ess=10_000
+        table,
+        f"reference A\nprior mu ~ normal(-1, 3)\nprior d ~ {d_prior}\nprior tau ~ uniform(0, 2)",
+        ess=10_000,
     )
 
     edges = np.linspace(-4, 5, 201) if "normal" in d_prior else np.linspace(0, 1.5, 101)
@@ -63,21 +66,21 @@ def test_random_effects_with_zero_cells_match_quadrature(d_prior):
             axis=0
         )
         joint *= np.interp(d[:, None, None] + tau[:, None] * z, contrast, study) @ weight
-    agrees(found.summaries["d[B]"], d, joint.sum(axis=1))
-    agrees(found.summaries["tau"], tau, joint.sum(axis=0))
+    agrees(found.record.summaries["d[B]"], d, joint.sum(axis=1))
+    agrees(found.record.summaries["tau"], tau, joint.sum(axis=0))
 
 
 def test_studies_with_no_events_or_only_events_match_quadrature():
     trials = [(0, 200, 0, 20), (30, 30, 3, 3), (2, 12, 4, 12)]
     table = HEADER + "".join(f"{i},A,{a},{m}\n{i},B,{b},{n}\n" for i, (a, m, b, n) in enumerate(trials))
     found = fit(table, "effects fixed\nprior mu ~ normal(0, 8)\nprior d ~ normal(0, 5)", ess=20_000)
-    assert "cliff_side" in found.program.arrays
+    assert "cliff_side" in emit(found.record.plan).sampler
     d, mu = np.linspace(-7, 9, 801), np.linspace(-45, 45, 3001)[:, None]
     studies = [
         stats.norm.pdf(mu, 0, 8) * likelihood(a, m, mu) * likelihood(b, n, mu + d) for a, m, b, n in trials
     ]
     joint = stats.norm.pdf(d, 0, 5) * np.prod([study.sum(axis=0) for study in studies], axis=0)
-    agrees(found.summaries["d[B]"], d, joint)
+    agrees(found.record.summaries["d[B]"], d, joint)
     deviance = (studies[0] * 2 * 200 * np.logaddexp(0, mu)).sum(axis=0) / studies[0].sum(axis=0)
     assert found.deviance().deviance[0] == pytest.approx(np.average(deviance, weights=joint), abs=0.03)
 
@@ -94,8 +97,8 @@ def test_an_emax_curve_matches_quadrature():
     joint = stats.norm.pdf(mu, 0, 5) * stats.norm.pdf(emax, 0, 3) * stats.norm.pdf(log_ed50, 0.5, 1.5)
     for x, r in zip(doses, events, strict=True):
         joint = joint * likelihood(r, 60, mu + emax * x / (np.exp(log_ed50) + x))
-    agrees(found.summaries["emax[a]"], emax.ravel(), joint.sum(axis=(0, 2)))
-    agrees(found.summaries["ed50[a]"], np.exp(log_ed50.ravel()), joint.sum(axis=(0, 1)))
+    agrees(found.record.summaries["emax[a]"], emax.ravel(), joint.sum(axis=(0, 2)))
+    agrees(found.record.summaries["ed50[a]"], np.exp(log_ed50.ravel()), joint.sum(axis=(0, 1)))
 
 
 def test_a_class_that_no_data_inform_keeps_its_prior():
@@ -103,8 +106,8 @@ def test_a_class_that_no_data_inform_keeps_its_prior():
     priors = "prior emax ~ normal(1e-6, 1e-6)\nprior log_ed50.mean ~ normal(1, 0.5)\nprior log_ed50.sd ~ halfnormal(0.7)"
     found = fit(DOSES, "dose emax\ncommon_dose 1\nexchangeable ed50", priors, ess=5000)
     grid = np.linspace(-2, 4, 6001)
-    agrees(found.summaries["log_ed50.mean"], grid, stats.norm.pdf(grid, 1, 0.5))
-    agrees(found.summaries["log_ed50.sd"], grid, stats.halfnorm.pdf(grid, 0, 0.7))
+    agrees(found.record.summaries["log_ed50.mean"], grid, stats.norm.pdf(grid, 1, 0.5))
+    agrees(found.record.summaries["log_ed50.sd"], grid, stats.halfnorm.pdf(grid, 0, 0.7))
     assert np.log(found.draws["posterior"]["ed50"]).var() == pytest.approx(0.5**2 + 0.7**2, rel=0.08)
 
 
@@ -117,9 +120,9 @@ def smoking():
 def test_the_smoking_trials_match_jags(smoking):
     """Expected values are from long runs of JAGS 4.3.1 on the same model and priors."""
     found = mbdsl.fit(smoking, ess=5000)
-    assert found.summaries["d[Group counselling]"]["median"] == pytest.approx(1.09, abs=0.04)
+    assert found.record.summaries["d[Group counselling]"]["median"] == pytest.approx(1.09, abs=0.04)
     for each, tau, deviance, pd in ((found, 0.814, 54.06, 43.8), (found.ume, 0.904, 53.75, 44.9)):
-        assert each.summaries["tau"]["median"] == pytest.approx(tau, abs=0.02)
+        assert each.record.summaries["tau"]["median"] == pytest.approx(tau, abs=0.02)
         assert each.goodness[:3] == pytest.approx((50, deviance, pd), abs=0.6)
 
 
@@ -143,6 +146,6 @@ def test_another_reference_gives_the_same_contrasts(dose):
     order = ["placebo", "a@2", "b@10"]
     plain, moved = (mbdsl.fit(m, frame(DOSES)) for m in (model, model.replace(reference="b@10")))
     assert np.allclose(moved.contrasts(order)["mean"], plain.contrasts(order)["mean"], atol=0.03)
-    assert moved.summaries["d[placebo]"]["mean"] == pytest.approx(
-        -plain.summaries["d[b@10]"]["mean"], abs=0.03
+    assert moved.record.summaries["d[placebo]"]["mean"] == pytest.approx(
+        -plain.record.summaries["d[b@10]"]["mean"], abs=0.03
     )

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from conftest import DOSES, fit, flagged, frame, problems, program, spec, traced
 from scipy import linalg, special
-from test_answers import MadeUp
+from test_answers import made_up
 
 import mbdsl
 
@@ -27,6 +27,7 @@ def contrasts(compiled, **values):
     return np.diff(traced(compiled, **values)["eta"])[::2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("slopes", "beta", "expected"),
     [
@@ -42,20 +43,21 @@ def test_slopes_act_against_the_reference_on_the_centred_study_mean(slopes, beta
 
 
 def test_parameters_are_named_by_column_agent_and_level():
-    lowered = program(TRIALS, FIXED, "regress age exchangeable\nregress care").lowered
-    assert lowered.keys[3:] == [
+    plan = program(TRIALS, FIXED, "regress age exchangeable\nregress care").plan
+    assert plan.keys[3:] == [
         *("beta.mean[age]", "beta.sd[age]", "beta[age, A]", "beta[age, B]", "beta[age, C]"),
         *("beta[care=home]", "beta[care=ward]"),
     ]
 
 
 def test_text_gives_indicators_centred_on_their_shares_or_on_a_level():
-    assert [m.x.tolist() for m in program(TRIALS, "regress care").lowered.modifiers] == [
+    modifiers = program(TRIALS, FIXED, "regress care").plan.level.modifiers
+    assert [m.covariate.centred.tolist() for m in modifiers] == [
         [0.5, -0.5, -0.5, 0.5],
         [-0.25, 0.75, -0.25, -0.25],
     ]
-    modifiers = program(TRIALS, 'regress care centred at "home"').lowered.modifiers
-    assert {m.covariate.level: m.x.tolist() for m in modifiers} == {
+    modifiers = program(TRIALS, FIXED, 'regress care centred at "home"').plan.level.modifiers
+    assert {m.covariate.level: m.covariate.centred.tolist() for m in modifiers} == {
         "clinic": [0, 0, 1, 0],
         "ward": [0, 1, 0, 0],
     }
@@ -63,12 +65,15 @@ def test_text_gives_indicators_centred_on_their_shares_or_on_a_level():
 
 def test_priors_reach_a_slope_by_its_column_or_its_agent():
     statements = "regress age by agent\nregress baseline_risk\nprior beta ~ normal(0, 1) for age\nprior beta ~ normal(0, 2) for B"
-    age, risk = (m.parameter.priors for m in program(TRIALS, FIXED, statements).lowered.modifiers)
+    plan = program(TRIALS, FIXED, statements).plan
+    age, risk = (plan.variable[modifier.symbol].priors for modifier in plan.level.modifiers)
     crude = np.log([10.5 / 90.5, 12.5 / 78.5, 8.5 / 62.5])
     assert [prior.arguments[1] for prior in (*age, *risk)] == pytest.approx([1, 2, 1, 10 / np.ptp(crude)])
 
 
-def test_baseline_risk_is_the_latent_value_under_the_reference_with_or_without_its_arm():
+@pytest.mark.slow
+@pytest.mark.parametrize("prior", ["", "prior mu ~ normal(0, 10)"])
+def test_baseline_risk_is_the_latent_value_under_the_reference_with_or_without_its_arm(prior):
     """Build every arm from the latent values, as the textbook does, and the program must agree."""
     rng = np.random.default_rng(0)
     latent, u, u_reference, tau = rng.normal(size=4), rng.normal(size=8), rng.normal(size=4), 0.4
@@ -81,10 +86,13 @@ def test_baseline_risk_is_the_latent_value_under_the_reference_with_or_without_i
         + beta[treatment] * (latent[study] + 2)
         + tau * (u - u_reference[study]) / np.sqrt(2)
     )
-    compiled = program(TRIALS, "reference P\nregress baseline_risk centred at -2 by agent")
-    found = traced(compiled, mu=eta[::2], d=d[1:], beta_1=beta[1:], tau=tau, u=u, u_reference=u_reference)
+    compiled = program(TRIALS, "reference P\nregress baseline_risk centred at -2 by agent", prior)
+    mu = eta[::2].copy()
+    if not prior:
+        mu[2] = eta[4:6].mean()  # By default, that of a study without the reference is its arms' average.
+    found = traced(compiled, mu=mu, d=d[1:], beta_1=beta[1:], tau=tau, u=u, u_reference=u_reference)
     assert found["eta"] == pytest.approx(eta)
-    shared = program(TRIALS, FIXED, "regress baseline_risk centred at -2")
+    shared = program(TRIALS, FIXED, "regress baseline_risk centred at -2", prior)
     assert contrasts(shared, mu=latent, d=np.zeros(3), beta_1=0.5) == pytest.approx(
         (latent + 2) * [0.5, 0.5, 0, 0.5]
     )
@@ -128,7 +136,7 @@ def test_a_varying_covariate_needs_arm_sizes_and_contrasts_have_no_baseline_risk
     assert "their sizes are not known" in problems(lambda: program(table, "likelihood normal\nregress age"))
     table = "study,treatment,versus,diff,se\n1,B,A,1,1\n2,B,A,2,1"
     assert "give arms, not contrasts" in problems(
-        lambda: program(table, "likelihood normal\nregress baseline_risk")
+        lambda: program(table, "likelihood normal\nreference A\nregress baseline_risk")
     )
 
 
@@ -138,12 +146,14 @@ def test_row_order_does_not_matter():
     assert program(shuffled, statements).content == program(TRIALS, statements).content
 
 
+@pytest.mark.slow
 def test_a_slope_that_no_comparison_informs_is_named():
     found = fit(TRIALS, FIXED, "regress age by agent")
     assert {"beta[age, B]", "d[B]"} <= flagged(found)
     assert "give it one slope for all treatments" in str(found.warnings[-1])
 
 
+@pytest.mark.slow
 def test_a_curve_with_classes_covariates_and_contrasts_has_the_closed_form_posterior(tmp_path):
     """With the SDs pinned, the model is linear and normal. The data are simulated."""
     rng, agents = np.random.default_rng(3), {"a": 0, "b": 0, "c": 1}
@@ -212,22 +222,18 @@ def test_a_curve_with_classes_covariates_and_contrasts_has_the_closed_form_poste
 
 def test_bands_are_categories():
     table = frame(TRIALS).assign(band=["18-54"] * 4 + ["55+"] * 4).to_csv(index=False)
-    assert "beta[band=55+]" in program(table, "regress band").lowered.keys
+    assert "beta[band=55+]" in program(table, FIXED, "regress band").plan.keys
 
 
 def test_a_curve_does_not_jump_at_a_reference_dose():
     table = frame(DOSES).assign(age=lambda t: t.study.str[1].astype(int) ** 2).to_csv(index=False)
-    found = MadeUp(
-        table,
-        "dose linear\nreference a@2\nregress age",
-        slope=[[1, 2]] * 2,
-        beta_1=[[0.5]] * 2,
-        d=np.zeros((2, 6)),
-    )
+    found = made_up(table, "dose linear\nreference a@2\nregress age", slope=[[1, 2]] * 2, beta_1=[[0.5]] * 2)
     contrasts = found.contrasts(["a@2", "a@4", "placebo"], at={"age": 50})["mean"]
-    assert contrasts.iloc[0] == 0 < contrasts.iloc[1]
+    # Age, whose mean is 11, moves placebo against a@2, but not a@4.
+    assert contrasts.iloc[:2].tolist() == pytest.approx([2, -2 + 0.5 * (50 - 11)])
 
 
+@pytest.mark.slow
 def test_chance_in_the_reference_arms_is_warned_of_and_the_remedy_works():
     """Simulated trials in which baseline risk modifies nothing."""
     rng, rows = np.random.default_rng(1), ["study,treatment,events,n"]
@@ -235,8 +241,9 @@ def test_chance_in_the_reference_arms_is_warned_of_and_the_remedy_works():
         rows += [
             f"{study},{t},{rng.binomial(60, special.expit(mu + d))},60" for t, d in (("A", 0), ("B", 0.5))
         ]
-    vague = fit("\n".join(rows), "regress baseline_risk")
-    assert vague.summaries["beta[baseline_risk]"]["upper"] < 0
-    mended = fit("\n".join(rows), "regress baseline_risk", vague.warnings[-1].remedy.partition(": ")[2][:-1])
-    assert mended.summaries["beta[baseline_risk]"]["upper"] > 0
+    vague = fit("\n".join(rows), "reference A\nregress baseline_risk\nprior mu ~ normal(0, 10)")
+    assert vague.record.summaries["beta[baseline_risk]"]["upper"] < 0
+    assert "Remove the prior on mu" in vague.warnings[-1].remedy
+    mended = fit("\n".join(rows), "reference A\nregress baseline_risk")
+    assert mended.record.summaries["beta[baseline_risk]"]["upper"] > 0
     assert not mended.warnings

@@ -1,5 +1,6 @@
 """Printing and parsing are inverses, and no text makes the parser crash."""
 
+import pytest
 from conftest import ROOT
 from hypothesis import given, settings
 from hypothesis import strategies as st
