@@ -10,12 +10,13 @@ from conftest import ROOT, command
 import mbdsl
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-pytestmark = [
-    pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name),
-    pytest.mark.filterwarnings("ignore::mbdsl.FitWarning"),
-]
+# The examples of these pages sample, and take over a second.
+SLOW = {"README", "answers", "checks", "other-tools", "ovarian", "python", "reports", "simulation"}
+TIMED_PAGES = [pytest.param(page, marks=pytest.mark.slow) if page.stem in SLOW else page for page in PAGES]
 
 
+@pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")
+@pytest.mark.parametrize("page", TIMED_PAGES, ids=lambda page: page.name)
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for path in (ROOT / "examples").glob("*/*"):
@@ -52,6 +53,7 @@ def test_examples(page, tmp_path, monkeypatch):
                 assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for target, anchor in re.findall(r"\]\(([\w./-]+\.md)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
         headings = re.findall(r"(?m)^#+ (.*)", (page.parent / target).read_text(encoding="utf-8"))
