@@ -12,6 +12,7 @@ from mbdsl.analysis.check import Check
 from mbdsl.analysis.contrasts import contrasts
 from mbdsl.analysis.deviance import Goodness, PointDeviance, goodness, point_deviances
 from mbdsl.analysis.estimates import Estimates
+from mbdsl.analysis.folders import without_folders
 from mbdsl.analysis.identification import Finding, uninformed
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import Summary
@@ -42,6 +43,11 @@ class Fitted(Reported):
     posterior: Posterior
     further: Mapping[str, "Fitted"] = field(default_factory=dict)  # "ume", "baseline" and the like
     checks: Mapping[str, Check] = field(default_factory=dict)  # by `diagnose` word
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the draws once, and no path."""
+        state = {name: value for name, value in vars(self).items() if name not in ("draws", "estimates")}
+        return state | {"plan": without_folders(self.plan)}
 
     @property
     def name(self) -> str:
@@ -103,6 +109,8 @@ class Fitted(Reported):
 
     @cached_property
     def warnings(self) -> list[Finding]:
+        if self.plan.nodes == "designs":
+            return []  # Only its deviance is used, and most of its effects rest on one study each.
         further = self.baseline.warnings if self.baseline else []
         return [*uninformed(self.plan, self.draws), *further, *self._impossible_outcomes()]
 

@@ -32,6 +32,10 @@ from mbdsl.sampling.posterior import Posterior, measure_convergence, share_lost
 from mbdsl.syntax import parse
 
 VAGUE_SD = 10.0  # of the default priors, in the predictor's units
+OTHER_DEFAULTS = (
+    "# These results are from mbdsl 0.2.0 or earlier. Defaults have changed since, so this spec may\n"
+    "# now give other numbers, or be refused.\n"
+)
 METHODS = {
     "ume": "Consistency was assessed against an unrelated mean effects model. Unlike that of NICE DSU TSD 4, "
     "it kept the correlation of the random effects within multi-arm trials.",
@@ -102,7 +106,8 @@ def migrated(folder: SavedFolder) -> Run:
         if reported:
             restore_decision(decisions[decision.name], reported["decisions"][decision.name])
     pairs = [(model, networks.of(model)) for model in spec.models]
-    inputs = replace(as_run(pairs, spec.decisions, seed, state["title"], folder.typed()), source="")
+    inputs = as_run(pairs, spec.decisions, seed, state["title"], folder.typed())
+    inputs = replace(inputs, spec=OTHER_DEFAULTS + inputs.spec, source="")
     run = Run(inputs, models, decisions, folder.manifest["versions"])
     if reported:
         restore_run(run, reported)

@@ -47,7 +47,11 @@ def netcdf_bytes(plan: Plan, draws: Array) -> tuple[bytes, Layout]:
 def read_draws(content: bytes, layout: Layout) -> Array:
     """(chains, draws, columns)"""
     columns: dict[int, Array] = {}
-    with h5netcdf.File(BytesIO(content), "r") as file:
+    try:
+        opened = h5netcdf.File(BytesIO(content), "r")
+    except OSError as failure:
+        raise ValueError("this is not a netCDF file") from failure
+    with opened as file:
         for group, variables in layout.items():
             for name, places in variables.items():
                 values = np.atleast_3d(file[group][name][...])

@@ -27,7 +27,7 @@ def read(path: Path) -> Run:
         return _restored(folder)
     except OSError as failure:
         raise error(f"cannot read these results: {failure.strerror or failure}", folder.place) from None
-    except (LookupError, TypeError, ValueError, AttributeError, BadZipFile):
+    except (LookupError, TypeError, ValueError, AttributeError, EOFError, BadZipFile):
         hint = "restore them from a copy, or run the spec again"
         raise error("these results are damaged", folder.place, hint) from None
 

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mbdsl.analysis import Fitted
+from mbdsl.analysis.folders import without_folders
 from mbdsl.archive import schema
 from mbdsl.archive.codecs import Store
 from mbdsl.archive.folder import (
@@ -26,8 +26,7 @@ from mbdsl.archive.folder import (
 from mbdsl.archive.netcdf import netcdf_bytes
 from mbdsl.emit import emit
 from mbdsl.figures.gallery import exhibits
-from mbdsl.plan import Plan
-from mbdsl.report.as_json import results_json, without_folders
+from mbdsl.report.as_json import results_json
 from mbdsl.report.page import report_html
 from mbdsl.report.spreadsheets import tables
 from mbdsl.results import Run
@@ -110,13 +109,9 @@ class _State:
                 **schema.POSTERIOR.write(posterior, self.store),
             }
         return {
-            "plan": schema.PLAN.write(_without_folders(fit.plan), self.store),
+            "plan": schema.PLAN.write(without_folders(fit.plan), self.store),
             "posterior": list(self.posteriors).index(posterior),
             "further": {word: self._fit(f"{name}.{word}", other) for word, other in fit.further.items()},
             "checks": schema.CHECKS.write(fit.checks, self.store),
             "reported": schema.FIT_TABLES.write(fit, self.store),
         }
-
-
-def _without_folders(plan: Plan) -> Plan:
-    return replace(plan, description=replace(plan.description, roles=without_folders(plan.description.roles)))

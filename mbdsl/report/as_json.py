@@ -3,10 +3,10 @@
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from mbdsl.analysis import Fitted
+from mbdsl.analysis.folders import without_folders
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import SUMMARY
 from mbdsl.decision import Appraised
@@ -33,7 +33,7 @@ def dumps(whole: dict[str, Any]) -> str:
 
 
 def _model(fit: Fitted) -> dict[str, Any]:
-    plan, posterior = fit.plan, fit.posterior
+    plan, posterior = without_folders(fit.plan), fit.posterior
     model: dict[str, Any] = {
         "parameters": fit.summaries,
         "fit": fit.goodness._asdict(),
@@ -53,7 +53,7 @@ def _model(fit: Fitted) -> dict[str, Any]:
         "notes": [*plan.description.notes, *(check.verdict for check in fit.checks.values())],
         "data": {
             "reference": plan.trials.treatments[0].label,
-            "roles": without_folders(plan.description.roles),
+            "roles": plan.description.roles,
             "left_out": plan.description.left_out,
         },
     }
@@ -180,9 +180,3 @@ def _finite(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _finite(item) for key, item in value.items()}
     return value
-
-
-def without_folders(by_file: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Results are shared, so a folder is named only if two files need it to tell them apart."""
-    short = {Path(file).name: value for file, value in by_file.items()}
-    return short if len(short) == len(by_file) else by_file

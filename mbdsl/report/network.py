@@ -1,7 +1,6 @@
 """What was read, for `check` and at the head of a run."""
 
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 from mbdsl.data.trials import Trials
 from mbdsl.ir.expression import number_text
@@ -12,7 +11,7 @@ from mbdsl.report.layout import GAP, Block, Text, facts
 Fact = tuple[str, str]
 
 
-def describe_data(plans: Mapping[str, Plan], in_full: bool = False, folders: bool = True) -> Iterator[Block]:
+def describe_data(plans: Mapping[str, Plan], in_full: bool = False) -> Iterator[Block]:
     """One block for each different reading of the data."""
     readings: dict[object, dict[str, Plan]] = {}
     for name, plan in plans.items():
@@ -23,7 +22,7 @@ def describe_data(plans: Mapping[str, Plan], in_full: bool = False, folders: boo
     for alike in readings.values():
         # A model that lumps doses has fewer treatments than the data.
         fullest = max(alike.values(), key=lambda plan: len(plan.trials.treatments))
-        rows = list(_source(fullest, folders))
+        rows = list(_source(fullest))
         notes = [note for plan in alike.values() for note in plan.description.notes]
         if in_full:
             rows += [*_treatments(fullest.trials)]
@@ -36,10 +35,10 @@ def describe_data(plans: Mapping[str, Plan], in_full: bool = False, folders: boo
         yield from (facts(rows), GAP)
 
 
-def _source(plan: Plan, folders: bool) -> Iterator[Fact]:
+def _source(plan: Plan) -> Iterator[Fact]:
     trials, description = plan.trials, plan.description
     for file, roles in description.roles.items():
-        yield "File", file if folders else Path(file).name
+        yield "File", file
         yield "Roles", ", ".join(f"{role} = {column}" for role, column in roles.items())
     counts = [counted(len(trials.studies), "study", "studies"), counted(len(trials.study), "arm")]
     if description.patients:

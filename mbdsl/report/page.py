@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.contrasts import league_text
+from mbdsl.analysis.folders import without_folders
 from mbdsl.decision import Appraised
-from mbdsl.ir.problems import listing
+from mbdsl.ir.problems import counted, listing
 from mbdsl.report.answers import describe_answers
 from mbdsl.report.checks import MOST_ROWS, describe_check
 from mbdsl.report.comparison import describe_classes, describe_comparison, describe_loo
@@ -56,11 +57,11 @@ def report_html(run: Run, exhibits: "Sequence[Exhibit]") -> str:
                 yield from (Text(f"Diagnostic figures for {name}", "heading"), *drawn)
         yield from (*describe_loo(run), *figures("checks", ""))
 
-    plans = {name: fit.plan for name, fit in run.models.items()}
+    plans = {name: without_folders(fit.plan) for name, fit in run.models.items()}
     comparison = describe_comparison(run) if run.models else ()
     sections: dict[str, Iterable[Any]] = {
         "Findings": [*describe_concerns(run), *(Text(text, lead=lead) for lead, text in run.findings)],
-        "Evidence": [*describe_data(plans, in_full=True, folders=False), *figures("evidence")],
+        "Evidence": [*describe_data(plans, in_full=True), *_left_out(run), *figures("evidence")],
         "Methods": describe_methods(run),
         "Model comparison": [*comparison, *describe_classes(run), *figures("comparison")],
         "Effects": effects(),
@@ -74,6 +75,17 @@ def report_html(run: Run, exhibits: "Sequence[Exhibit]") -> str:
     }
     filled = {title: blocks for title, section in sections.items() if (blocks := list(section))}
     return render("report.html", name=run.inputs.title, sections=filled)
+
+
+def _left_out(run: Run) -> Iterator[Folded]:
+    """A note shortens a long list of studies, and a reader must be able to see them all."""
+    models: dict[tuple[str, ...], list[str]] = {}
+    for name, fit in run.models.items():
+        if studies := fit.plan.description.left_out:
+            models.setdefault(studies, []).append(name)
+    for studies, names in models.items():
+        title = f"The {counted(len(studies), 'study', 'studies')} left out of {listing(names)}"
+        yield Folded(title, [Text(", ".join(studies))])
 
 
 def _as_run(run: Run) -> Block:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
+from typing import Any
 
 from mbdsl.analysis.fitted import Fitted, Reported, named_fits
 from mbdsl.analysis.rows import Row
@@ -24,6 +25,9 @@ class Inputs:
     typed: str  # the file that it came from, comments and all; empty if it was built in Python
     tables: Mapping[str, bytes]  # by their paths in `spec`: the rows and columns that were used, as CSV
     source: str = ""  # the path of the spec, which results must never replace. It is not saved
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"source": ""}
 
 
 def _versions() -> dict[str, str]:

@@ -4,9 +4,11 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from mbdsl.analysis.folders import without_folders
 from mbdsl.analysis.rows import Row
 from mbdsl.data.arithmetic import Array
 from mbdsl.plan import Plan
@@ -44,6 +46,9 @@ class Simulated:
     results: Sequence[Row]
     now: Array | None  # with a planned trial, (draws, keys) from the real trials alone
     extrapolated: Sequence[str]  # the comparisons of a planned trial that go beyond the real ones
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"plan": without_folders(self.plan)}
 
     @property
     def failed(self) -> int:
