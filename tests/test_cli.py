@@ -10,6 +10,7 @@ import pytest
 from conftest import DOSES, ROOT, SHARED, command, needs_shared
 
 import mbdsl
+from mbdsl.emit import emit
 
 SMOKING = ROOT / "examples/smoking/smoking.mbn"
 HEAD = 'data "t.csv"\nlikelihood binomial\neffects random\n'
@@ -78,6 +79,7 @@ def test_check_reports_the_spec_the_data_and_the_network_in_one_pass(tmp_path):
     assert done.stderr.count("error:") == 6
 
 
+@pytest.mark.slow
 def test_several_models_print_the_two_tables_and_labels_stay_text(tmp_path):
     table = DOSES.replace(",a,", ",[red]\x1b<b>,")
     models = "dose emax\ncommon_dose 1\nexchangeable ed50\nmodel a {}\nmodel b { prior tau ~ halfnormal(2) }"
@@ -95,6 +97,7 @@ def test_several_models_print_the_two_tables_and_labels_stay_text(tmp_path):
     assert max(map(len, done.stdout.splitlines())) <= 80
 
 
+@pytest.mark.slow
 def test_a_fit_that_fails_says_why_and_exits_with_3(tmp_path):
     priors = "dose emax\nprior emax ~ normal(0, 1e6)\nprior ed50 ~ lognormal(0, 300)"
     done = command("run", written(tmp_path, priors), "--json")
@@ -106,6 +109,7 @@ def test_a_fit_that_fails_says_why_and_exits_with_3(tmp_path):
         assert expected in message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stage", [b"compiling", b"sampling"])
 def test_progress_shows_on_a_terminal_and_ctrl_c_stops_the_run(tmp_path, stage):
     def listen():
@@ -126,11 +130,13 @@ def test_progress_shows_on_a_terminal_and_ctrl_c_stops_the_run(tmp_path, stage):
     os.close(ours)
 
 
+@pytest.mark.slow
 def test_the_printed_program_is_the_one_that_runs_and_needs_no_mbdsl(tmp_path):
     found = mbdsl.run(SMOKING, models=["fixed"])["fixed"]
-    assert command("compile", SMOKING, "--model", "fixed").stdout == found.program.source
+    source = emit(found.record.plan).source
+    assert command("compile", SMOKING, "--model", "fixed").stdout == source
     assert command("compile", SMOKING, "--model", "fixed", "--out", tmp_path).returncode == 0
-    assert (tmp_path / "fixed_program.py").read_text(encoding="utf-8") == found.program.source
+    assert (tmp_path / "fixed_program.py").read_text(encoding="utf-8") == source
 
     launch = (
         "import runpy, sys; sys.modules['mbdsl'] = None; runpy.run_path('fixed_program.py', {}, '__main__')"
@@ -141,9 +147,10 @@ def test_the_printed_program_is_the_one_that_runs_and_needs_no_mbdsl(tmp_path):
     medians = {
         row[-1]: float(row[0]) for row in (line.split("\t") for line in alone.stdout.splitlines()[1:-1])
     }
-    assert medians == pytest.approx({key: row["median"] for key, row in found.summaries.items()}, abs=0.025)
+    assert medians == pytest.approx(found.parameters()["median"].to_dict(), abs=0.025)
 
 
+@pytest.mark.slow
 def test_examples_are_listed_and_copied_but_never_over_an_edit(tmp_path):
     listed = [line.split()[0] for line in command("example").stdout.splitlines() if line[0] != " "]
     assert listed == ["copd", "diabetes", "migraine", "ovarian", "smoking", "triptans"]
@@ -155,12 +162,13 @@ def test_examples_are_listed_and_copied_but_never_over_an_edit(tmp_path):
     assert (tmp_path / "migraine.mbn").read_text() == "edited"
 
 
+@pytest.mark.slow
 def test_the_migraine_data_are_their_simulation_and_the_fit_recovers_its_values():
     simulation = runpy.run_path(str(ROOT / "examples/migraine/simulate.py"))
     assert simulation["simulate"]() == (ROOT / "examples/migraine/migraine.csv").read_text()
     model = mbdsl.load(ROOT / "examples/migraine/migraine.mbn")["both_exchangeable"]
     results = mbdsl.run(model.replace(diagnose=()))
-    classes, tau = results.classes().loc["both_exchangeable"], results[model.name].summaries["tau"]
+    classes, tau = results.classes().loc["both_exchangeable"], results[model.name].parameters().loc["tau"]
     assert tau["lower"] < simulation["TAU"] < tau["upper"]
     for key, name in (
         (("emax", "sd"), "EMAX_SD"),
@@ -178,6 +186,7 @@ def test_the_triptans_example_has_the_same_analyses_as_migraine():
     ]
 
 
+@pytest.mark.slow
 @needs_shared
 @pytest.mark.parametrize(
     "case",

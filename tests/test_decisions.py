@@ -76,6 +76,7 @@ def loss(mean, sd):
     return sd * (stats.norm.pdf(mean / sd) - abs(mean / sd) * stats.norm.sf(abs(mean / sd)))
 
 
+@pytest.mark.slow
 def test_evpi_and_evppi_have_their_closed_forms():
     table = "study,treatment,diff,se\n1,A,,\n1,B,0.5,0.4"
     lines = "options A, B; x ~ normal(1, 3); y ~ normal(0, 1); idle ~ gamma(2, 1); benefit = effect(main) + { A: 0, B: y / 5 }"
@@ -91,6 +92,7 @@ def test_evpi_and_evppi_have_their_closed_forms():
     assert found.value["idle"] < 0.002
 
 
+@pytest.mark.slow
 def test_the_monte_carlo_errors_are_the_spread_over_seeds_and_the_icer_is_good_to_one_percent():
     runs = [
         alone(
@@ -99,10 +101,10 @@ def test_the_monte_carlo_errors_are_the_spread_over_seeds_and_the_icer_is_good_t
         )
         for seed in range(1, 41)
     ]
-    icers, errors = np.array([(run.steps[1].icer, run.steps[1].icer_mcse) for run in runs]).T
+    icers, errors = np.array([(run.record.steps[1].icer, run.record.steps[1].icer_mcse) for run in runs]).T
     assert 0.7 < icers.std(ddof=1) / errors.mean() < 1.35
     assert errors.max() < 0.0125 * 50 < 2 * 50 / 100  # 10,000 draws would give 2%
-    evpi, errors = np.array([run.choices[0][3:] for run in runs]).T
+    evpi, errors = np.array([run.record.choices[0][3:] for run in runs]).T
     assert 0.7 < np.sqrt(np.mean(((evpi - loss(10, 120)) / errors) ** 2)) < 1.35
 
 
@@ -132,7 +134,7 @@ def test_inputs_are_shared_unless_a_table_gives_each_its_own():
 
 def test_what_is_only_sometimes_negative_is_said():
     found = alone("options A; os ~ normal(10, 1); pfs = 9; weeks = 2 * (os - pfs); loss = -pfs")
-    assert found.evaluation.negative.keys() == {"os - pfs", "weeks"}
+    assert found.record.evaluation.negative.keys() == {"os - pfs", "weeks"}
     assert found.quantities().p_negative["weeks", "A"] == pytest.approx(stats.norm.cdf(-1), abs=0.015)
     assert "os - pfs is negative in 16% of draws." in found.notes
 
@@ -149,27 +151,32 @@ def dosed():
     return mbdsl.run(spec(models, block(*lines)), {"relief": frame(DOSES), "harm": other})
 
 
+@pytest.mark.slow
 def test_options_are_doses_and_keep_their_correlation(dosed):
     found, relief = dosed.decisions["d"], dosed["relief"]
     contrast = relief.contrasts(["a@2", "a@3"]).iloc[0]
     draws = found.draws().unstack()
     assert (draws.gain["a@3"] - draws.gain["a@2"]).std() == pytest.approx(contrast["sd"], rel=0.03)
     assert draws.over_a["a@3"].mean() == pytest.approx(contrast["mean"], rel=0.01)
-    assert draws.go["a@2"].mean() == pytest.approx((relief.pooled["d"][:, 1] > 1).mean(), abs=0.01)
+    assert draws.go["a@2"].mean() == pytest.approx(
+        float((relief.draws["posterior"]["d"].sel(treatment="a@2") > 1).mean()), abs=0.01
+    )
     assert "b@40 is beyond the doses trialled in model 'relief'." in found.notes
 
 
+@pytest.mark.slow
 def test_costs_follow_a_synthesised_adverse_event_rate(dosed):
     baseline = special.logit(stats.beta(20, 180).ppf((np.arange(200) + 0.5) / 200))
-    risk = special.expit(baseline + 3 * dosed["harm"].pooled["slope"][:, :1]).mean()
+    risk = special.expit(baseline + 3 * dosed["harm"].record.draws["slope"][:, :1]).mean()
     assert dosed.decisions["d"].incremental().cost["a@3"] == pytest.approx(30 + 400 * risk, rel=0.01)
     assert {"episode", "model harm", "model relief"} < set(
         dosed.decisions["d"].value_of_information().loc[5000].index
     )
 
 
+@pytest.mark.slow
 def test_json_has_the_agreed_keys(dosed):
-    found = json.loads(results_json(dosed))["decisions"]["d"]
+    found = json.loads(results_json(dosed.record))["decisions"]["d"]
     assert {"cost", "benefit", "status", "icer", "p_optimal"} <= found["options"]["a@2"].keys()
     assert found["quantities"]["gain"]["placebo"]["upper"] == 0
     (stated,) = (point for point in found["ceac"] if point["threshold"] == 5000)
@@ -223,6 +230,7 @@ def test_a_decision_built_in_python_is_the_same_and_round_trips():
     assert mbdsl.parse(mbdsl.load(OVARIAN).to_mbn()) == mbdsl.load(OVARIAN)
 
 
+@pytest.mark.slow
 def test_the_ovarian_example_has_the_closed_form_icers_and_flags_the_common_comparator():
     """The hazard ratios are jointly normal, so mean survival is the mean of a lognormal."""
     done = command("run", OVARIAN, "--json")
@@ -253,13 +261,14 @@ def test_the_ovarian_example_has_the_closed_form_icers_and_flags_the_common_comp
     )
 
 
+@pytest.mark.slow
 def test_monte_carlo_error_never_decides_in_silence():
     for seed in range(1, 7):
         found = alone(
             "options A, B; g ~ normal(0.002, 0.5); benefit = { A: 0, B: g }; cost = { A: 0, B: 20 }; threshold 30000",
             seed=seed,
         )
-        assert found.evaluation.size == 200_000
+        assert found.record.evaluation.size == 200_000
         assert any("At the cap" in note for note in found.notes)
 
 
@@ -271,6 +280,7 @@ def test_an_override_that_would_do_nothing_is_an_error(line, cause):
     assert cause in problems(lambda: mbdsl.parse(f"{parent}\ndecision e extends d {{ {line} }}"))
 
 
+@pytest.mark.slow
 def test_the_baselines_of_two_models_on_the_same_trials_are_independent():
     models = "reference placebo\nmodel low { baseline ~ beta(2, 9) }\nmodel high { baseline ~ beta(2, 9) }"
     found = mbdsl.run(

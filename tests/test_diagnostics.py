@@ -1,6 +1,7 @@
 """The checks find what is planted in simulated networks, and little in clean ones."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,11 +9,12 @@ from conftest import DOSES, fit, frame, problems, program, spec
 from scipy import integrate, special, stats
 
 import mbdsl
-from mbdsl.compiler.distributions import log_density
-from mbdsl.compiler.rewrites import without
+from mbdsl.analysis.scores import Scorer
 from mbdsl.diagnostics.priors import widened
-from mbdsl.diagnostics.scores import log_densities
+from mbdsl.emit import emit
 from mbdsl.ir.priors import FAMILIES
+from mbdsl.plan.priors import Prior, log_density
+from mbdsl.plan.rewrites import without
 from mbdsl.report.as_json import results_json
 from mbdsl.sampling import stopping
 
@@ -44,6 +46,7 @@ def dosed(seed, curve):
     return "\n".join(rows)
 
 
+@pytest.mark.slow
 def test_a_planted_inconsistency_is_found_and_placed():
     found = fit(simulated(0, dict.fromkeys([2, 7, 12], 0.8)), "effects fixed\ndiagnose ume, nodesplit")
     assert "That points to inconsistency" in found.checks["ume"].verdict
@@ -52,8 +55,12 @@ def test_a_planted_inconsistency_is_found_and_placed():
     assert splits.difference_lower["C", "B"] < 0.8 < splits.difference_upper["C", "B"]
     assert "C vs B" in found.checks["nodesplit"].verdict.partition("disagree on")[2]
     assert splits.p["D", "A"] > splits.p["C", "B"]
+    tests = found.checks["nodesplit"].facts["tests"]
+    assert tests > 1
+    assert splits.p_adjusted.tolist() == [min(1, p * tests) for p in splits.p]
 
 
+@pytest.mark.slow
 def test_a_planted_outlier_is_found_by_each_check():
     found = fit(simulated(1, {5: 1.5}), "effects fixed\nbetter higher\ndiagnose influence, loo, predictive")
     assert found.deviance().set_index("study").deviance.idxmax() == "5"
@@ -64,6 +71,7 @@ def test_a_planted_outlier_is_found_by_each_check():
     assert found.deviance().leverage.sum() == pytest.approx(found.goodness.pd)
 
 
+@pytest.mark.slow
 def test_a_wrong_curve_is_told_from_inconsistency():
     verdict = (
         fit(dosed(2, lambda x: 1.5 * x / (0.5 + x)), "effects fixed\ndose linear\ndiagnose ume")
@@ -74,6 +82,7 @@ def test_a_wrong_curve_is_told_from_inconsistency():
     assert "no sign of inconsistency" in verdict
 
 
+@pytest.mark.slow
 def test_clean_data_raise_false_alarms_at_about_the_nominal_rate():
     fits = [
         fit(simulated(seed), "effects fixed\ndiagnose ume, nodesplit, predictive", ess=200)
@@ -86,7 +95,7 @@ def test_clean_data_raise_false_alarms_at_about_the_nominal_rate():
         assert (
             sum(alarm in found.checks[word].verdict for found in fits) <= 6
         )  # the 99% point of binomial(50, 0.05) is 7
-    assert np.mean([point.outlying for found in fits for point in found.points]) < 0.08
+    assert np.mean([point.outlying for found in fits for point in found.record.points]) < 0.08
     curves = [
         fit(dosed(seed, lambda x: x / 5), "effects fixed\ndose linear\ndiagnose ume", ess=200)
         for seed in range(30)
@@ -94,6 +103,7 @@ def test_clean_data_raise_false_alarms_at_about_the_nominal_rate():
     assert sum("points to a curve" in found.checks["ume"].verdict for found in curves) <= 4
 
 
+@pytest.mark.slow
 def test_a_split_of_a_triangle_has_the_closed_form():
     table = "study,treatment,versus,diff,se\n1,B,A,1,0.3\n2,C,A,3,0.4\n3,C,B,1,0.2"
     found = fit(
@@ -111,6 +121,7 @@ def test_a_split_of_a_triangle_has_the_closed_form():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "table",
     [
@@ -122,7 +133,7 @@ def test_a_split_of_a_triangle_has_the_closed_form():
 def test_where_nothing_can_be_tested_the_checks_say_so_and_the_run_goes_on(table):
     found = fit(HEADER + table, "effects fixed\ndiagnose all", ess=200)
     assert "none can be split" in found.checks["nodesplit"].verdict
-    assert "cannot test consistency" in found.checks["ume"].verdict
+    assert "consistency cannot be tested" in found.checks["ume"].verdict
     assert "already the common-comparator analysis" in found.checks["common_comparator"].verdict
     assert len(found.check("influence")) == 2
 
@@ -141,6 +152,7 @@ MIXED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", MIXED)
 def test_leaving_a_study_out_in_place_is_the_same_as_removing_its_rows(case):
     table, statements = MIXED[case]
@@ -152,18 +164,19 @@ def test_leaving_a_study_out_in_place_is_the_same_as_removing_its_rows(case):
         fit(table, statements, "diagnose influence", ess=4000),
         fit(table, statements, 'where study != "s1"', ess=4000),
     )
-    assert without(whole.program, [0]).structure == whole.program.structure
+    assert emit(without(whole.record.plan, [0])).structure == emit(whole.record.plan).structure
     row = whole.checks["influence"].rows[0]
-    shared = [label for label in row["effects"] if f"d[{label}]" in fewer.summaries]
+    shared = [label for label in row["effects"] if f"d[{label}]" in fewer.record.summaries]
     assert len(shared) >= 2
-    for label, summary in ((label, fewer.summaries[f"d[{label}]"]) for label in shared):
+    for label, summary in ((label, fewer.record.summaries[f"d[{label}]"]) for label in shared):
         assert row["effects"][label] == pytest.approx(summary["median"], abs=0.1 * summary["sd"])
     if "tau" in row:
         assert row["tau"] == pytest.approx(
-            fewer.summaries["tau"]["median"], abs=0.1 * fewer.summaries["tau"]["sd"]
+            fewer.record.summaries["tau"]["median"], abs=0.1 * fewer.record.summaries["tau"]["sd"]
         )
 
 
+@pytest.mark.slow
 def test_the_studies_that_hold_the_network_together_are_named():
     found = fit(
         simulated(3) + "\nbridge,D,50,100\nbridge,E,60,100\nfar,E,30,90\nfar,F,70,90",
@@ -180,9 +193,10 @@ def test_the_studies_that_hold_the_network_together_are_named():
 @pytest.mark.parametrize("risk", [0, -0.4])
 def test_a_studys_score_is_its_double_integral(first, second, risk):
     table = HEADER + "1,A,{},{}\n1,B,{},{}\n2,A,9,50\n2,B,12,50".format(*first, *second)
-    compiled = program(table, "prior mu ~ normal(0, 10)", "regress baseline_risk centred at -2" * bool(risk))
+    regression = "regress baseline_risk centred at -2" if risk else ""
+    compiled = program(table, "reference A\nprior mu ~ normal(0, 10)", regression)
     draws = {"d": np.array([[0.8], [0.1]]), "tau": np.array([[0.5], [0.1]]), "beta_1": np.full((2, 1), risk)}
-    whole, baseline = log_densities(compiled.lowered, draws, 0, compiled.arrays)
+    whole, baseline, _ = Scorer(compiled.plan, draws).densities(draws, 0)
 
     mu, (z, weight) = np.linspace(-60, 10, 7001), np.polynomial.hermite_e.hermegauss(60)
     given = stats.norm.pdf(mu, 0, 10) * stats.binom.pmf(*first, special.expit(mu))
@@ -195,6 +209,7 @@ def test_a_studys_score_is_its_double_integral(first, second, risk):
         assert whole[i] - baseline[i] == pytest.approx(np.log(given @ other / given.sum()), abs=0.02)
 
 
+@pytest.mark.slow
 def test_importance_sampling_agrees_with_true_refits_and_models_are_compared():
     models = "model quick { diagnose loo }\nmodel exact { diagnose loo, influence }\nmodel fixed {\neffects fixed\ndiagnose loo\n}"
     results = mbdsl.run(spec("effects random", models), frame(simulated(4, tau=0.6)))
@@ -205,9 +220,10 @@ def test_importance_sampling_agrees_with_true_refits_and_models_are_compared():
     table = results.loo()
     assert table.index[-1] == "fixed"
     assert table.difference["fixed"] < -table.difference_se["fixed"] < 0
-    assert json.loads(results_json(results))["loo"]["fixed"]["studies"] == 15
+    assert json.loads(results_json(results.record))["loo"]["fixed"]["studies"] == 15
 
 
+@pytest.mark.slow
 def test_the_prior_on_tau_matters_with_two_studies_and_not_with_many():
     few = fit(HEADER + "1,A,100,500\n1,B,150,500\n2,A,100,500\n2,B,170,500", "diagnose priors")
     assert "depend on the prior on tau (" in few.checks["priors"].verdict
@@ -222,7 +238,7 @@ def test_each_family_widens_and_has_its_density(family):
     from test_program import REFERENCE
 
     arguments, reference = REFERENCE[family]
-    prior, x = mbdsl.Distribution.of(family, *arguments), np.array([0.3, 0.7])
+    prior, x = Prior(family, tuple(arguments)), np.array([0.3, 0.7])
     assert np.diff(log_density(prior, x)) == pytest.approx(np.diff(reference.logpdf(x)))
 
     def middle_half(distribution):
@@ -233,27 +249,22 @@ def test_each_family_widens_and_has_its_density(family):
     assert 0.35 < middle_half(widened(prior, 0.5)) / middle_half(prior) < 0.7
 
 
+@pytest.mark.slow
 def test_one_seed_fixes_every_refit_and_a_failed_refit_shows(monkeypatch):
     def run():
         return mbdsl.run(spec("effects fixed\ndiagnose nodesplit, influence"), frame(simulated(6)), ess=200)
 
-    assert results_json(run()) == results_json(run())
+    assert results_json(run().record) == results_json(run().record)
     sample = stopping.sample
 
     def failing(compiled, worker, start):
         posterior = sample(compiled, worker, start)
-        return (
-            posterior
-            if compiled.lowered.omitted != {3}
-            else type(posterior)(
-                **{**{f: getattr(posterior, f) for f in posterior.__dataclass_fields__}, "divergences": 99}
-            )
-        )
+        return replace(posterior, divergences=99) if compiled.plan.omitted == {3} else posterior
 
     monkeypatch.setattr(stopping, "sample", failing)
     results = run()
     assert not results.converged
-    assert "The refit without study 3" in dict(results.failures)["main.influence"]
+    assert "The refit without study 3" in dict(results.record.failures)["main.influence"]
     assert "leaves out 1 refit" in results["main"].checks["influence"].verdict
 
 
@@ -261,6 +272,7 @@ def contrasts(*rows):
     return "\n".join(["study,treatment,versus,diff,se,x", *(f"{i},{row}" for i, row in enumerate(rows, 1))])
 
 
+@pytest.mark.slow
 def test_influence_sees_a_comparison_that_the_reference_is_far_from():
     table = contrasts("B,A,1,2,0", "B,A,1,2,0", "C,B,0.6,0.1,0", "C,B,0.1,0.1,0", "C,B,0.1,0.1,0")
     row = (
@@ -274,15 +286,17 @@ def test_influence_sees_a_comparison_that_the_reference_is_far_from():
     )
 
 
+@pytest.mark.slow
 def test_a_loop_that_a_covariate_uses_up_cannot_be_split_and_a_lone_loop_is_one_test():
     table, plain = (
         contrasts("B,A,1,0.2,0", "C,B,1,0.2,0", "C,A,2.85,0.2,1"),
         "likelihood normal\neffects fixed\ndiagnose nodesplit",
     )
-    assert "none can be split" in fit(table, plain, "regress x").checks["nodesplit"].verdict
+    assert "none can be split" in fit(table, plain, "reference A\nregress x").checks["nodesplit"].verdict
     assert "disagree. The splits amount to 1 different test." in fit(table, plain).checks["nodesplit"].verdict
 
 
+@pytest.mark.slow
 def test_a_study_with_no_events_holds_nothing_together():
     table = HEADER + "1,A,9,50\n1,B,12,50\n2,A,8,50\n2,B,14,50\n3,A,0,50\n3,C,0,50\n4,B,10,50\n4,C,20,50"
     assert (
@@ -293,4 +307,4 @@ def test_a_study_with_no_events_holds_nothing_together():
 
 def test_a_uniform_prior_keeps_its_end_nearest_zero():
     for given, halved in (((0.001, 5), (0.001, 2.5005)), ((-4, 0), (-2, 0)), ((-2, 6), (-1, 3))):
-        assert widened(mbdsl.Distribution.of("uniform", *given), 0.5).arguments == pytest.approx(halved)
+        assert widened(Prior("uniform", given), 0.5).arguments == pytest.approx(halved)

@@ -9,10 +9,9 @@ from conftest import DOSES, frame, problems, spec
 
 import mbdsl
 from mbdsl.figures.gallery import exhibits
-from mbdsl.figures.methods import DecisionPlots, FitPlots, ResultsPlots
 from mbdsl.figures.svg import as_svg
 
-pytestmark = pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")]
 HOSTILE = ["$x$", "<script>", "_a", "=1+1", "Éxenatide", "url(#a) id=b"]
 
 
@@ -58,7 +57,7 @@ def labelled(axes, label):
 
 def test_the_forest_has_the_contrasts_on_a_log_axis(doses):
     fit, chosen = doses["line"], ["b@5", "a@2", "a@30"]
-    figure = FitPlots(fit).forest(chosen, versus="b@5")
+    figure = fit.plot.forest(chosen, versus="b@5")
     (axes,) = figure.axes
     typical, new = (fit.contrasts(chosen, scale="natural", new_study=n).iloc[:2] for n in (False, True))
     wide, narrow = (line.get_xdata().reshape(-1, 3)[:, :2] for line in axes.lines[1:3])
@@ -71,31 +70,33 @@ def test_the_forest_has_the_contrasts_on_a_log_axis(doses):
 
 def test_the_league_reads_row_against_column(doses):
     fit, chosen = doses["line"], ["placebo", "a@4"]
-    (axes,) = FitPlots(fit).league(chosen).axes
+    (axes,) = fit.plot.league(chosen).axes
     cells = {text.get_position(): text.get_text().replace("\n", " ") for text in axes.texts}
     assert cells[0, 1] == fit.league(chosen).loc["a@4", "placebo"]
     assert marks(axes, "^").round().tolist() == [[0, 1]]
 
 
 def test_overlaid_curves_share_one_reference(doses):
-    axes = ResultsPlots(doses).curves(["line", "jump"]).axes[0]
+    axes = doses.plot.curves(["line", "jump"]).axes[0]
     for name in doses:
         expected = doses[name].contrasts(["placebo", "a@4"], scale="natural")["median"].item()
         assert labelled(axes, name)[-1] == pytest.approx([4, expected], rel=1e-3)
     # Below the lowest dose, a curve with an intercept is an extrapolation.
     assert [labelled(axes, name)[0, 0] for name in ("line", "jump")] == [0, 1]
-    split = doses["line"].diagnostics["split"].contrasts(["placebo", "a@1", "a@2", "a@4"], scale="natural")
+    split = mbdsl.Fit(doses["line"].record.further["split"]).contrasts(
+        ["placebo", "a@1", "a@2", "a@4"], scale="natural"
+    )
     assert np.allclose(marks(axes, "o"), np.c_[[1, 2, 4], split["median"][:3]], rtol=1e-3)
 
 
 def test_absolute_curves_are_the_predictions(doses):
-    axes = FitPlots(doses["line"]).curves(absolute=True).axes[1]
+    axes = doses["line"].plot.curves(absolute=True).axes[1]
     expected = doses["line"].predictions(["placebo", "b@20"])["median"]
     assert np.allclose(labelled(axes, "line")[[0, -1], 1], expected)
 
 
 def test_the_data_are_drawn_as_they_are(doses):
-    plots = FitPlots(doses["line"])
+    plots = doses["line"].plot
     assert sorted(marks(plots.observed().axes[0], "o").tolist()) == [
         [0, 0.1],
         [0, 0.14],
@@ -108,28 +109,28 @@ def test_the_data_are_drawn_as_they_are(doses):
     assert [text.get_text() for text in plots.network().axes[0].texts[:3]] == ["2", "2", "1"]
     (axes,) = plots.leverage().axes
     drawn = [point for line in axes.lines[3:] for point in line.get_xydata().tolist()]
-    assert sorted(drawn) == sorted([p.residual, p.leverage] for p in doses["line"].points)
+    assert sorted(drawn) == sorted([p.residual, p.leverage] for p in doses["line"].deviance().itertuples())
 
 
 def test_checks_and_decisions_show_their_tables(hostile):
-    plots, appraisal = FitPlots(hostile["main"]), hostile.decisions["pick"]
+    plots, appraisal = hostile["main"].plot, hostile.decisions["pick"]
     rows = sorted(hostile["main"].checks["nodesplit"].rows, key=lambda row: row["p"])
     for part, marker in (("direct", "o"), ("indirect", "s")):
         assert np.allclose(
             np.log(marks(plots.nodesplit().axes[0], marker)[:, 0]), [r[part]["median"] for r in rows]
         )
     frontier = appraisal.incremental().query("status == 'frontier'")[["benefit", "cost"]]
-    assert np.allclose(labelled(DecisionPlots(appraisal).plane().axes[0], "frontier"), frontier)
+    assert np.allclose(labelled(appraisal.plot.plane().axes[0], "frontier"), frontier)
     curve = appraisal.acceptability().xs("_a", level="option")["p_optimal"].reset_index()
-    assert np.allclose(labelled(DecisionPlots(appraisal).acceptability().axes[0], "_a"), curve)
+    assert np.allclose(labelled(appraisal.plot.acceptability().axes[0], "_a"), curve)
 
 
 def test_labels_stay_text_and_the_gallery_repeats(hostile):
     with matplotlib.rc_context({"text.usetex": True, "font.size": 30}):
         before = dict(dict.items(matplotlib.rcParams))
-        found = exhibits(hostile, ["main"])
+        found = exhibits(hostile.record, ["main"])
         assert dict(dict.items(matplotlib.rcParams)) == before
-    assert found == exhibits(hostile, ["main"])
+    assert found == exhibits(hostile.record, ["main"])
     shown = {exhibit.name: texts(exhibit.svg) for exhibit in found}
     assert len(shown) == len(found) == 13
     assert set(HOSTILE) <= set(shown["network"]) & set(shown["main-ranks"])
@@ -141,21 +142,23 @@ def test_labels_stay_text_and_the_gallery_repeats(hostile):
 
 
 def test_an_untrustworthy_fit_says_so_on_every_figure(doses):
-    fit = doses["line"]
+    fit = doses["line"].record
     broken = replace(fit, posterior=replace(fit.posterior, divergences=fit.posterior.size))
     found = [
-        e for e in exhibits(replace(doses, models={"line": broken}), ["line"]) if e.section != "evidence"
+        e
+        for e in exhibits(replace(doses.record, models={"line": broken}), ["line"])
+        if e.section != "evidence"
     ]
     assert len(found) == 11 and all("NOT TRUSTWORTHY" in exhibit.svg for exhibit in found)
-    assert "NOT TRUSTWORTHY" not in words(FitPlots(fit).forest())
+    assert "NOT TRUSTWORTHY" not in words(doses["line"].plot.forest())
 
 
 def test_a_figure_that_does_not_apply_says_what_to_add(doses, hostile):
-    plots = FitPlots(hostile["main"])
+    plots = hostile["main"].plot
     assert "dose emax" in problems(plots.curves)
     assert "dose column" in problems(plots.observed)
     assert "diagnose ume" in problems(plots.ume)
     assert "diagnose predictive" in problems(plots.predictive)
-    assert "baseline pooled" in problems(lambda: FitPlots(doses["jump"]).curves(absolute=True))
-    assert "did you mean 'line'" in problems(lambda: ResultsPlots(doses).curves(["lin"]))
-    assert "a@1 vs placebo" in words(FitPlots(doses["line"].ume).forest())
+    assert "baseline pooled" in problems(lambda: doses["jump"].plot.curves(absolute=True))
+    assert "did you mean 'line'" in problems(lambda: doses.plot.curves(["lin"]))
+    assert "a@1 vs placebo" in words(doses["line"].ume.plot.forest())

@@ -78,12 +78,12 @@ def test_results_are_saved_without_output_and_report_names_the_files_that_change
     done = without_output("full", "run", *FIXED, "--json", "--out", "results", cwd=tmp_path)
     assert (done.returncode, b"Traceback" in done.stderr) == (1, False)
     (tmp_path / "results/results.json").write_text("{}")
-    (tmp_path / "results/draws/fixed.nc").unlink()
+    (tmp_path / "results/programs/fixed_program.py").unlink()
     done = command("report", "results", cwd=tmp_path)
     assert done.returncode == 0
     assert done.stderr.splitlines()[:2] == [
+        "results: warning: programs/fixed_program.py is missing",
         "results: warning: results.json has changed since these results were saved",
-        "results: warning: draws/fixed.nc is missing",
     ]
 
 
@@ -179,7 +179,7 @@ def test_other_line_ends_are_no_change(tmp_path, end):
 
 
 def test_a_folder_of_format_1_matches_its_manifest_with_other_line_ends(tmp_path):
-    saved = ROOT / "tests/fixtures/format_1"
+    saved = ROOT / "tests/fixtures/format_1/fixed"
     with_line_ends(folder := shutil.copytree(saved, tmp_path / "results"), b"\r\n")
     content = archive.saved_content(folder, archive.read_manifest(folder), "spec.mbn")
     assert (folder / "spec.mbn").read_bytes() != content == (saved / "spec.mbn").read_bytes()
@@ -198,7 +198,7 @@ def test_compiled_programs_have_names_that_are_safe_on_windows(tmp_path):
     models = "model con { diagnose ume }\nmodel a {}\nmodel A {}"
     (tmp_path / "m.mbn").write_text(f'data "smoking.csv"\nlikelihood binomial\neffects fixed\n{models}')
     assert command("compile", "m.mbn", "--out", "out", cwd=tmp_path).returncode == 0
-    stems = ["con_program", "con_.ume_program", "a_program", "A_program_2"]
+    stems = ["con_program", "con_.ume_program", "con_.interaction_program", "a_program", "A_program_2"]
     assert {PureWindowsPath(path.name) for path in (tmp_path / "out").iterdir()} == {
         PureWindowsPath(stem + suffix) for stem in stems for suffix in (".py", ".json")
     }

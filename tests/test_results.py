@@ -11,8 +11,9 @@ from conftest import DOSES, fit, flagged, frame, problems, spec
 import mbdsl
 from mbdsl.report.as_json import results_json
 from mbdsl.sampling import stopping
+from mbdsl.sampling.posterior import share_lost
 
-pytestmark = pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")]
 HEADER = "study,treatment,events,n\n"
 
 
@@ -45,7 +46,7 @@ def test_models_of_different_data_are_never_ranked(results):
 
 
 def test_identical_fits_are_run_once(results):
-    assert results["same"].posterior is results["split"].posterior
+    assert results["same"].record.posterior is results["split"].record.posterior
 
 
 def test_ume_has_one_parameter_for_each_pair_with_the_baseline_arm(results):
@@ -55,7 +56,7 @@ def test_ume_has_one_parameter_for_each_pair_with_the_baseline_arm(results):
 
 
 def test_json_has_the_agreed_keys(results):
-    model = json.loads(results_json(results))["models"]["split"]
+    model = json.loads(results_json(results.record))["models"]["split"]
     assert set(model["contrasts"]["b@10 vs a@2"]) == {"mean", "sd", "median", "lower", "upper"}
     assert len(model["contrasts"]) == 7 * 6 / 2
     means = [model["parameters"][key]["mean"] for key in ("d[b@10]", "d[a@2]")]
@@ -70,9 +71,9 @@ def test_json_has_the_agreed_keys(results):
 
 
 def test_arviz_takes_the_draws_as_they_are(results):
-    table = arviz.summary(results["split"].draws, var_names=["d"], round_to=6)
+    table = arviz.summary(results["split"].draws["posterior"].to_dataset(), var_names=["d"], round_to=6)
     assert table.loc["d[b@10]", "mean"] == pytest.approx(
-        results["split"].summaries["d[b@10]"]["mean"], abs=1e-5
+        results["split"].parameters().loc["d[b@10]", "mean"], abs=1e-5
     )
 
 
@@ -93,9 +94,11 @@ def test_a_planted_inconsistency_is_found():
 
 def test_the_ume_says_when_it_can_test_nothing():
     star = HEADER + "1,A,10,50\n1,B,15,50\n2,A,9,50\n2,C,20,50\n"
-    assert "cannot test consistency" in ume_verdict(fit(star, "effects fixed\ndiagnose ume"))
+    assert "consistency cannot be tested" in ume_verdict(fit(star, "effects fixed\ndiagnose ume"))
     loop = star + "3,B,20,50\n3,C,9,50"
-    assert "void" in ume_verdict(fit(loop, "effects fixed\ndiagnose ume\nprior d ~ normal(0.7, 0.2)"))
+    assert "void" in ume_verdict(
+        fit(loop, "effects fixed\nreference A\ndiagnose ume\nprior d ~ normal(0.7, 0.2)")
+    )
 
 
 def test_vague_emax_and_ed50_are_named_though_the_chains_converge():
@@ -125,11 +128,13 @@ def test_empty_cells_under_a_curve():
 
 
 def test_a_retry_that_misses_what_the_first_run_found_is_not_trusted(results):
-    good = results["split"].posterior
-    failed = good.draws.copy()
-    assert dataclasses.replace(good, failed=failed).converged
+    fitted = results["split"].record
+    good, failed = fitted.posterior, fitted.posterior.draws.copy()
+    assert dataclasses.replace(good, lost=share_lost(good.draws, failed)).converged
     failed[0, :, 1] += 9
-    retry = dataclasses.replace(results["split"], posterior=dataclasses.replace(good, failed=failed))
+    retry = dataclasses.replace(
+        fitted, posterior=dataclasses.replace(good, lost=share_lost(good.draws, failed))
+    )
     assert not retry.converged
     assert "missed values of d[a@1]" in str(retry.failure)
 
@@ -148,7 +153,7 @@ def test_divergences_lead_to_a_careful_retry(monkeypatch):
     model = "effects fixed\nprior d ~ normal(0, 30)"
     monkeypatch.setattr(stopping, "USUAL", dataclasses.replace(stopping.USUAL, acceptance=0.3))
     found = fit(table, model)
-    assert found.posterior.retried
+    assert found.record.posterior.retried
     assert found.converged
 
     monkeypatch.setattr(stopping, "CAREFUL", dataclasses.replace(stopping.USUAL))

@@ -15,10 +15,12 @@ from conftest import DOSES, command, frame, problems, program, spec
 from scipy import stats
 
 import mbdsl
-from mbdsl.compiler import program as programs
+from mbdsl.emit import program as programs
 from mbdsl.report.as_json import results_json
+from mbdsl.report.console import show
+from mbdsl.report.simulation import describe_simulation
 from mbdsl.simulation import runs
-from mbdsl.simulation.datasets import redrawn, with_every_cutoff
+from mbdsl.simulation.datasets import redrawn
 
 pytestmark = pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")
 MEANS = frame("study,treatment,mean,se\n1,A,0,0.3\n1,B,0.6,0.4\n2,A,1,0.3\n2,B,1.2,0.4")
@@ -26,12 +28,13 @@ NORMAL = "likelihood normal\neffects fixed\nbetter higher\nprior mu ~ normal(0, 
 SE = 0.5 / 2**0.5  # of the pooled difference
 
 
+@pytest.mark.slow
 def test_the_measures_are_those_of_a_shrunken_normal_estimate():
     """A prior as strong as the data halves the estimate and its variance."""
     found = mbdsl.simulate(
         spec(NORMAL, f"prior d ~ normal(0, {SE})"), MEANS, true={"d": 0.8}, datasets=150, ess=400
     )
-    assert (found.source, found.fit, found.failed) == ("stated", None, 0)
+    assert (found.record.source, found.record.now, found.failed) == ("stated", None, 0)
     row, half = found.performance().loc["d[B]"], 1.96 * SE / 2**0.5
     expected = {"bias": -0.4, "rmse": np.hypot(0.4, SE / 2), "width": 2 * half}
     expected["coverage"] = np.diff(stats.norm.cdf([-half, half], -0.4, SE / 2))[0]
@@ -40,6 +43,7 @@ def test_the_measures_are_those_of_a_shrunken_normal_estimate():
     assert row.bias_mcse == pytest.approx(SE / 2 / 150**0.5, rel=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("contrasts", [False, True])
 def test_a_planned_trial_has_the_closed_form_assurance_and_gain(contrasts):
     table = frame("study,treatment,versus,diff,se\n1,B,A,0.6,0.5\n2,B,A,0.2,0.5") if contrasts else MEANS
@@ -47,7 +51,7 @@ def test_a_planned_trial_has_the_closed_form_assurance_and_gain(contrasts):
     found = mbdsl.simulate(
         spec(text), table, trial=mbdsl.Trial({"A": 100, "B": 100}, sd=2), datasets=150, ess=400
     )
-    se, (success,), (gain,) = 2 * (2 / 100) ** 0.5, found.success_rows(), found.precision_rows()
+    se, (success,), (gain,) = 2 * (2 / 100) ** 0.5, found.record.success_rows(), found.record.precision_rows()
     assert success["p_success"] == pytest.approx(
         stats.norm.sf(1.96 * se, 0.4, np.hypot(se, SE)), abs=3.5 * success["p_success_mcse"]
     )
@@ -57,14 +61,23 @@ def test_a_planned_trial_has_the_closed_form_assurance_and_gain(contrasts):
     assert gain["variance_removed_mcse"] < 0.04
 
 
-def test_a_planned_trial_may_have_an_untrialled_dose_and_keeps_the_knots():
+@pytest.mark.slow
+def test_a_planned_trial_may_have_an_untrialled_dose_which_is_marked_and_keeps_the_knots(capsys):
     trial = mbdsl.Trial({"a@1": 2000, "a@8": 2000, "placebo": 1})
     text = spec("effects fixed\ndose linear_spline(0.5)\nbetter higher\nbaseline 0.2")
     found = mbdsl.simulate(text, frame(DOSES), trial=trial, true={"b1": 0.1, "b2": -0.1}, datasets=6, ess=200)
     assert found.datasets().true[1].to_dict() == pytest.approx({"a@8 vs a@1": 0.1, "placebo vs a@1": -0.1})
     assert found.precision().variance_removed["a@8 vs a@1"] > 0.9
+    marks = {"a@8 vs a@1": True, "placebo vs a@1": False}
+    assert found.precision().extrapolated.to_dict() == marks
+    assert found.success().extrapolated.to_dict() == marks | {"any arm": True}
+    show(describe_simulation(found.record))
+    printed = capsys.readouterr().out
+    assert (printed.count("a@8 vs a@1 †"), printed.count("placebo vs a@1 †")) == (2, 0)
+    assert "† an extrapolation" in printed
 
 
+@pytest.mark.slow
 def test_a_planned_trial_is_measured_at_its_own_covariates():
     table = MEANS.assign(age=[40, 40, 60, 60])
     text = spec(NORMAL, "regress age\npredict with age = 90")
@@ -72,10 +85,11 @@ def test_a_planned_trial_is_measured_at_its_own_covariates():
     assert found.precision().sd["B vs A"] < 0.02 < 1 < found.precision().sd_now["B vs A"]
 
 
+@pytest.mark.slow
 def test_only_values_that_generated_the_data_are_scored():
     text = spec("effects fixed\ndose lumped\nexchangeable d\nbetter higher")
     found = mbdsl.simulate(text, frame(DOSES), true={"d": -1}, datasets=2, ess=100)
-    assert found.keys == ["d[a]", "d[b]"]
+    assert found.record.keys == ["d[a]", "d[b]"]
     trial = mbdsl.Trial({"A": 9, "B": 9}, sd=1)
     found = mbdsl.simulate(spec(NORMAL), MEANS, trial=trial, true={"d": 3}, datasets=2, ess=100)
     assert "did not come from the stated values" in problems(found.performance)
@@ -83,18 +97,17 @@ def test_only_values_that_generated_the_data_are_scored():
 
 def test_simulated_patients_can_reach_a_cutoff_that_no_real_one_did():
     table = "study,treatment,n,r1,r2,r3\n1,A,900,0,0,0\n1,B,900,12,6,2"
-    lowered = program(
-        table, 'likelihood ordinal\neffects fixed\ndata "t.csv" { at_least = [r1, r2, r3] }'
-    ).lowered
+    plan = program(table, 'likelihood ordinal\neffects fixed\ndata "t.csv" { at_least = [r1, r2, r3] }').plan
     truth = {"mu": np.ones((1, 1)), "d": np.zeros((1, 1)), "gap": np.full((1, 2), 0.1)}
-    truth |= {p.symbol: np.zeros((1, 1)) for p in lowered.parameters if p.name == "d"}
-    points = redrawn(with_every_cutoff(lowered), truth, np.random.default_rng(1), [0]).network.observations
+    truth |= {p.symbol: np.zeros((1, 1)) for p in plan.parameters if p.name == "d"}
+    (points,) = redrawn(plan, truth, np.random.default_rng(1), [0]).blocks
     assert points.arm.tolist() == [0, 0, 0, 1, 1, 1]
-    assert points.values["cut"].tolist() == [0, 1, 2] * 2
-    assert points.values["n"][1:3].tolist() == points.values["events"][:2].tolist()
-    assert points.values["events"].min() > 400
+    assert points.inputs["cut"].tolist() == [0, 1, 2] * 2
+    assert points.inputs["n"][1:3].tolist() == points.inputs["events"][:2].tolist()
+    assert points.inputs["events"].min() > 400
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scenario", ["sparse", "ordinal", "exchangeable"])
 def test_the_sampler_is_calibrated(scenario):
     found, p = calibrate(scenario, 60, ess=100)
@@ -102,12 +115,15 @@ def test_the_sampler_is_calibrated(scenario):
     assert found.failed <= 1
 
 
+@pytest.mark.slow
 def test_every_scenario_draws_data_that_its_model_accepts(monkeypatch):
     class Drawn(Exception):
         pass
 
     def stop(compiled, worker):
-        assert all(np.isfinite(array).all() for array in compiled.arrays.values())
+        assert all(
+            np.isfinite(array).all() for array in (*compiled.data.values(), *compiled.sampler.values())
+        )
         raise Drawn
 
     monkeypatch.setattr(runs, "sample", stop)
@@ -116,9 +132,10 @@ def test_every_scenario_draws_data_that_its_model_accepts(monkeypatch):
             calibrate(scenario, 2)
 
 
+@pytest.mark.slow
 def test_calibration_fails_without_a_jacobian_term(monkeypatch):
     imports, runtime = programs._runtime()
-    term = "        self.log_jacobian += jnp.log(scale).sum()\n"
+    term = "        self.log_jacobian += jnp.log(spread).sum()\n"
     assert term in runtime
     monkeypatch.setattr(programs, "_runtime", lambda: (imports, runtime.replace(term, "")))
     assert calibrate("logit", 60, ess=100)[1] < LEVEL / 10
@@ -138,6 +155,7 @@ def test_what_cannot_be_simulated_is_refused_before_any_sampling(options, cause)
     assert cause in problems(lambda: mbdsl.simulate(spec(NORMAL), MEANS, **options))
 
 
+@pytest.mark.slow
 def test_an_interrupted_simulation_goes_on_without_losing_a_fit(tmp_path):
     MEANS.to_csv(tmp_path / "t.csv", index=False)
     (tmp_path / "m.mbn").write_text(f'data "t.csv"\n{NORMAL}\n')
@@ -165,6 +183,7 @@ def test_an_interrupted_simulation_goes_on_without_losing_a_fit(tmp_path):
     assert (refused.returncode, frame((tmp_path / "t.csv").read_text()).equals(MEANS)) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_results_even_when_a_worker_is_killed(tmp_path):
     distributed = pytest.importorskip("distributed")
     text, options = spec(NORMAL, "diagnose influence"), {"true": {"d": 0.5}, "datasets": 30, "ess": 100}
@@ -190,7 +209,7 @@ def test_a_cluster_gives_the_same_results_even_when_a_worker_is_killed(tmp_path)
             text, MEANS, checkpoint=journal, scheduler=cluster.scheduler_address, **options
         )
         assert lines[0] < 30
-        assert there.results == here.results
-        assert results_json(mbdsl.run(text, MEANS, scheduler=cluster.scheduler_address)) == results_json(
-            mbdsl.run(text, MEANS)
-        )
+        assert there.record.results == here.record.results
+        assert results_json(
+            mbdsl.run(text, MEANS, scheduler=cluster.scheduler_address).record
+        ) == results_json(mbdsl.run(text, MEANS).record)
