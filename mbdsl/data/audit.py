@@ -28,6 +28,8 @@ def audit(model: Model, reading: Reading, studies: dict[str, Study], problems: P
     followups = [_followups(model, layout) for layout in reading.layouts]
     trial_marks = [_trial_marks(layout) for layout in reading.layouts]
     repeating = []
+    for layout in reading.layouts:
+        _check_kind_of_ratio(model, layout, problems)
     for name, study in studies.items():
         rows, before = study.rows, len(problems)
         layout = reading.layouts[rows[0].table]
@@ -41,6 +43,23 @@ def audit(model: Model, reading: Reading, studies: dict[str, Study], problems: P
             _check_followup(model, rows, followups[rows[0].table], problems)
     if repeating:
         reading.listed[REPEATED.format(counted(len(repeating), "study", "studies"))] = repeating
+
+
+def _check_kind_of_ratio(model: Model, layout: Layout, problems: Problems) -> None:
+    """The default link would take hazard ratios, or risk ratios, for odds ratios."""
+    ratio = layout.roles.assigned.get("ratio")
+    if (
+        model.link is None
+        and model.link_name == "logit"
+        and isinstance(ratio, Name)
+        and ratio.name.casefold() in ("hr", "rr")
+    ):
+        cause = f"the column {ratio.name} of {layout.roles.table.file} would be taken as odds ratios"
+        hint = (
+            "write 'link cloglog' for hazard ratios, 'link log' for risk ratios, or 'link logit' "
+            "for odds ratios"
+        )
+        problems.add(cause, model.origin.of("likelihood"), hint)
 
 
 def _repeats(rows: list[Arm], layout: Layout, problems: Problems) -> list[str]:

@@ -36,6 +36,12 @@ def prepare(fit: Fitted) -> Procedure:
         raise NotApplicable("This model assumes no consistency, so there is none to check.")
     if not all(each.converged for each in (fit, *fit.further.values())):
         raise NotApplicable("The check of consistency is void, as one of its fits is not trustworthy.")
+    if fit.plan.solves_risk:
+        raise NotApplicable(
+            "The check of consistency is void: without consistency, the baseline risk of a study "
+            "that lacks the "
+            "reference is unknown, so its slopes cannot be fitted. Use 'diagnose nodesplit'."
+        )
     if _lopsided(fit.further["ume"].plan):
         raise NotApplicable(
             "The check of consistency is void: the prior on d favours one sign, and here it also falls on "

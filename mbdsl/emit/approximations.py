@@ -129,10 +129,10 @@ class Approximations:
         eta = evidence.crude if eta is None else np.where(omitted | tailed, evidence.crude, eta)
         slope, information = evidence.derivatives(eta)
         pulls = self._pulls(eta, slope)
-        # Against a limit the log likelihood is nearly straight, and it is its slope that gives the spread.
-        information = np.where(
-            np.isfinite(evidence.limits[1]), np.maximum(information, slope**2), information
-        )
+        for limit, reached in zip(evidence.limits, evidence.reaches_limits, strict=True):
+            # An arm whose data do not keep it from a limit is given one patient more, who does.
+            pull = np.where(reached, 1 / (eta - limit), 0)
+            slope, information = slope + pull, information + pull**2
         silent = omitted | (self._cliff_side[trials.study] != 0)
         slope, information = np.where(silent, 0, [slope, information])
         # Even a floor on the information of an arm that is left out would outweigh a vague prior on its

@@ -123,6 +123,16 @@ class Evidence:
         return observed & below | sure | np.isfinite(low), observed & above | sure | np.isfinite(high)
 
     @cached_property
+    def reaches_limits(self) -> list[Array]:
+        """Whether each arm's data allow its lower limit, as no events allow a risk of 0; and its upper
+        one."""
+        ends = (np.where(np.isfinite(limit), limit, self.crude) for limit in self.limits)
+        return [
+            np.isfinite(limit) & (self.log_likelihood(end) > -0.5)
+            for limit, end in zip(self.limits, ends, strict=True)
+        ]
+
+    @cached_property
     def empty_studies(self) -> Array:
         """Those with no events in any arm, or nothing but events. They say nothing of any difference."""
         below, above = (self.plan.trials.by_study(side * 1) > 0 for side in self.bounded)
@@ -159,18 +169,16 @@ class Evidence:
         These are the usual maximum likelihood estimates, with 0.5 added to the cells of an arm that has none.
         """
         eta, unit, (low, high) = self.crude, self.plan.level.unit, self.limits
-        inside = np.ones(
-            self.arms, bool
-        )  # An arm whose likelihood is greatest at an end keeps its crude value.
-        for far in (np.maximum(eta - FAR, low), np.minimum(eta + FAR, high)):
-            inside &= self.log_likelihood(far) < -0.5
+        # An arm whose likelihood is greatest at an end keeps its crude value.
+        at_limit = np.logical_or(*self.reaches_limits)
+        inside = np.logical_and(*self.bounded) & ~at_limit
         for _ in range(NEWTON_STEPS):
             slope, information = self.derivatives(eta)
             step = np.clip(slope / np.maximum(information, 1e-300), -unit, unit)
             eta = eta + inside * np.clip(step, (low - eta) / 2, (high - eta) / 2)
-        slope, information = self.derivatives(eta)
-        # At a limit the log likelihood is nearly straight, and it is its slope that gives the precision.
-        information = np.where(inside | ~np.isfinite(high), information, np.maximum(information, slope**2))
+        information = self.derivatives(eta)[1] + np.where(
+            at_limit, 0.5 / np.minimum(eta - low, high - eta) ** 2, 0
+        )
         variance = (1 / np.maximum(information, 1e-300))[pairs].sum(axis=1)
         for block in self.of_contrasts:
             for i in np.flatnonzero(np.isin(pairs, block.arm).any(axis=1)):
