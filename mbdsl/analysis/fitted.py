@@ -21,6 +21,7 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Treatment
 from mbdsl.ir.problems import error, listing, percent
 from mbdsl.plan import Plan
+from mbdsl.plan.evidence import Evidence
 from mbdsl.plan.questions import UsedPrior
 from mbdsl.sampling import Posterior
 
@@ -64,12 +65,12 @@ class Fitted(Reported):
 
     @property
     def with_arms(self) -> tuple[dict[str, Array], Array]:
-        """The draws for which each arm's predictor was kept, and those predictors."""
+        """The draws for which each arm's predictor was kept, and those predictors. The fit says nothing of
+        a study that it leaves out, so there they are the crude values."""
         arms = self.posterior.arms
         assert arms is not None
-        return self.plan.by_symbol(np.concatenate(self.posterior.draws[:, : arms.shape[1]])), np.concatenate(
-            arms
-        )
+        draws = self.plan.by_symbol(np.concatenate(self.posterior.draws[:, : arms.shape[1]]))
+        return draws, np.where(self.plan.omitted_arms, Evidence(self.plan).crude, np.concatenate(arms))
 
     @cached_property
     def estimates(self) -> Estimates:
