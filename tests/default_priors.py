@@ -42,6 +42,7 @@ class Scenario(NamedTuple):
     follows: dict  # each key's true value, given the mean baseline and the effect
     tau: float = 0.0
     data: tuple = tuple(DATA)
+    sicker: float = 0.0  # how much higher the baselines are in the trials of agent c
 
 
 def effect(key):
@@ -77,6 +78,9 @@ SCENARIOS = {
     "mu.mean and mu.sd": Scenario(
         LUMPED + "regress baseline_risk", constant("beta[baseline_risk]", 0), tau=0.1
     ),
+    "mu.shift": Scenario(
+        LUMPED + "regress baseline_risk", constant("beta[baseline_risk]", 0), 0.1, ("null",), sicker=2.0
+    ),
     "baseline.mean": Scenario(
         FIXED + LUMPED + "baseline pooled", {"baseline.mean": lambda baseline, _: baseline}
     ),
@@ -97,6 +101,7 @@ def dataset(scenario, baseline, top_effect, rng):
     u = scenario.tau * rng.standard_normal(len(ARMS)) / np.sqrt(2)
     u -= pd.Series(u).groupby(ARMS.study).transform("first").to_numpy()
     eta = rng.normal(baseline, BASELINE_SD, len(DESIGN))[ARMS.study] + top_effect * shape + u
+    eta += scenario.sicker * ARMS.study.isin(ARMS.study[ARMS.agent == "c"]).to_numpy()
     if "normal" in statements:
         return ARMS.assign(mean=rng.normal(eta, ARMS.n**-0.5), sd=1.0)
     if "poisson" in statements:

@@ -135,7 +135,7 @@ def test_a_negative_dose_is_named(read):
         (PAIRS, "link cloglog", "gives no followup"),
         (PAIRS.replace("B", "NA"), "", "NA in t.csv is taken as the name of a treatment"),
         ("study,treatment,dose,r,n\n1,A,1,1,9\n1,B,2,2,9", "", "The dose column of t.csv is not used"),
-        ("study,treatment,versus,hr,se\n1,A,B,2,0.1", "", "taken as odds ratios"),
+        ("study,treatment,versus,hr,se\n1,A,B,2,0.1", "link logit", "taken as odds ratios"),
         ("study,treatment,versus,diff,se\n1,A,B,2,0.1", 'where versus == "B"', "tests one side"),
     ],
 )

@@ -103,12 +103,7 @@ class Estimates:
         value = draw(stated.prior, rng, self.size) if stated.prior else np.full(self.size, stated.value)
         if stated.on_link_scale:
             return value[:, None]
-        # A draw from a beta or a gamma can round to the end of its support.
-        low, high = plan.outcome.support
-        given = {**self.draws, "outcome": np.clip(value, low + 1e-300, high - 1e-16)[:, None]}
-        return evaluate(plan.outcome.link, prediction.outcome_rows(plan, given, plan.questions.population))[
-            :, :1
-        ]
+        return prediction.on_link_scale(plan, self.draws, value, plan.questions.population)
 
     def _pooled_baseline(self, at: At, u: Array | None, row: int) -> Array:
         assert self.pooled
@@ -158,11 +153,9 @@ class Estimates:
         """Above the agent's top dose; or below its lowest, unless the curve runs down to a trialled
         placebo."""
         trials = self.plan.trials
-        if treatment in trials.place:
-            return False
-        if not treatment.dose:
-            return True
-        dosing = self.plan.level.effects.dosing[treatment.agent]
+        dosing = self.plan.level.effects.dosing.get(treatment.agent)
+        if not (treatment.dose and dosing):
+            return treatment not in trials.place
         if treatment.dose >= dosing.trialled[0]:
             return treatment.dose > dosing.top
         return not (trials.placebo in trials.place and self.vanishes(treatment.agent))

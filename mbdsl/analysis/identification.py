@@ -10,7 +10,7 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.ir.problems import listing
 from mbdsl.plan import Plan
 from mbdsl.plan.evidence import Evidence
-from mbdsl.plan.priors import Parent, Prior, prior_draws
+from mbdsl.plan.priors import EFFECT_SD, Parent, Prior, prior_draws
 from mbdsl.plan.variables import Draws, Variable
 
 # Limits on a posterior's 95% interval; docs/methods.md gives the reasons.
@@ -33,6 +33,8 @@ def uninformed(plan: Plan, draws: Draws) -> list[Finding]:
     findings = [Finding((name,), cause, "") for name, cause in cautions.items()]
     # Of a pooled baseline only one cut-off is used, the one that most of its arms report.
     unused = {symbol for block in plan.blocks for symbol in block.symbols} if plan.absolute else set()
+    # Nothing is concluded from how the baselines differ by design.
+    unused |= {prior.shift.symbol for variable in plan.variables for prior in variable.priors if prior.shift}
     for variable in plan.parameters:
         if variable.name not in cautions and variable.symbol not in unused:
             by_reason: dict[str, list[int]] = {}
@@ -105,10 +107,8 @@ def _by_design(structure: Structure, variable: Variable, i: int) -> str:
 def _by_width(plan: Plan, variable: Variable, i: int, interval: Array) -> str:
     prior = variable.priors[i]
     if prior.parents:
-        # Its scale is a parameter, so the prior on that stands in for its own.
-        prior = Prior(
-            prior.family, plan.variable[prior.parents[0].symbol].priors[prior.parents[0].element].numbers
-        )
+        # Its scale is a parameter, so a vague one stands in.
+        prior = Prior(prior.family, (EFFECT_SD * plan.level.unit,))
     sample = np.sqrt(prior_draws(prior)) if variable.on_variance else prior_draws(prior)
     mass = np.diff(np.searchsorted(sample, interval))[0] / len(sample)
     limits = np.array([interval, sample[[len(sample) // 40, -len(sample) // 40]]])

@@ -44,7 +44,7 @@ def failure(plan: Plan, posterior: Posterior, uninformed: list[Finding]) -> Find
 
 
 def _diagnosis(plan: Plan, key: str, uninformed: list[Finding]) -> tuple[str, str]:
-    if uninformed:
+    if uninformed := [finding for finding in uninformed if finding.parameters]:
         finding = next((finding for finding in uninformed if key in finding.parameters), uninformed[0])
         name = key if key in finding.parameters else finding.parameters[0]
         return f"the data do not identify {name}, so its posterior has long flat stretches.", finding.remedy

@@ -33,7 +33,7 @@ from mbdsl.plan.effects import Curve, Dosing, Effects, Term
 from mbdsl.plan.formulas import Apply, Equation
 from mbdsl.plan.plan import Derived, Plan
 from mbdsl.plan.predictors import Baselines, Covariate, Heterogeneity, Modifier, Predictor
-from mbdsl.plan.priors import Parent, Prior
+from mbdsl.plan.priors import Parent, Prior, Shift
 from mbdsl.plan.questions import Description, Outcome, Passage, Questions, ReferenceOutcome, Scale, UsedPrior
 from mbdsl.plan.variables import Source, Variable
 from mbdsl.results.comparison import Compared
@@ -57,6 +57,7 @@ PRIOR = record(
     arguments=several(either(Parent, record(Parent, symbol=TEXT, element=WHOLE), NUMBER)),
     stated=FLAG,
     group=optional(WHOLE),
+    shift=optional(record(Shift, symbol=TEXT, weights=NUMBERS)),
 )
 QUANTITY = {"name": TEXT, "symbol": TEXT, "dimension": optional(TEXT), "labels": TEXTS}
 VARIABLE = record(
@@ -83,7 +84,14 @@ EFFECTS = record(
     dosing=by_name(record(Dosing, agent=TEXT, curve=CURVE, unit=NUMBER, trialled=NUMBERS)),
 )
 COVARIATE = record(
-    Covariate, column=TEXT, level=optional(TEXT), levels=TEXTS, values=ARRAY, centre=NUMBER, latent=FLAG
+    Covariate,
+    column=TEXT,
+    level=optional(TEXT),
+    levels=TEXTS,
+    values=ARRAY,
+    centre=NUMBER,
+    latent=FLAG,
+    limits=NUMBERS,
 )
 PREDICTOR = record(
     Predictor,

@@ -122,6 +122,11 @@ class CoordinatesText:
         drawn = next((site for site in sites_of(mu) if site.has_parents), None)
         if drawn:
             prior = list(drawn.arguments(self.plan, self.data).values())
+            if any(each.shift for each in drawn.priors):
+                members = self.sampler.add("mu_drawn", drawn.members, "study", "those with a reference arm")
+                prior[0] = python.expression(
+                    "sum_by(MEAN, MEMBERS, SIZE)", MEAN=prior[0], MEMBERS=members, SIZE=mu.size
+                )
         else:
             mean, sd = np.transpose([as_normal(prior) for prior in mu.priors])
             prior = [

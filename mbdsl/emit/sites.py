@@ -67,6 +67,19 @@ class Site:
                 values = column[0] if len(set(column)) == 1 else column
                 meaning = f"the {name} of the prior on {self.name}"
                 printed[name] = data.add(array, np.array(values, float), self.variable.dimension, meaning)
+        if shift := next((prior.shift for prior in self.priors if prior.shift), None):
+            rows = [
+                prior.shift.weights if prior.shift else np.zeros(len(shift.weights)) for prior in self.priors
+            ]
+            meaning = f"what each {shift.symbol} adds to the mean of {self.name}"
+            printed["mean"] = python.expression(
+                "MEAN + WEIGHTS @ SHIFT",
+                MEAN=printed["mean"],
+                WEIGHTS=data.add(
+                    f"{self.name}_prior_weights", np.array(rows), self.variable.dimension, meaning
+                ),
+                SHIFT=python.variable(shift.symbol),
+            )
         return printed
 
     def limits(self, plan: Plan, data: Arrays) -> list[ast.expr]:

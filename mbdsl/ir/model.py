@@ -210,7 +210,7 @@ class Model(Record):
         if model.likelihood == "ordinal":
             names.append("gap")
         if any(r.latent for r in model.regress) and not any(prior.name == "mu" for prior in model.priors):
-            names += ["mu.mean", "mu.sd"]
+            names += ["mu.mean", "mu.sd", "mu.shift"]
         for name in model.effect_parameters:
             if model.sharing(name).kind == "exchangeable":
                 names += model.class_parameters(name)

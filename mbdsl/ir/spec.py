@@ -19,6 +19,7 @@ OWNERS = {
     "beta": "regress",
     "mu.mean": "regress baseline_risk, with no prior on mu",
     "mu.sd": "regress baseline_risk, with no prior on mu",
+    "mu.shift": "regress baseline_risk, with no prior on mu",
     "baseline.mean": "baseline pooled",
     "baseline.sd": "baseline pooled",
 }

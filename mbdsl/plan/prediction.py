@@ -80,6 +80,14 @@ def outcome_rows(plan: Plan, values: Draws, at: At) -> Solved:
     return plan.outcome.block.solved({**values, **settings})
 
 
+def on_link_scale(plan: Plan, draws: Draws, outcome: Array, at: At) -> Array:
+    """(draws, 1): the predictor of an arm that has this outcome."""
+    # A draw from a beta or a gamma can round to the end of its support.
+    low, high = plan.outcome.support
+    given = {**draws, "outcome": np.clip(outcome, low + 1e-300, high - 1e-16)[:, None]}
+    return evaluate(plan.outcome.link, outcome_rows(plan, given, at))[:, :1]
+
+
 def outcomes(plan: Plan, draws: Draws, eta: Array, at: At) -> Array:
     """(draws, arms, rows of an arm), from the arms' predictors."""
     block = plan.outcome.block

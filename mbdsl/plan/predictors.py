@@ -53,14 +53,11 @@ class Covariate:
     values: Array  # of each study. For baseline risk they are crude, and NaN without a reference arm
     centre: float
     latent: bool = False  # whether it is baseline risk, which the model works out
+    limits: tuple[float, float] = (0.0, 0.0)  # of its values in the studies that compare their arms
 
     @property
     def label(self) -> str:
         return self.column if self.level is None else f"{self.column}={self.level}"
-
-    @property
-    def limits(self) -> tuple[float, float]:
-        return float(np.nanmin(self.values)), float(np.nanmax(self.values))
 
     @property
     def centred(self) -> Array:

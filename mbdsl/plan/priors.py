@@ -22,6 +22,13 @@ class Parent(NamedTuple):
     element: int = 0
 
 
+class Shift(NamedTuple):
+    """A weighted sum of a variable's elements."""
+
+    symbol: str
+    weights: tuple[float, ...]
+
+
 class Prior(NamedTuple):
     """The prior on one element of a variable."""
 
@@ -31,10 +38,16 @@ class Prior(NamedTuple):
     # Normal priors of one group are on contrasts against a common arm, and have correlation 1/2.
     # Then the contrast of any two of them has the same prior again.
     group: int | None = None
+    shift: Shift | None = None  # added to the mean, which makes a normal prior a regression
 
     @property
     def parents(self) -> list[Parent]:
         return [argument for argument in self.arguments if isinstance(argument, Parent)]
+
+    @property
+    def symbols(self) -> list[str]:
+        """Of all the variables that it depends on."""
+        return [part.symbol for part in (*self.parents, self.shift) if part]
 
     @property
     def numbers(self) -> tuple[float, ...]:
@@ -60,12 +73,15 @@ class Prior(NamedTuple):
 
     def given(self, draws: Mapping[str, Array]) -> list[Array]:
         """The arguments, with each parent's draws in its place."""
-        return [
+        arguments = [
             draws[argument.symbol][..., argument.element]
             if isinstance(argument, Parent)
             else np.asarray(argument)
             for argument in self.arguments
         ]
+        if self.shift:
+            arguments[0] = arguments[0] + draws[self.shift.symbol] @ self.shift.weights
+        return arguments
 
     def __str__(self) -> str:
         return f"{self.family}({', '.join(f'{value:.4g}' for value in self.numbers)})"

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from mbdsl.data import Network
 from mbdsl.ir import Model, Prior
 from mbdsl.ir.problems import Problem, Problems, suggest
@@ -50,7 +52,9 @@ def check_shape(model: Model, network: Network) -> None:
     """Find the mistakes that need no outcomes to be seen."""
     resolver = Resolver(model, network)
     if not model.curves:  # A user's curve needs its priors.
-        effects = resolve_effects(resolver.declared, network, 1.0, resolver.nodes)
+        effects = resolve_effects(
+            resolver.declared, network, 1.0, resolver.nodes, np.ones(len(network.studies), bool)
+        )
         check_connected(resolver.model, resolver.outline(effects))
 
 

@@ -4,18 +4,21 @@ import numpy as np
 
 from mbdsl.data import Network
 from mbdsl.data.arithmetic import Array
-from mbdsl.plan.predictors import Baselines, Modifier
-from mbdsl.plan.priors import EFFECT_SD, Parent, Prior
+from mbdsl.plan import Plan
+from mbdsl.plan.design import Design, pooled
+from mbdsl.plan.predictors import Baselines
+from mbdsl.plan.priors import EFFECT_SD, Parent, Prior, Shift
 from mbdsl.resolve.declarations import Declarations, Element, normal
 
+SHIFT_SD = 3.0  # in SDs of the baselines: one feature of the design may explain all their spread
 
-def resolve_baselines(
-    declared: Declarations, network: Network, crude: Array, unit: float, risk: Modifier | None
-) -> Baselines | None:
+
+def resolve_baselines(declared: Declarations, network: Network, crude: Array, plan: Plan) -> Baselines | None:
     """A stated prior is on each study's first arm, as in BUGS. The default one is on the average of its arms,
     since a prior on one arm favours the others, and which arm is first depends on their names."""
     if not network.arm_studies:
         return None
+    unit, risk = plan.level.unit, plan.level.risk
     studies, stated = np.arange(network.arm_studies), bool(declared.stated("mu"))
     averaged = np.arange(len(network.studies)) < (0 if stated else network.arm_studies)
     centres = np.where(
@@ -34,10 +37,34 @@ def resolve_baselines(
         sd = declared.standard_deviation("mu.sd", "mu_sd", spread)
         drawn = Prior("normal", (Parent(mean.symbol), Parent(sd.symbol)))
         defaults = [drawn if known[study] else defaults[study] for study in studies]
+        features, text = _design_features(plan, known), "normal(mu.mean, mu.sd)"
+        if features.size:
+            numbers = range(1, features.shape[1] + 1)
+            slopes = [Element(str(number), normal(0, SHIFT_SD * spread)) for number in numbers]
+            shift = declared.declare("mu.shift", "mu_shift", "nonlinear", "feature", slopes)
+            for study, row in zip(np.flatnonzero(known).tolist(), features.tolist(), strict=True):
+                defaults[study] = drawn._replace(shift=Shift(shift.symbol, tuple(row)))
+            text = "normal(mu.mean + mu.shift * the study's design, mu.sd)"
         averaged &= ~known
-        text = "normal(mu.mean, mu.sd)" + (
-            "" if known[studies].all() else f", or without the reference {text}"
-        )
+        text += "" if known[studies].all() else f", or without the reference {text}"
     elements = [Element(network.studies[study], defaults[study], typical=centres[study]) for study in studies]
     mu = declared.declare("mu", "mu", "baseline", "study", elements, default_text=text)
     return Baselines(mu.symbol, studies, averaged)
+
+
+def _design_features(plan: Plan, known: Array) -> Array:
+    """(known studies, features): centred, orthogonal columns that span whatever the mean effects depend on.
+
+    The slope rests on how baselines vary among studies that are otherwise alike. If sicker patients get
+    another drug, that variation is far less than the whole, and one common mean would barely shrink it.
+    """
+    assert plan.level.risk
+    trials, design, slope = plan.trials, Design(plan), plan.level.risk.symbol
+    matrix, _ = design.matrix(lambda variable, i: None if variable.symbol == slope else pooled(variable, i))
+    by_arm = matrix[design.row]
+    against_first = by_arm - by_arm[trials.baseline[trials.study]]
+    columns = (trials.by_study(against_first.T) / (np.bincount(trials.study) - 1)).T[known]
+    ranges = np.ptp(columns, axis=0)
+    columns = (columns - columns.mean(axis=0))[:, ranges > 1e-9] / ranges[ranges > 1e-9]
+    directions, sizes, _ = np.linalg.svd(columns, full_matrices=False)
+    return np.asarray((directions * sizes)[:, sizes > 1e-4])

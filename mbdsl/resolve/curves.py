@@ -12,6 +12,7 @@ import numpy as np
 from mbdsl import ir
 from mbdsl.data import Network
 from mbdsl.data.arithmetic import Array, evaluate
+from mbdsl.data.trials import Treatment
 from mbdsl.ir import curves as written
 from mbdsl.ir.expression import Binary, Call, Expression, Membership, Name, Unary
 from mbdsl.ir.problems import Problems, listing, suggest
@@ -22,17 +23,23 @@ from mbdsl.plan.variables import Source
 from mbdsl.resolve.declarations import Declarations, Element, halfnormal, normal, users_symbol
 from mbdsl.resolve.sharing import Members, agent_class, fixed_values, share
 
-SDLOG, HILL_SDLOG = 1.5, 0.75
+SDLOG, HILL_SDLOG, STEP_SDLOG = 1.5, 0.75, 2.5
 
 
-def agents_dosing(model: ir.Model, network: Network) -> dict[str, Dosing]:
+def agents_dosing(model: ir.Model, network: Network, compared: Array) -> dict[str, Dosing]:
+    """A dose counts as trialled if it is in a study that has `compared` its arms, unless none of its agent's
+    is."""
+    seen = {network.treatments[i] for i in network.treatment[compared[network.study]].tolist()}
     curves = {agent: curve for agent in network.doses if (curve := model.curve_of(agent))}
     units = _common_doses(model, network, list(curves))
     resolved = {curve.name: _resolved(curve) for curve in set(curves.values())}
-    return {
-        agent: Dosing(agent, resolved[curve.name], units[agent], tuple(network.doses[agent]))
-        for agent, curve in curves.items()
-    }
+    dosing = {}
+    for agent, curve in curves.items():
+        doses = [dose for dose in network.doses[agent] if Treatment(agent, dose) in seen]
+        dosing[agent] = Dosing(
+            agent, resolved[curve.name], units[agent], tuple(doses or network.doses[agent])
+        )
+    return dosing
 
 
 def _resolved(curve: ir.Curve) -> Curve:
@@ -122,27 +129,32 @@ def curve_sources(
 def _steps(
     declared: Declarations, network: Network, members: Members, owners: list[Dosing], unit: float
 ) -> Members:
-    """The steps of a monotone curve are all of one sign, so priors of their own would add up to a sure
-    effect. By default an agent's steps share a scale, which can be near 0 however many they are."""
+    """The steps of a monotone curve are all of one sign, so vague priors on them would add up to a sure
+    effect.
+
+    By default each has a scale of its own, which is usually small but has a long tail. So any one step can
+    carry the whole effect, as on a plateau, and the prior on their sum hardly depends on their number.
+    """
     steps = [Element(step.label, None, (on.agent,)) for on in owners for step in on.treatments]
     members = replace(members, elements=steps)
     stated, fixed = declared.stated(members.name), fixed_values(declared.model, network, members)
-    counts = Counter(
-        step.aliases[0] for step in steps if step.label not in fixed and not step.first_of(stated)
-    )
-    if not counts:
+    free = [step for step in steps if step.label not in fixed and not step.first_of(stated)]
+    if not free:
         return members
-    scales = [Element(agent, None, typical=0.3 * unit / count) for agent, count in counts.items()]
-    priors = [halfnormal(EFFECT_SD * unit / count) for count in counts.values()]
+    counts = Counter(step.aliases for step in free)
+    medians = [unit / counts[step.aliases] ** 2 for step in free]
+    scales = [step._replace(typical=0.3 * unit / counts[step.aliases]) for step in free]
+    priors = [Prior("lognormal", (math.log(median), STEP_SDLOG)) for median in medians]
     scale = declared.add(
-        members.name, "step_scale", "sd", "agent", scales, priors, positive=True, reported=False
+        members.name, "step_scale", "sd", "treatment", scales, priors, positive=True, reported=False
     )
-    defaults = {agent: halfnormal(Parent(scale.symbol, i)) for i, agent in enumerate(counts)}
+    defaults = {step.label: halfnormal(Parent(scale.symbol, i)) for i, step in enumerate(free)}
     return replace(
         members,
-        elements=[step._replace(default=defaults.get(step.aliases[0])) for step in steps],
+        elements=[step._replace(default=defaults.get(step.label)) for step in steps],
         default_text=(
-            f"halfnormal(the agent's scale), which is halfnormal({EFFECT_SD * unit:.4g} / its steps)"
+            f"halfnormal(its own scale), which is lognormal(log({unit:.4g} / the agent's steps^2), "
+            f"{STEP_SDLOG})"
         ),
     )
 

@@ -19,19 +19,21 @@ from mbdsl.resolve.sharing import Members, share
 INDEPENDENT = Sharing("independent")
 
 
-def resolve_effects(declared: Declarations, network: Network, unit: float, nodes: Nodes) -> Effects:
+def resolve_effects(
+    declared: Declarations, network: Network, unit: float, nodes: Nodes, compared: Array
+) -> Effects:
     _check_agents(declared.model, network)
     if nodes == "treatments":
-        return _by_treatment(declared, network, unit)
+        return _by_treatment(declared, network, unit, compared)
     node, elements = (_by_design if nodes == "designs" else _by_comparison)(network, EFFECT_SD * unit)
     d = share(declared, network, Members("d", "d", "linear", "comparison", elements, str), INDEPENDENT)
     index = np.arange(len(elements))
     return Effects(node, len(index) + 1, {"d": d}, (Term.free("d", index + 1, index),), {})
 
 
-def _by_treatment(declared: Declarations, network: Network, unit: float) -> Effects:
+def _by_treatment(declared: Declarations, network: Network, unit: float, compared: Array) -> Effects:
     model = declared.model
-    dosing = agents_dosing(model, network)
+    dosing = agents_dosing(model, network, compared)
     sources = curve_sources(declared, network, dosing, unit)
     terms = curve_terms(dosing, sources, network.treatments)
     # Beside a curve, effects are counted from placebo. Without one, they are counted from the reference.

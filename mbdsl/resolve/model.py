@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mbdsl.data import Network
+from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Treatment, Trials
 from mbdsl.ir import Model
 from mbdsl.ir.printing import baseline_text
@@ -25,7 +26,7 @@ from mbdsl.resolve.declarations import Declarations, Element, halfnormal, normal
 from mbdsl.resolve.effects import check_finite, resolve_effects
 from mbdsl.resolve.likelihoods import Likelihood, find_likelihood
 from mbdsl.resolve.observations import GAP, new_arm, observed_blocks
-from mbdsl.resolve.pooled_baseline import pool_baseline
+from mbdsl.resolve.pooled_baseline import pool_baseline, typical_baseline
 from mbdsl.resolve.regression import resolve_modifiers
 from mbdsl.resolve.remarks import remarks
 
@@ -83,22 +84,30 @@ class Resolver:
             tau = declared.standard_deviation("tau", "tau", unit)
             uncorrelated = model.consistency == "unrelated uncorrelated"
             heterogeneity = Heterogeneity(tau.symbol, "uncorrelated" if uncorrelated else "correlated")
-        effects = resolve_effects(declared, network, unit, self.nodes)
-        modifiers = resolve_modifiers(declared, network, evidence.crude, unit)
+        compared = self._compared(evidence)
+        effects = resolve_effects(declared, network, unit, self.nodes, compared)
+        modifiers = resolve_modifiers(declared, network, evidence.crude, unit, compared)
         level = Predictor(LEVEL, unit, None, effects, modifiers, heterogeneity)
-        level = replace(
-            level, baselines=resolve_baselines(declared, network, evidence.crude, unit, level.risk)
-        )
+        plan = replace(plan, predictors=(level,), variables=tuple(declared.variables.values()))
+        level = replace(level, baselines=resolve_baselines(declared, network, evidence.crude, plan))
 
         plan = replace(plan, predictors=(level,), variables=tuple(declared.variables.values()))
         plan = replace(plan, variables=tuple(map(declared.variables.__getitem__, _in_order(plan))))
         plan = without_empty_studies(plan)
-        if len(plan.omitted) == len(network.studies):
-            cause = f"every trial of model '{model.name}' has no events, or nothing but events"
-            raise error(cause, model.origin, "such trials cannot compare treatments; check the columns")
         return self.described(
             replace(plan, derived=_derived(plan), questions=self._questions(plan)), connected
         )
+
+    def _compared(self, evidence: Evidence) -> Array:
+        """Whether each study says anything of a difference. The others must not move a centre, knot or
+        prior."""
+        compared = np.ones(len(self.network.studies), bool)
+        if not self.declared.stated("mu"):
+            compared[evidence.empty_studies] = False
+        if not compared.any():
+            cause = f"every trial of model '{self.model.name}' has no events, or nothing but events"
+            raise error(cause, self.model.origin, "such trials cannot compare treatments; check the columns")
+        return compared
 
     def described(self, plan: Plan, connected: bool) -> Plan:
         notes = [*self.network.notes, *(check_connected(self.model, plan) if connected else ())]
@@ -124,12 +133,19 @@ class Resolver:
         direct = normal(0, EFFECT_SD * plan.level.unit)
         if (on_d := self.declared.stated("d").get(None)) and on_d.distribution.symmetric:
             direct = stated_prior(on_d.distribution)
+        baseline = self._reference_outcome(plan)
+        effects_at = {column: value for column, value in population.items() if column in regressed}
+        if baseline and (risk := plan.level.risk):
+            # Otherwise the league table would be of one population, and the predictions of another.
+            value = typical_baseline(plan, baseline, population)
+            if not np.isclose(value, risk.covariate.centre):
+                effects_at[risk.covariate.column] = float(f"{value:.4g}")
         return Questions(
             better=model.better,
-            baseline=self._reference_outcome(plan),
+            baseline=baseline,
             predicted=self._predicted(plan),
             population=population,
-            effects_at={column: value for column, value in population.items() if column in regressed},
+            effects_at=effects_at,
             checks=self.checks,
             splits=self._named_splits(),
             direct_prior=direct,
@@ -195,7 +211,7 @@ def _in_order(plan: Plan) -> list[str]:
     own = [part.symbol for part in (level.baselines, level.heterogeneity) if part]
     symbols = []
     for symbol in [*own, *level.symbols, *(symbol for block in plan.blocks for symbol in block.symbols)]:
-        symbols += [parent.symbol for prior in plan.variable[symbol].priors for parent in prior.parents]
+        symbols += [parent for prior in plan.variable[symbol].priors for parent in prior.symbols]
         symbols.append(symbol)
     return list(dict.fromkeys(symbols))
 

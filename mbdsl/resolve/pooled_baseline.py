@@ -11,9 +11,10 @@ from mbdsl.plan import Plan
 from mbdsl.plan.effects import Effects, Term
 from mbdsl.plan.evidence import Evidence
 from mbdsl.plan.population import covariate_values
+from mbdsl.plan.prediction import on_link_scale
 from mbdsl.plan.predictors import LEVEL, Heterogeneity, Modifier, Predictor
-from mbdsl.plan.priors import EFFECT_SD
-from mbdsl.plan.questions import Description, Questions
+from mbdsl.plan.priors import EFFECT_SD, quantile
+from mbdsl.plan.questions import At, Description, Questions, ReferenceOutcome
 from mbdsl.plan.variables import Source
 from mbdsl.resolve.declarations import Declarations, Element, normal
 from mbdsl.resolve.regression import slope_sd
@@ -43,11 +44,24 @@ def pool_baseline(
     mean = declared.declare("baseline.mean", "baseline_mean", "linear", "study", overall)
     sd = declared.standard_deviation("baseline.sd", "baseline_sd", unit)
     slopes: list[Modifier] = []
+    notes = []
     for modifier, value in zip(
         modifiers, covariate_values(modifiers, parent.questions.population), strict=True
     ):
         covariate, symbol = modifier.covariate, f"baseline_beta_{len(slopes) + 1}"
-        if not covariate.latent and (covariate.values[studies] != value).any():
+        if covariate.latent or (covariate.values[studies] == value).all():
+            continue
+        if np.ptp(covariate.values[studies]) == 0:
+            same = f"very reference arm has {covariate.label} = {covariate.values[studies[0]]:g}"
+            if covariate.column in parent.questions.population:
+                cause = f"e{same}, so there is no baseline to pool at {value:g}"
+                raise error(
+                    cause, declared.model.baseline.origin, "state the baseline, as in 'baseline 0.12'"
+                )
+            notes.append(
+                f"E{same}, so the pooled baseline is for that, while the effects are at {value:.4g}."
+            )
+        else:
             default = [Element(covariate.label, normal(0, slope_sd(covariate, unit)))]
             declared.declare(
                 "baseline.beta", symbol, "linear", "covariate", default, heading=f"[{covariate.label}]"
@@ -55,7 +69,6 @@ def pool_baseline(
             centred = replace(covariate, values=covariate.values[studies], centre=value)
             slopes.append(Modifier(centred, Source(symbol, 1, (0.0,), {}), zeros))
     effects = Effects(zeros, 1, {"mean": Source(mean.symbol, 1, (), {})}, (Term.free("mean", [0], [0]),), {})
-    notes = []
     if left_out := int(parent.trials.has_reference.sum()) - len(studies):
         notes.append(
             f"The pooled baseline leaves out {counted(left_out, 'study', 'studies')} with only contrasts."
@@ -73,4 +86,29 @@ def pool_baseline(
         description=Description(
             "the reference arms, pooled", priors=used, notes=tuple(notes), cautions=declared.cautions
         ),
+    )
+
+
+def typical_baseline(plan: Plan, stated: ReferenceOutcome, population: At) -> float:
+    """On the link scale, and before any fit: the stated median, or least squares on the crude values."""
+    assert plan.level.risk
+    value = quantile(stated.prior, 0.5) if stated.prior else stated.value
+    if value is not None:
+        return (
+            value
+            if stated.on_link_scale
+            else on_link_scale(plan, plan.typical, np.array([value]), population).item()
+        )
+    crude, observed = (
+        plan.level.risk.covariate.values,
+        [m for m in plan.level.modifiers if not m.covariate.latent],
+    )
+    known = np.isfinite(crude)
+    known[Evidence(plan).empty_studies] = False
+    if not (observed and known.any()):
+        return float(crude[known].mean()) if known.any() else plan.level.risk.covariate.centre
+    columns = np.transpose([modifier.covariate.values[known] for modifier in observed])
+    slopes = np.linalg.lstsq(columns - columns.mean(axis=0), crude[known])[0]
+    return float(
+        crude[known].mean() + slopes @ (covariate_values(observed, population) - columns.mean(axis=0))
     )

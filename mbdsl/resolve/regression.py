@@ -1,6 +1,7 @@
 """Effect modifiers: a study's covariate times a slope that is 0 for the reference (NICE DSU TSD 3)."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -25,38 +26,41 @@ SLOPES = {
 
 
 def resolve_modifiers(
-    declared: Declarations, network: Network, crude: Array, unit: float
+    declared: Declarations, network: Network, crude: Array, unit: float, compared: Array
 ) -> tuple[Modifier, ...]:
+    """Centres and ranges come from the studies that have `compared` their arms."""
     model, problems = declared.model, Problems()
     covariates: list[tuple[Regression, Covariate]] = []
     for regression in model.regress:
         with problems.gather():
-            columns = (
-                [_risk(regression, network, crude)] if regression.latent else _observed(regression, network)
-            )
-            covariates += [(regression, _varying(regression, covariate)) for covariate in columns]
+            if regression.latent:
+                columns = [_risk(regression, network, crude, compared)]
+            else:
+                columns = list(_observed(regression, network, compared))
+            covariates += [(regression, _with_limits(regression, column, compared)) for column in columns]
     if len(covariates) > MAX_COVARIATES:
         cause = (
             f"the model has {len(covariates)} covariates and indicators, and the limit is {MAX_COVARIATES}"
         )
         raise error(cause, model.regress[-1].origin, "use fewer")
     problems.check()
-    _check_collinear([pair for pair in covariates if not pair[0].latent])
+    _check_collinear([pair for pair in covariates if not pair[0].latent], compared)
     return tuple(
         _modifier(declared, network, regression, covariate, f"beta_{number}", unit)
         for number, (regression, covariate) in enumerate(covariates, 1)
     )
 
 
-def _varying(regression: Regression, covariate: Covariate) -> Covariate:
-    low, high = covariate.limits
+def _with_limits(regression: Regression, covariate: Covariate, compared: Array) -> Covariate:
+    low, high = float(np.nanmin(covariate.values[compared])), float(np.nanmax(covariate.values[compared]))
     if high - low <= 1e-12 * max(-low, high):
-        cause = f"{covariate.label} is {low:g} in every study, so nothing can be learnt of its effect"
+        which = "every study" if compared.all() else "every study that has both events and non-events"
+        cause = f"{covariate.label} is {low:g} in {which}, so nothing can be learnt of its effect"
         raise error(cause, regression.origin, "remove this line, or loosen 'where'")
-    return covariate
+    return replace(covariate, limits=(low, high))
 
 
-def _observed(regression: Regression, network: Network) -> Iterator[Covariate]:
+def _observed(regression: Regression, network: Network, compared: Array) -> Iterator[Covariate]:
     column, centre, origin = regression.column, regression.centre, regression.origin
     by_level = network.covariates[column]
     if None in by_level:
@@ -64,7 +68,7 @@ def _observed(regression: Regression, network: Network) -> Iterator[Covariate]:
             raise error(
                 f"{column} holds numbers, so it cannot be centred at '{centre}'", origin, "give a number"
             )
-        middle = by_level[None].mean() if centre is None else centre
+        middle = by_level[None][compared].mean() if centre is None else centre
         yield Covariate(column, None, (), by_level[None], float(middle))
         return
     levels = tuple(level or "" for level in by_level)
@@ -77,30 +81,34 @@ def _observed(regression: Regression, network: Network) -> Iterator[Covariate]:
         hint = f'centre it at one of its values, as in centred at "{levels[0]}"'
         raise error(f"{column} is text, so it cannot be centred at {centre:g}", origin, hint)
     for level in (level for level in levels if level != (centre or levels[0])):
-        middle = by_level[level].mean() if centre is None else 0
+        middle = by_level[level][compared].mean() if centre is None else 0
         yield Covariate(column, level, levels, by_level[level], float(middle))
 
 
-def _risk(regression: Regression, network: Network, crude: Array) -> Covariate:
+def _risk(regression: Regression, network: Network, crude: Array, compared: Array) -> Covariate:
     centre = regression.centre
     known = network.has_reference & (np.arange(len(network.studies)) < network.arm_studies)
     if isinstance(centre, str):
         raise error("baseline risk is centred at a number", regression.origin, "give it on the link scale")
-    if known.sum() < 2:
+    if (known & compared).sum() < 2:
         cause = (
             f"baseline risk needs two or more studies that give the outcome of {network.treatments[0].label}"
         )
-        raise error(cause, regression.origin, "give arms, not contrasts, or choose another reference")
+        raise error(
+            cause,
+            regression.origin,
+            "give arms, not contrasts, of trials that have events, or choose another reference",
+        )
     values = np.where(known, crude[network.baseline], np.nan)
-    middle = np.nanmean(values) if centre is None else centre
+    middle = np.nanmean(values[compared]) if centre is None else centre
     return Covariate(regression.column, None, (), values, float(middle), latent=True)
 
 
-def _check_collinear(covariates: Sequence[tuple[Regression, Covariate]]) -> None:
+def _check_collinear(covariates: Sequence[tuple[Regression, Covariate]], compared: Array) -> None:
     kept: list[Covariate] = []
     columns: list[Array] = []
     for regression, covariate in covariates:
-        column = covariate.values - covariate.values.mean()
+        column = covariate.values[compared] - covariate.values[compared].mean()
         column /= np.linalg.norm(column)
         if kept:
             weights = np.linalg.lstsq(np.transpose(columns), column)[0]

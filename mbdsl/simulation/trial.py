@@ -156,7 +156,7 @@ def _with_baseline(plan: Plan, before: Baselines, references: Array) -> Plan:
     mu = replace(
         mu,
         labels=(*mu.labels, NAME),
-        priors=(*mu.priors, shared[0] if shared else prior),
+        priors=(*mu.priors, shared[0]._replace(shift=None) if shared else prior),
         typical=np.append(mu.typical, centre),
         spread=np.append(mu.spread, mu.spread.max()),
     )

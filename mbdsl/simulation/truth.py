@@ -43,7 +43,7 @@ def stated_values(plan: Plan, true: Mapping[str, float]) -> dict[str, Array]:
 
 
 def _parents(variable: Variable) -> set[str]:
-    return {parent.symbol for prior in variable.priors for parent in prior.parents}
+    return {symbol for prior in variable.priors for symbol in prior.symbols}
 
 
 def unstated(plan: Plan, stated: Mapping[str, Array]) -> list[Variable]:
@@ -87,7 +87,9 @@ class Truth:
             return False
         if self.posterior:
             return any(map(self._is_stated, parents))
-        return self.prior or all(map(self._is_stated, parents))
+        # Unless it is stated, a shift of the mean is 0.
+        needed = {parent.symbol for prior in variable.priors for parent in prior.parents}
+        return self.prior or all(map(self._is_stated, needed))
 
     @property
     def bypassed(self) -> set[str]:
