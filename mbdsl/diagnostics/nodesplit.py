@@ -6,7 +6,6 @@ The model is that of van Valkenhoef et al. (2016, Res Synth Methods 7:80), which
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import combinations
 from statistics import NormalDist
 
 import numpy as np
@@ -16,12 +15,12 @@ from mbdsl.analysis.check import Check
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import summarise
 from mbdsl.data.arithmetic import Array
-from mbdsl.data.trials import Trials, reached
+from mbdsl.data.trials import Trials
 from mbdsl.diagnostics.reach import Reach
 from mbdsl.diagnostics.refits import NotApplicable, Procedure, Refit, needs_consistency, refit, trusted
 from mbdsl.ir.problems import counted, listing
 from mbdsl.plan import Plan
-from mbdsl.plan.design import each
+from mbdsl.plan.design import TOLERANCE, each
 from mbdsl.plan.predictors import Covariate, Modifier
 from mbdsl.plan.priors import as_normal, quantile
 from mbdsl.plan.rewrites import regrouped, with_level, with_variables, without, without_empty_studies
@@ -30,6 +29,7 @@ from mbdsl.plan.variables import Source, Variable
 LEVEL = 0.05
 FEW_DRAWS = 10  # in a tail: too few to measure it
 MOST_GROUPED = 20  # Among more splits, a few that coincide hardly matter.
+SAME = 1e-6  # as a distance between two vectors of length 1
 PARTS = ("direct", "indirect", "difference")
 METHOD = (
     "Direct and indirect evidence were compared by node-splitting (van Valkenhoef et al. 2016): the arms of "
@@ -120,16 +120,37 @@ def split_node(parent: Plan, pair: Pair, studies: int = 0) -> Plan:
 
 
 def _distinct(reach: Reach, pairs: list[Pair]) -> int:
-    """How many different tests the splits are. The sides of a lone loop are one, as each needs the others."""
-    if len(pairs) > MOST_GROUPED:
+    """How many different tests the splits are. Two are one if their differences are the same function of the
+    arms, up to a factor, as are those of the sides of a lone loop."""
+    if not 1 < len(pairs) <= MOST_GROUPED:
         return len(pairs)
-    kept = [~direct_arms(reach.plan.trials, pair) for pair in pairs]
-    same = [
-        (i, j)
-        for i, j in combinations(range(len(pairs)), 2)
-        if not reach.linked(kept[i] & kept[j], np.array([pairs[i], pairs[j]])).any()
-    ]
-    return len(list(reached([*same, *((j, i) for i, j in same)], range(len(pairs)))))
+    # Irregular weights, so that two splits coincide only if the design makes them.
+    weights = np.random.default_rng(0).uniform(1, 2, len(reach.plan.trials.study))
+    matrix = reach.design.matrix(each)[0][reach.design.row]
+    tests: list[Array] = []
+    for pair in pairs:
+        test = _coefficients(reach, matrix, weights, pair)
+        if all(np.linalg.norm(test + sign * other) > SAME for other in tests for sign in (-1, 1)):
+            tests.append(test)
+    return len(tests)
+
+
+def _coefficients(reach: Reach, matrix: Array, weights: Array, pair: Pair) -> Array:
+    """Of each arm in the weighted least squares estimate of a split's difference, scaled to length 1."""
+    trials = reach.plan.trials
+    direct = direct_arms(trials, pair)
+    arms = np.union1d(reach.informative(direct), reach.informative(~direct))
+    _, group = np.unique(2 * trials.study[arms] + direct[arms], return_inverse=True)
+    columns = np.column_stack([matrix, direct & (trials.treatment == pair[1])])[arms]
+    # Each part of a study has a baseline of its own, so only departures from its mean say anything.
+    weight, totals = weights[arms], np.zeros((group.max() + 1, columns.shape[1]))
+    np.add.at(totals, group, weight[:, None] * columns)
+    columns = np.sqrt(weight)[:, None] * (columns - (totals / np.bincount(group, weight)[:, None])[group])
+    axes, sizes, _ = np.linalg.svd(columns[:, :-1], full_matrices=False)
+    explained, own = axes[:, sizes > TOLERANCE], columns[:, -1]
+    coefficients = np.zeros(len(direct))
+    coefficients[arms] = np.sqrt(weight) * (own - explained @ (explained.T @ own))
+    return np.asarray(coefficients / np.linalg.norm(coefficients))
 
 
 def _read(trials: Trials, pair: Pair, fit: Fitted) -> Row:

@@ -6,6 +6,7 @@ No arm is singled out as the baseline, since which would be depends on the treat
 import math
 import zlib
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
@@ -13,18 +14,23 @@ import numpy as np
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.check import Check
 from mbdsl.analysis.rows import Row
+from mbdsl.analysis.scores import arm_sds, working_values
 from mbdsl.data.arithmetic import Array
 from mbdsl.diagnostics.refits import Procedure
+from mbdsl.emit.approximations import Approximations
 from mbdsl.ir.problems import counted, listing
 from mbdsl.plan import Plan
+from mbdsl.plan.blocks import Block
 from mbdsl.plan.evidence import Evidence, fitted_values
 from mbdsl.plan.prediction import redrawn_arms
 from mbdsl.plan.variables import Draws
 
 LEVEL = 0.05
+EDGE = 1e-9  # how near a value may come to the end of its range, where a link is infinite
 METHOD = (
-    "Each arm was replicated from the posterior, at the level that the other arms of its trial set and with "
-    "new random effects, and compared with its observed outcome."
+    "Each arm was replicated from the posterior, at the level that the data of the other arms of "
+    "its trial set "
+    "and with new random effects, and compared with its observed outcome."
 )
 
 
@@ -41,12 +47,59 @@ def prepare(fit: Fitted) -> Procedure:
     return Procedure({}, lambda _: _finish(fit))
 
 
-def _of_arms(
-    plan: Plan, draws: Draws, eta: Array, fresh: Array, rng: np.random.Generator
-) -> Iterator[Replicated]:
-    trials, departure = plan.trials, eta - fresh
-    arms = np.bincount(trials.study)[trials.study]
-    again = fresh + (trials.by_study(departure)[:, trials.study] - departure) / (arms - 1)
+def _plausible_responses(block: Block, least: float, count: int, rng: np.random.Generator) -> Array | None:
+    """(draws, rows): responses whose crude values follow each row's own posterior under Jeffreys' prior, for
+    the families in which that is known. A normal approximation would be poor where there are few events."""
+    rows, shape = block.inputs, (count, len(block.arm))
+    if block.family_name == "binomial":
+        risk = rng.beta(rows["events"] + 0.5, rows["n"] - rows["events"] + 0.5, shape)
+        return np.asarray(np.clip(risk, EDGE, 1 - EDGE) * (rows["n"] + 1) - 0.5)
+    if block.family_name == "poisson":
+        return np.asarray(np.maximum(rng.gamma(rows["events"] + 0.5, 1, shape), EDGE) - 0.5)
+    if block.family_name == "normal":
+        # Under a log link a mean must be positive, so the draws are reflected at 0.
+        means = rng.normal(np.maximum(rows["mean"], least), rows["se"], shape)
+        return np.where(means < least, -means, means)
+    return None
+
+
+def _own_values(plan: Plan, draws: Draws, eta: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """(draws, arms): each arm's predictor as its own data alone tell it. Also the variance of each."""
+    variables = {symbol: draws[symbol] for block in plan.blocks for symbol in block.symbols}
+    medians = {symbol: np.median(values, axis=0, keepdims=True) for symbol, values in variables.items()}
+    working = Approximations(plan, medians).working_values(np.median(eta, axis=0))
+    centre, variance = working_values(working, plan, draws)
+    values, variance = centre + np.sqrt(variance) * rng.standard_normal(eta.shape), variance.copy()
+    least = plan.outcome.support[0]
+    for block in plan.blocks:
+        if (
+            block.versus is None
+            and (responses := _plausible_responses(block, least, len(eta), rng)) is not None
+        ):
+            drawn = block.crude_values(plan.level.name, {block.family.response: responses})
+            values[:, block.arm], variance[block.arm] = drawn, drawn.var(axis=0)
+    return values, variance
+
+
+def _given_the_others(
+    plan: Plan, draws: Draws, eta: Array, fresh: Array, rise: Array, rng: np.random.Generator
+) -> Array:
+    """(draws, arms): each arm's `fresh` predictor, moved to the level that the other arms' data show.
+    `rise` is how far each arm moves with its study's baseline."""
+    trials = plan.trials
+    own, variance = _own_values(plan, draws, eta, rng)
+    weight = 1 / (variance + arm_sds(plan, draws) ** 2)
+    pull, precision = (
+        trials.by_study(terms)[:, trials.study] - terms
+        for terms in (weight * rise * (own - fresh), weight * rise**2)
+    )
+    low, high = Evidence(plan).limits
+    moved = fresh + rise * pull / np.maximum(precision, 1e-100)
+    return np.asarray(np.clip(moved, low + EDGE, high - EDGE))
+
+
+def _of_arms(plan: Plan, draws: Draws, again: Array, rng: np.random.Generator) -> Iterator[Replicated]:
+    arms = np.bincount(plan.trials.study)[plan.trials.study]
     points, start = {point.row: point for point in plan.points if point.used}, 0
     for block, fitted in zip(
         plan.blocks, fitted_values(plan, {**draws, "eta": again}, plan.blocks), strict=True
@@ -93,8 +146,15 @@ def _row(plan: Plan, outcome: Replicated) -> Row:
 def _finish(fit: Fitted) -> Check:
     plan, (draws, eta) = fit.plan, fit.with_arms
     rng = np.random.default_rng([plan.seed, zlib.crc32(eta[0].tobytes()), 1])
-    fresh = redrawn_arms(plan, draws, eta[:, plan.trials.baseline], rng)
-    outcomes = [*_of_arms(plan, draws, eta, fresh, rng), *_of_contrasts(plan, fresh, rng)]
+    first_arms, unit = eta[:, plan.trials.baseline], plan.level.unit
+    # With the same random effects. Under a slope on baseline risk, the arms do not all rise by one unit.
+    raised = redrawn_arms(plan, draws, first_arms + unit, deepcopy(rng))
+    fresh = redrawn_arms(plan, draws, first_arms, rng)
+    outcomes: list[Replicated] = []
+    if not plan.gives_contrasts.all():
+        again = _given_the_others(plan, draws, eta, fresh, (raised - fresh) / unit, rng)
+        outcomes += _of_arms(plan, draws, again, rng)
+    outcomes += _of_contrasts(plan, fresh, rng)
     rows = [_row(plan, outcome) for outcome in outcomes]
     p, weights = np.array([row["p"] for row in rows]), np.array([outcome.weight for outcome in outcomes])
     count = float(weights.sum())

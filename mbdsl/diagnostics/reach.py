@@ -31,10 +31,11 @@ class Reach:
         return np.asarray(piece[pairs[:, 0]] == piece[pairs[:, 1]])
 
     def _seen(self, kept: Array, combinations: Array) -> Array:
-        informative = np.isin(
-            np.arange(len(kept)), self.bounding_pairs[kept[self.bounding_pairs].all(axis=1)]
-        )
-        return ~hidden(combinations, self.design.blind_spots(self.matrix, np.flatnonzero(informative)))
+        return ~hidden(combinations, self.design.blind_spots(self.matrix, self.informative(kept)))
+
+    def informative(self, kept: Array) -> Array:
+        """Those of the `kept` arms that say something of their difference from another of them."""
+        return np.unique(self.bounding_pairs[kept[self.bounding_pairs].all(axis=1)])
 
     def linked(self, kept: Array, pairs: Array) -> Array:
         """Whether the `kept` arms can estimate the difference between each pair of nodes."""
@@ -66,6 +67,13 @@ class Reach:
             return bool(self.linked(~own, pairs).all())
         chained = self.shaped | self._chained(~own, pairs)
         return bool((chained & self._seen(~own, self.matrix[own] - self.matrix[own][0])).all())
+
+
+def estimable(plan: Plan, counting: Counting) -> int:
+    """How many independent combinations of the unknowns the studies that bound a difference can estimate."""
+    design = Design(plan)
+    matrix, unknowns = design.matrix(counting)
+    return len(unknowns) - len(design.blind_spots(matrix, np.unique(Evidence(plan).bounding_pairs)))
 
 
 def _has_shape(plan: Plan) -> bool:

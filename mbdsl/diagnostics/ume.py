@@ -7,9 +7,13 @@ import numpy as np
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.check import Check
 from mbdsl.analysis.rows import Row
+from mbdsl.diagnostics.reach import estimable
 from mbdsl.diagnostics.refits import NotApplicable, Procedure
 from mbdsl.ir.problems import counted, listing
 from mbdsl.plan import Plan
+from mbdsl.plan.design import each, pooled
+from mbdsl.plan.priors import Parent
+from mbdsl.plan.variables import Variable
 
 MEANINGFUL = 3.0  # a difference in DIC
 MARKED_FALL = 0.75  # as a ratio of two values of tau
@@ -34,7 +38,7 @@ INTERACTION_METHOD = (
 def prepare(fit: Fitted) -> Procedure:
     if "ume" not in fit.further:
         raise NotApplicable("This model assumes no consistency, so there is none to check.")
-    if not all(each.converged for each in (fit, *fit.further.values())):
+    if not all(one.converged for one in (fit, *fit.further.values())):
         raise NotApplicable("The check of consistency is void, as one of its fits is not trustworthy.")
     if fit.plan.solves_risk:
         raise NotApplicable(
@@ -50,9 +54,15 @@ def prepare(fit: Fitted) -> Procedure:
     return Procedure({}, lambda _: _finish(fit))
 
 
-def extra_effects(plan: Plan) -> int:
-    """How many more effects a plan has than one that assumes consistency and nothing else."""
-    return plan.level.effects.nodes - 1 - (len(plan.trials.treatments) - len(plan.trials.pieces()))
+def extra_effects(consistent: Plan, freer: Plan) -> int:
+    """How many more effects the data can estimate in the freer plan than in one that assumes consistency and
+    nothing else. A study with no events closes no loop, and a covariate's slope can use one up."""
+    slopes = {modifier.symbol for plan in (consistent, freer) for modifier in plan.level.modifiers}
+
+    def counting(variable: Variable, element: int) -> Parent:
+        return pooled(variable, element) if variable.symbol in slopes else each(variable, element)
+
+    return max(estimable(freer, counting) - estimable(consistent, counting), 0)
 
 
 def _finish(fit: Fitted) -> Check:
@@ -62,13 +72,14 @@ def _finish(fit: Fitted) -> Check:
         suspects = ", or ".join(fit.plan.description.assumptions)
         facts["shape"], said = _compared(fit, split, "With a free effect for each treatment,", suspects)
         sentences += said
-    if interaction:
+    extra = extra_effects((split or fit).plan, freest.plan)
+    if interaction and extra:
         sentences.append(
             "The unrelated mean effects model cannot see every loop through a multi-arm trial, so "
             "this verdict "
             "rests on the design-by-treatment interaction model."
         )
-    if extra := extra_effects(freest.plan):
+    if extra:
         name = "That model" if interaction else "The unrelated mean effects model"
         sentences.append(
             f"{name} drops the assumption of consistency, and has {counted(extra, 'more effect')}."
@@ -80,9 +91,9 @@ def _finish(fit: Fitted) -> Check:
         facts["consistency"] = "untestable"
         sentences.append("The network has no loop of independent evidence, so consistency cannot be tested.")
     rows: list[Row] = [{"study": point.study, "label": point.label} for point in fit.points]
-    for name, each in {"model": fit, **fit.further}.items():
-        if each is not fit.baseline:
-            rows = [row | {name: point.deviance} for row, point in zip(rows, each.points, strict=True)]
+    for name, one in {"model": fit, **fit.further}.items():
+        if one is not fit.baseline:
+            rows = [row | {name: point.deviance} for row, point in zip(rows, one.points, strict=True)]
     method = INTERACTION_METHOD if interaction else UME_METHOD
     return Check(" ".join(sentences), rows, ("study", "label"), facts, method=method)
 
@@ -96,7 +107,7 @@ def _compared(fit: Fitted, freer: Fitted, lead: str, suspects: str) -> tuple[str
     )
     tau_falls = False
     if fit.plan.tau:
-        before, after = (each.summaries["tau"]["median"] for each in (fit, freer))
+        before, after = (one.summaries["tau"]["median"] for one in (fit, freer))
         figures += f", and tau goes from {before:#.2g} to {after:#.2g}"
         tau_falls = after < MARKED_FALL * before
     if gain < MEANINGFUL and tau_falls:
