@@ -137,3 +137,14 @@ def test_a_failure_is_explained_although_a_warning_names_no_parameter():
 
     cause, _ = _diagnosis(plan_of(AGES), "tau", [Finding((), "An impossible outcome.", "")])
     assert "tau is poorly estimated" in cause
+
+
+@pytest.mark.parametrize(("link", "events"), [("identity", 1), ("identity", 98), ("log", 98)])
+def test_a_link_is_refused_where_many_risks_are_near_its_limit(link, events):
+    def trials(count, events):
+        return "study,treatment,events,n\n" + "".join(f"{i},A,{events},100\n{i},B,{events + 1},100\n" for i in range(count))
+
+    assert "towards no effect" in problems(lambda: plan_of(trials(20, events), f"link {link}"))
+    assert plan_of(trials(2, events), f"link {link}").blocks[0].limits
+    assert plan_of(trials(20, 20), f"link {link}").blocks[0].limits
+    assert plan_of(trials(20, events), f"link {link}", "prior mu ~ normal(0, 1)").blocks[0].limits

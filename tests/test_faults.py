@@ -68,7 +68,7 @@ def test_an_empty_trial_still_counts_where_it_is_evidence():
     """It shows that a risk difference is small, and that the baseline is low."""
     rows = "study,treatment,events,n\n1,A,3,50\n1,B,9,50\n2,A,4,50\n2,B,8,50\n"
     more = rows + "".join(f"e{i},A,0,100\ne{i},B,0,100\n" for i in range(5))
-    difference = fit(more, "link identity", "effects fixed")
+    difference = fit(more, "link identity", "effects fixed", "prior mu ~ normal(0, 1)")
     assert difference.converged and difference.goodness.points == 14
     assert difference.parameters().loc["d[B]", "upper"] < 0.02
     before, after = (

@@ -34,7 +34,7 @@ def uninformed(plan: Plan, draws: Draws) -> list[Finding]:
     # Of a pooled baseline only one cut-off is used, the one that most of its arms report.
     unused = {symbol for block in plan.blocks for symbol in block.symbols} if plan.absolute else set()
     # Nothing is concluded from how the baselines differ by design.
-    unused |= {prior.shift.symbol for variable in plan.variables for prior in variable.priors if prior.shift}
+    unused |= plan.shifts
     for variable in plan.parameters:
         if variable.name not in cautions and variable.symbol not in unused:
             by_reason: dict[str, list[int]] = {}

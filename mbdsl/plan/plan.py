@@ -96,6 +96,11 @@ class Plan:
         return [variable for variable in self.variables if variable.reported]
 
     @cached_property
+    def shifts(self) -> set[str]:
+        """The symbols of the variables that only shift the mean of a prior."""
+        return {prior.shift.symbol for variable in self.variables for prior in variable.priors if prior.shift}
+
+    @cached_property
     def reported(self) -> list[Quantity]:
         """Everything whose draws are kept, in the order of their columns."""
         quantities: list[Quantity] = [*self.parameters, *self.derived]

@@ -88,11 +88,13 @@ def _comparisons(fit: Fitted, marker: Marker) -> Iterator[Block]:
 
 
 def _parameters(fit: Fitted, marker: Marker, effects: set[str]) -> Iterator[Block]:
-    """All but the `effects`, which have a table already."""
+    """All but the `effects`, which have a table already, and the shifts of priors, which mean nothing
+    alone."""
+    shifts = {key for symbol in fit.plan.shifts for key in fit.plan.variable[symbol].keys}
     rows = [
         (marker.label(key, key in fit.unidentified), estimate(summary))
         for key, summary in fit.summaries.items()
-        if key not in effects
+        if key not in effects and key not in shifts
     ]
     if rows:
         yield table(("parameter", "median (95% CrI)"), rows)

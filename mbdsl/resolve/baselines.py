@@ -4,6 +4,7 @@ import numpy as np
 
 from mbdsl.data import Network
 from mbdsl.data.arithmetic import Array
+from mbdsl.ir.problems import error
 from mbdsl.plan import Plan
 from mbdsl.plan.design import Design, pooled
 from mbdsl.plan.predictors import Baselines
@@ -11,6 +12,7 @@ from mbdsl.plan.priors import EFFECT_SD, Parent, Prior, Shift
 from mbdsl.resolve.declarations import Declarations, Element, normal
 
 SHIFT_SD = 3.0  # in SDs of the baselines: one feature of the design may explain all their spread
+MOST_NEARNESS = 1.0
 
 
 def resolve_baselines(declared: Declarations, network: Network, crude: Array, plan: Plan) -> Baselines | None:
@@ -50,6 +52,29 @@ def resolve_baselines(declared: Declarations, network: Network, crude: Array, pl
     elements = [Element(network.studies[study], defaults[study], typical=centres[study]) for study in studies]
     mu = declared.declare("mu", "mu", "baseline", "study", elements, default_text=text)
     return Baselines(mu.symbol, studies, averaged)
+
+
+def check_clear_of_limits(declared: Declarations, plan: Plan) -> None:
+    """Near a limit of the risk, a vague prior on each baseline draws the effects towards 0, and more trials
+    only make that surer. In simulations the bias, in standard errors, was up to 0.4 times `nearness`."""
+    block, model = plan.blocks[0], declared.model
+    if not block.limits or declared.stated("mu"):
+        return
+    events = block.inputs["events"]
+    counts = np.where(np.isfinite(block.limits)[:, None], [events, block.inputs["n"] - events], np.inf)
+    fewest = np.full(len(plan.trials.studies), np.inf)
+    np.minimum.at(fewest, plan.trials.study[block.arm], counts.min(axis=0))
+    fewest = np.delete(fewest, sorted(plan.omitted))
+    nearness = np.sum(1 / (1 + fewest)) / np.sqrt(len(fewest))
+    if nearness > MOST_NEARNESS:
+        cause = (
+            f"too many arms have a risk near 0 or 1 for 'link {model.link_name}', "
+            f"which would draw the {plan.scale.effect} towards no effect"
+        )
+        hint = (
+            "use 'link logit' and a 'baseline'; the absolute effects then include risk ratios and differences"
+        )
+        raise error(cause, model.origin.of("link"), hint)
 
 
 def _design_features(plan: Plan, known: Array) -> Array:

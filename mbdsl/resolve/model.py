@@ -20,7 +20,7 @@ from mbdsl.plan.priors import EFFECT_SD
 from mbdsl.plan.questions import Description, Questions, ReferenceOutcome
 from mbdsl.plan.rewrites import without_empty_studies
 from mbdsl.resolve import wording
-from mbdsl.resolve.baselines import resolve_baselines
+from mbdsl.resolve.baselines import check_clear_of_limits, resolve_baselines
 from mbdsl.resolve.connectivity import check_connected
 from mbdsl.resolve.declarations import Declarations, Element, halfnormal, normal, stated_prior
 from mbdsl.resolve.effects import check_finite, resolve_effects
@@ -94,6 +94,7 @@ class Resolver:
         plan = replace(plan, predictors=(level,), variables=tuple(declared.variables.values()))
         plan = replace(plan, variables=tuple(map(declared.variables.__getitem__, _in_order(plan))))
         plan = without_empty_studies(plan)
+        check_clear_of_limits(declared, plan)
         return self.described(
             replace(plan, derived=_derived(plan), questions=self._questions(plan)), connected
         )

@@ -13,7 +13,7 @@ from mbdsl.analysis import Fitted
 from mbdsl.analysis.rows import Row
 from mbdsl.data.arithmetic import Array
 from mbdsl.emit import Program, emit
-from mbdsl.ir.problems import Origin, choose, error
+from mbdsl.ir.problems import InputError, Origin, choose, error
 from mbdsl.plan import Plan
 from mbdsl.plan.variables import Draws
 from mbdsl.sampling import Progress, Worker, sample
@@ -25,6 +25,7 @@ from mbdsl.simulation.trial import Planned, Trial, add_trial, check_trial
 from mbdsl.simulation.truth import Truth, check_prior, posterior_values, stated_values, unstated
 
 MOST_DATASETS = 100_000
+MOST_TRUTHS = 100  # for one dataset
 
 
 @dataclass(frozen=True)
@@ -118,18 +119,31 @@ def _measured(truth: Truth, planned: Planned | None, draws: Draws) -> tuple[list
     return list(columns), np.column_stack(list(columns.values()))
 
 
-def _one(source: Truth, planned: Planned | None, number: int, worker: Worker) -> Row:
-    rng = np.random.default_rng([source.plan.seed, number, 2])
-    with np.errstate(all="ignore"):
+def _dataset(source: Truth, planned: Planned | None, rng: np.random.Generator) -> tuple[Draws, Plan | None]:
+    """A truth, and data drawn from it unless its values overflow. A truth that gives an arm an impossible
+    risk is drawn again, as the model rules it out."""
+    stated = not all(np.isnan(values).all() for values in source.stated.values())
+    for _ in range(MOST_TRUTHS):
         truth: Draws = source.draw(rng)
         if planned:
             truth = planned.with_baseline(truth, rng)
         if not all((np.abs(values) < 1e30).all() for values in truth.values()):
+            return truth, None
+        try:
+            if planned:
+                return truth, redrawn(planned.plan, truth, rng, [planned.study], stated)
+            return truth, redrawn(source.plan, truth, rng, range(len(source.plan.trials.studies)), stated)
+        except InputError as impossible:
+            last = impossible
+    raise last
+
+
+def _one(source: Truth, planned: Planned | None, number: int, worker: Worker) -> Row:
+    rng = np.random.default_rng([source.plan.seed, number, 2])
+    with np.errstate(all="ignore"):
+        truth, plan = _dataset(source, planned, rng)
+        if plan is None:
             return {"converged": False}
-        if planned:
-            plan = redrawn(planned.plan, truth, rng, [planned.study])
-        else:
-            plan = redrawn(source.plan, truth, rng, range(len(source.plan.trials.studies)))
         result: Row = {"success": planned.successes(plan, truth)} if planned else {}
         program = emit(plan)
     posterior = sample(program, worker)
