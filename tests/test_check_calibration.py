@@ -115,7 +115,9 @@ def checked_at_the_truth(lines, columns, cells, baseline, designs, values, unmod
     """The predictive check of 300 simulated trials, with the true values in place of a posterior."""
     rng, studies = np.random.default_rng(0), range(300)
     rows = [f"{i},{t},{cells.format(i % 7)}" for i in studies for t in designs[i % len(designs)]]
-    plan = program("\n".join([f"study,treatment,{columns}", *rows]), "reference A", lines).plan
+    # These counts only hold the design, and are too few for the default prior under an identity link.
+    prior = "prior mu ~ normal(0, 10)" * (lines.count("link identity"))
+    plan = program("\n".join([f"study,treatment,{columns}", *rows]), "reference A", lines, prior).plan
     first_arms = rng.uniform(*baseline, len(studies))
     actual = values | {"tau": values.get("tau", 0) * unmodelled}
     plan = redrawn(plan, truth_of(plan, first_arms, **actual), rng, studies)
