@@ -211,6 +211,7 @@ def test_the_triptans_example_has_the_same_analyses_as_migraine():
         "smoking",
         "thrombolytics",
         "alogliptin_nodesplit",
+        "splits",
     ],
 )
 def test_reference_case(case):

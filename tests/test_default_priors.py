@@ -18,6 +18,7 @@ DATASETS = 40
         ("tau", "sparse null"),
         ("emax and ed50", "null"),
         ("mu.mean and mu.sd", "null"),
+        ("mu.shift", "null"),
         ("baseline.mean", "sparse"),
     ],
 )

@@ -47,6 +47,12 @@ def test_the_mean_of_the_baselines_can_follow_the_design_and_nothing_else():
     assert "mu_shift" not in plan_of(two_populations("BB"), "reference A", "regress baseline_risk").variable
 
 
+def test_a_study_without_the_reference_keeps_its_vague_prior():
+    plan = plan_of(two_populations("BC") + "x,B,9,80,0\nx,C,9,80,0\n", "reference A", "regress baseline_risk")
+    (text,) = (used.prior for used in plan.description.priors if used.parameter == "mu")
+    assert text.endswith("mu.sd), or without the reference normal(the study's crude value, 10)")
+
+
 @slow
 def test_a_monotone_curve_finds_a_plateau():
     rows = "study,agent,dose,events,n\n1,placebo,0,15,100\n" + "".join(f"1,a,{x},40,100\n" for x in range(1, 9))
@@ -148,3 +154,11 @@ def test_a_link_is_refused_where_many_risks_are_near_its_limit(link, events):
     assert plan_of(trials(2, events), f"link {link}").blocks[0].limits
     assert plan_of(trials(20, 20), f"link {link}").blocks[0].limits
     assert plan_of(trials(20, events), f"link {link}", "prior mu ~ normal(0, 1)").blocks[0].limits
+
+
+@slow
+def test_a_slope_on_baseline_risk_that_rare_events_cannot_show_is_marked():
+    counts = np.random.default_rng(0).binomial(100, 0.01, (12, 2))
+    rows = "".join(f"{i},A,{a},100\n{i},B,{b},100\n" for i, (a, b) in enumerate(counts))
+    found = fit("study,treatment,events,n\n" + rows, "reference A", "regress baseline_risk", ess=400)
+    assert any("holds both 0 and -1" in finding.cause for finding in found.warnings)

@@ -105,7 +105,10 @@ def _by_design(structure: Structure, variable: Variable, i: int) -> str:
 
 
 def _by_width(plan: Plan, variable: Variable, i: int, interval: Array) -> str:
-    prior = variable.priors[i]
+    prior, risk = variable.priors[i], plan.level.risk
+    if risk and risk.symbol == variable.symbol and interval[0] < -1 < 0 < interval[1]:
+        # At -1 the treated arms do not follow the baseline at all. Sparse data leave the median near there.
+        return "its 95% interval holds both 0 and -1, so the trials cannot tell a slope from chance"
     if prior.parents:
         # Its scale is a parameter, so a vague one stands in.
         prior = Prior(prior.family, (EFFECT_SD * plan.level.unit,))

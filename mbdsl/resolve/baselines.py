@@ -39,7 +39,7 @@ def resolve_baselines(declared: Declarations, network: Network, crude: Array, pl
         sd = declared.standard_deviation("mu.sd", "mu_sd", spread)
         drawn = Prior("normal", (Parent(mean.symbol), Parent(sd.symbol)))
         defaults = [drawn if known[study] else defaults[study] for study in studies]
-        features, text = _design_features(plan, known), "normal(mu.mean, mu.sd)"
+        vague, features, text = text, _design_features(plan, known), "normal(mu.mean, mu.sd)"
         if features.size:
             numbers = range(1, features.shape[1] + 1)
             slopes = [Element(str(number), normal(0, SHIFT_SD * spread)) for number in numbers]
@@ -48,7 +48,7 @@ def resolve_baselines(declared: Declarations, network: Network, crude: Array, pl
                 defaults[study] = drawn._replace(shift=Shift(shift.symbol, tuple(row)))
             text = "normal(mu.mean + mu.shift * the study's design, mu.sd)"
         averaged &= ~known
-        text += "" if known[studies].all() else f", or without the reference {text}"
+        text += "" if known[studies].all() else f", or without the reference {vague}"
     elements = [Element(network.studies[study], defaults[study], typical=centres[study]) for study in studies]
     mu = declared.declare("mu", "mu", "baseline", "study", elements, default_text=text)
     return Baselines(mu.symbol, studies, averaged)
