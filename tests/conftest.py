@@ -116,7 +116,7 @@ def loaded(compiled):
     """A program's names, and its data as it takes them."""
     import jax
 
-    from mbdsl.sampling.kernel import load
+    from mbdsl.sampling.hamiltonian.kernel import load
 
     names = load(compiled)
     return names, names["Data"](**{name: jax.numpy.asarray(array) for name, array in compiled.data.items()})
@@ -126,7 +126,7 @@ def traced(compiled, **values):
     """The value of each site of a program's model, given those of its parameters."""
     from numpyro import handlers
 
-    from mbdsl.sampling.executable import jax_settings
+    from mbdsl.sampling.hamiltonian.executable import jax_settings
 
     with jax_settings():
         names, data = loaded(compiled)

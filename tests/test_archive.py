@@ -156,7 +156,7 @@ def test_the_plan_of_format_1_has_the_priors_of_its_time(name, model):
     """Each of these rests on a default that has since changed."""
     fit = mbdsl.open(FIXTURES / "format_1" / name)[model].record
     plan = dataclasses.replace(fit.plan, ess=1000)
-    again = Fitted(plan, sample_all({model: emit(plan)}, None)[model])
+    again = Fitted(plan, sample_all({model: plan}, None)[model])
     for key, then in fit.summaries.items():
         noise = 1.25 * then["sd"] * math.sqrt(1 / then["ess_bulk"] + 1 / plan.ess)
         assert again.summaries[key]["median"] == pytest.approx(then["median"], abs=4 * noise), key

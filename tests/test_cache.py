@@ -7,7 +7,7 @@ import pytest
 from conftest import DOSES, ROOT, command, fit
 
 from mbdsl import cache
-from mbdsl.sampling import executable, startup
+from mbdsl.sampling.hamiltonian import executable, startup
 
 
 @pytest.fixture

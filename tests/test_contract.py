@@ -24,8 +24,8 @@ from mbdsl.plan.formulas import Equation, formula
 from mbdsl.plan.rewrites import regrouped, without
 from mbdsl.resolve.likelihoods import LIKELIHOODS
 from mbdsl.sampling import sample_all
-from mbdsl.sampling.executable import jax_settings
-from mbdsl.sampling.kernel import load
+from mbdsl.sampling.hamiltonian.executable import jax_settings
+from mbdsl.sampling.hamiltonian.kernel import load
 
 pytestmark = pytest.mark.slow
 
@@ -295,7 +295,7 @@ def test_a_plan_with_two_predictors_is_printed_and_sampled():
     x, same = contrast @ np.eye(3)[trials.treatment][:, 1:], np.equal.outer(trials.study, trials.study)
     covariance = 4 * same + 0.02 * contrast @ contrast.T + np.diag(block.inputs["se"][::2] ** 2 / 2)
     spread = np.linalg.inv(np.eye(2) + x.T @ np.linalg.solve(covariance, x))
-    fit = Fitted(plan, sample_all({"": emit(plan)})[""])
+    fit = Fitted(plan, sample_all({"": plan})[""])
     assert fit.posterior.converged
     assert fit.draws["trend_d"].mean(axis=0) == pytest.approx(
         spread @ x.T @ np.linalg.solve(covariance, y - 1), abs=0.025

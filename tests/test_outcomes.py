@@ -14,8 +14,8 @@ from scipy import special, stats
 import mbdsl
 from mbdsl.ir.checks import ARM_LINKS
 from mbdsl.resolve.likelihoods import LIKELIHOODS
-from mbdsl.sampling.executable import jax_settings
-from mbdsl.sampling.kernel import load
+from mbdsl.sampling.hamiltonian.executable import jax_settings
+from mbdsl.sampling.hamiltonian.kernel import load
 
 pytestmark = pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")
 

@@ -21,8 +21,8 @@ from mbdsl.emit.approximations import Approximations
 from mbdsl.ir.curves import Curve, find_curve
 from mbdsl.ir.priors import FAMILIES
 from mbdsl.plan import priors
-from mbdsl.sampling.executable import jax_settings
-from mbdsl.sampling.kernel import load
+from mbdsl.sampling.hamiltonian.executable import jax_settings
+from mbdsl.sampling.hamiltonian.kernel import load
 from mbdsl.syntax import expression
 
 TABLE = frame(DOSES).sort_values(["study", "dose", "events"]).reset_index(drop=True)  # in the program's order

@@ -15,7 +15,6 @@ from mbdsl.api.simulation import Simulation
 from mbdsl.archive.inputs import as_run
 from mbdsl.decision import appraise_all
 from mbdsl.diagnostics import diagnose_all
-from mbdsl.emit import Program, emit
 from mbdsl.ir import Model, Origin, Spec
 from mbdsl.ir.problems import error, listing
 from mbdsl.report.progress import progress_display
@@ -48,15 +47,12 @@ def run(
     spec = as_spec(spec, data)
     typed = spec.origin.of("text").text
     prepared = prepare(_with_sampler(spec, seed, ess), data, models)
-    programs = {name: emit(plan) for name, plan in prepared.plans.items()}
     _check_cluster(scheduler)
     seed = 1 if seed is None else seed
     inputs = as_run(prepared.networks, prepared.decisions, seed, spec.origin.file, typed)
     with progress_display(progress) as tell:
-        fits = _assembled(prepared, sample_all(programs, tell))
-        fits, decisions = appraise_all(
-            prepared.decisions, fits, seed, partial(_extended, prepared, programs, tell)
-        )
+        fits = _assembled(prepared, sample_all(prepared.plans, tell))
+        fits, decisions = appraise_all(prepared.decisions, fits, seed, partial(_extended, prepared, tell))
         fits = diagnose_all(fits, tell, scheduler)
     record = Run(inputs, fits, decisions)
     for name, reason in record.failures:
@@ -94,7 +90,6 @@ def _assembled(prepared: Prepared, posteriors: Mapping[str, Posterior]) -> dict[
 
 def _extended(
     prepared: Prepared,
-    programs: Mapping[str, Program],
     tell: Progress | None,
     fits: Mapping[str, Fitted],
     growth: Mapping[str, float],
@@ -105,7 +100,7 @@ def _extended(
         **{f"{name}.baseline": factor for name, factor in growth.items() if fits[name].baseline},
     }
     longer = extend_all(
-        {name: (programs[name], posteriors[name], factor) for name, factor in growth.items()}, tell
+        {name: (prepared.plans[name], posteriors[name], factor) for name, factor in growth.items()}, tell
     )
     return _assembled(prepared, posteriors | longer)
 
@@ -163,7 +158,7 @@ def simulate(
             plans = {name: replace(plan, questions=replace(plan.questions, checks=("predictive",)))}
             if trial and "baseline" in further:
                 plans[f"{name}.baseline"] = further["baseline"]
-            posteriors = sample_all({key: emit(each) for key, each in plans.items()}, tell)
+            posteriors = sample_all(plans, tell)
             main, *pooled = (Fitted(plans[key], posteriors[key]) for key in plans)
             real = replace(main, further={"baseline": pooled[0]}) if pooled else main
             if real.failure:
@@ -171,9 +166,9 @@ def simulate(
                 raise error(f"{cause}. {real.failure}")
             return real
 
-        program = emit(replace(plan, questions=replace(plan.questions, checks=())))
+        unchecked = replace(plan, questions=replace(plan.questions, checks=()))
         settings, path = (
             Settings(datasets, source, true or {}, trial),
             checkpoint_path(checkpoint) if checkpoint else None,
         )
-        return Simulation(run_simulation(program, fitted, settings, path, tell, scheduler))
+        return Simulation(run_simulation(unchecked, fitted, settings, path, tell, scheduler))

@@ -28,7 +28,7 @@ from mbdsl.plan.priors import Prior
 from mbdsl.plan.questions import UsedPrior
 from mbdsl.resolve.model import Resolver
 from mbdsl.results import Run
-from mbdsl.sampling.posterior import Posterior, measure_convergence, share_lost
+from mbdsl.sampling.posterior import HAMILTONIAN, Posterior, measure_convergence, share_lost
 from mbdsl.syntax import parse
 
 VAGUE_SD = 10.0  # of the default priors, in the predictor's units
@@ -160,6 +160,7 @@ def _posterior(plan: Plan, saved: dict[str, Any], store: dict[str, Array]) -> Po
         row_deviance,
         sums,
         **saved["counts"],
+        method=HAMILTONIAN,
         convergence=measure_convergence(draws),
         retried=failed is not None,
         lost=share_lost(draws, failed),

@@ -171,6 +171,7 @@ POSTERIOR = record(
     sums=ARRAY,
     divergences=WHOLE,
     gradients=WHOLE,
+    method=TEXT,
     ess=WHOLE,
     convergence=record(Convergence, rhat=ARRAY, ess_bulk=ARRAY, ess_tail=ARRAY),
     retried=FLAG,

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.check import Check
 from mbdsl.analysis.rows import Row
-from mbdsl.emit import emit
 from mbdsl.ir.problems import counted
 from mbdsl.plan import Plan
 from mbdsl.sampling import Task, Worker, sample
@@ -39,7 +38,7 @@ def refit(
     worker: Worker,
 ) -> Refit:
     plan = rewrite()
-    fit = Fitted(plan, sample(emit(plan), worker, start))
+    fit = Fitted(plan, sample(plan, worker, start))
     failure = "" if fit.converged else f"The refit {title}: {fit.failure}"
     return Refit(read(fit) | {"converged": fit.converged}, failure)
 

@@ -42,6 +42,7 @@ def _model(fit: Fitted) -> dict[str, Any]:
         "priors": [prior._asdict() for prior in fit.priors],
         "sampler": {
             "converged": fit.converged,
+            "method": posterior.method,
             "draws": posterior.size,
             "divergences": posterior.divergences,
             "chains": len(posterior.draws),

@@ -7,6 +7,7 @@ from mbdsl.decision import Appraised
 from mbdsl.ir.problems import counted, listing
 from mbdsl.report.layout import Block, Text, table
 from mbdsl.results import Run
+from mbdsl.sampling.posterior import HAMILTONIAN
 
 Paragraph = tuple[Text, ...]
 
@@ -54,12 +55,19 @@ def _computation(run: Run) -> str:
     reached = "That was reached in every fit."
     if not run.converged:
         reached = f"That was NOT reached in {listing(name for name, _ in run.failures)}."
+    by_method: dict[str, list[str]] = {}
+    for name, fit in run.every_fit.items():
+        by_method.setdefault(fit.posterior.method, []).append(name)
+    methods = list(by_method)
+    if len(methods) > 1:
+        methods = [f"{method} ({listing(names, most=len(names))})" for method, names in by_method.items()]
+    divergent = ", with at most 0.1% divergent transitions" if HAMILTONIAN in by_method else ""
     return (
-        f"Posteriors were sampled with {program} by Hamiltonian Monte Carlo, in four chains (seed "
+        f"Posteriors were sampled with {program} by {listing(methods)}, in four chains (seed "
         f"{listing(seeds)}), until every reported parameter had bulk and tail effective sample sizes of at "
-        f"least {ess:,} and a rank-normalised R-hat of at most 1.01, with at most 0.1% divergent "
-        f"transitions. {reached} Estimates are posterior medians with central 95% credible intervals. Fit "
-        "was assessed by the residual deviance, and by DIC with the plug-in pD (NICE DSU TSD 2)."
+        f"least {ess:,} and a rank-normalised R-hat of at most 1.01{divergent}. {reached} Estimates are "
+        "posterior medians with central 95% credible intervals. Fit was assessed by the residual deviance, "
+        "and by DIC with the plug-in pD (NICE DSU TSD 2)."
     )
 
 

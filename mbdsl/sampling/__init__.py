@@ -1,42 +1,62 @@
-"""Programs to draws. JAX is imported only when something is sampled."""
+"""Plans to draws. JAX is imported only when a plan needs Hamiltonian Monte Carlo."""
 
 from collections.abc import Mapping
 from functools import partial
 
-from mbdsl.emit import Program
+from mbdsl.plan import Plan
+from mbdsl.sampling import independence
+from mbdsl.sampling.identity import identity
 from mbdsl.sampling.jobs import Progress, Task, Worker, run_all
-from mbdsl.sampling.posterior import Posterior, Tuning
+from mbdsl.sampling.posterior import INDEPENDENCE, Posterior, Tuning
 from mbdsl.sampling.startup import start_jax
+from mbdsl.sampling.stopping import further_batches
 
 __all__ = ["Posterior", "Progress", "Task", "Worker", "extend_all", "run_all", "sample", "sample_all"]
 
 
-def sample(program: Program, worker: Worker, start: Tuning | None = None) -> Posterior:
-    """`start` is from a fit of the same structure and nearly the same posterior. It shortens the warm-up."""
+def sample(plan: Plan, worker: Worker, start: Tuning | None = None) -> Posterior:
+    """`start` is from a fit of the same structure and nearly the same posterior. It shortens any warm-up."""
+    return independence.sample(plan, worker) or _hamiltonian(plan, worker, start)
+
+
+def _hamiltonian(plan: Plan, worker: Worker, start: Tuning | None = None) -> Posterior:
     start_jax()
-    from mbdsl.sampling import stopping
+    from mbdsl.sampling.hamiltonian import attempts
 
-    return stopping.sample(program, worker, start)
+    return attempts.sample(plan, worker, start)
 
 
-def sample_all(programs: Mapping[str, Program], progress: Progress | None = None) -> dict[str, Posterior]:
-    """Fit programs side by side on every core. Identical fits are run once."""
+def extend(plan: Plan, posterior: Posterior, factor: float, worker: Worker) -> Posterior:
+    """Draw on, to `factor` times the draws if the limits allow."""
+    count = further_batches(plan, posterior, factor)
+    if count < 1 or not posterior.converged:
+        return posterior
+    if posterior.method == INDEPENDENCE:
+        if longer := independence.extend(plan, posterior, count, worker):
+            return longer
+        # More proposals have shown them to be poor, so the first draws cannot be trusted either.
+        fresh = _hamiltonian(plan, worker)
+        return extend(plan, fresh, factor * posterior.size / fresh.size, worker)
+    from mbdsl.sampling.hamiltonian import attempts
+
+    return attempts.extend(plan, posterior, count, worker)
+
+
+def sample_all(plans: Mapping[str, Plan], progress: Progress | None = None) -> dict[str, Posterior]:
+    """Fit plans side by side on every core. Identical fits are run once."""
     first: dict[object, str] = {}
     twin = {}
-    for name, program in programs.items():
-        plan = program.plan
-        kept = plan.questions.predicted, plan.keeps_arms
-        twin[name] = first.setdefault((program.structure, program.content, plan.ess, plan.seed, kept), name)
-    posteriors = run_all({name: partial(sample, programs[name]) for name in first.values()}, progress)
-    return {name: posteriors[twin[name]] for name in programs}
+    for name, plan in plans.items():
+        kept = [quantity.size for quantity in plan.reported], plan.questions.predicted, plan.keeps_arms
+        twin[name] = first.setdefault(repr((identity(plan), plan.ess, plan.seed, kept)), name)
+    posteriors = run_all({name: partial(sample, plans[name]) for name in first.values()}, progress)
+    return {name: posteriors[twin[name]] for name in plans}
 
 
 def extend_all(
-    fits: Mapping[str, tuple[Program, Posterior, float]], progress: Progress | None = None
+    fits: Mapping[str, tuple[Plan, Posterior, float]], progress: Progress | None = None
 ) -> dict[str, Posterior]:
     """Draw on, to some multiple of each posterior's size. Those that were one fit stay one."""
-    from mbdsl.sampling.stopping import extend
-
     most: dict[Posterior, str] = {}
     for name in sorted(fits, key=lambda name: -fits[name][2]):
         most.setdefault(fits[name][1], name)

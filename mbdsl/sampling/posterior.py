@@ -12,6 +12,10 @@ from mbdsl.plan.evidence import deviance, fitted_values
 from mbdsl.plan.prediction import with_derived
 from mbdsl.sampling.convergence import Convergence, convergence
 
+# The same on every machine, so that the number of cores cannot change a result.
+CHAINS = 4
+BATCH = 50  # draws
+HAMILTONIAN, INDEPENDENCE = "Hamiltonian Monte Carlo", "independence Metropolis sampling"
 MAX_RHAT = 1.01
 MAX_DIVERGENT = 0.001
 MAX_LOST = 0.08  # about 0.01 if the two attempts agree
@@ -20,7 +24,7 @@ SUMS = 10  # in one stretch of one chain
 
 
 class Batch(NamedTuple):
-    """The draws of one call of the kernel."""
+    """Some successive draws of one chain."""
 
     x: Array  # (draws, coordinates)
     parameters: Array  # (draws, elements of the reported variables)
@@ -77,7 +81,8 @@ class Posterior:
     row_deviance: Array  # (rows,), summed over the draws
     sums: Array  # (runs of draws, 2 + rows): how many draws, and their sums of deviance and of fitted values
     divergences: int
-    gradients: int
+    gradients: int  # or, without those, proposals
+    method: str
     ess: int  # that was asked for
     convergence: Convergence
     retried: bool
@@ -92,9 +97,10 @@ class Posterior:
         cls,
         earlier: "Posterior | None",
         chains: list[Stretch],
+        method: str,
         ess: int,
         failed: Array | None,
-        tuning: Tuning,
+        tuning: Tuning | None,
     ) -> "Posterior":
         draws = np.array([chain.draws for chain in chains])
         parts: list[Posterior | Stretch] = [*chains]
@@ -106,6 +112,7 @@ class Posterior:
             np.concatenate([part.sums for part in parts]),
             sum(part.divergences for part in parts),
             sum(part.gradients for part in parts),
+            method,
             ess,
             measure_convergence(draws),
             failed is not None,

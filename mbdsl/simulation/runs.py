@@ -12,11 +12,11 @@ import numpy as np
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.rows import Row
 from mbdsl.data.arithmetic import Array
-from mbdsl.emit import Program, emit
 from mbdsl.ir.problems import Origin, choose, error
 from mbdsl.plan import Plan
 from mbdsl.plan.variables import Draws
 from mbdsl.sampling import Progress, Worker, sample
+from mbdsl.sampling.identity import identity
 from mbdsl.sampling.jobs import run_each
 from mbdsl.simulation.datasets import redrawn
 from mbdsl.simulation.journal import Journal, discard
@@ -47,12 +47,10 @@ class Settings:
         elif self.source == "prior":
             check_prior(plan, stated)
 
-    def key(self, program: Program) -> str:
+    def key(self, plan: Plan) -> str:
         """Stands for everything that decides a dataset's result."""
-        plan = program.plan
         model = (
-            program.structure,
-            program.content,
+            identity(plan),
             plan.keys,
             plan.ess,
             plan.seed,
@@ -64,7 +62,7 @@ class Settings:
 
 
 def run_simulation(
-    program: Program,
+    plan: Plan,
     fitted: Callable[[], Fitted],
     settings: Settings,
     checkpoint: Path | None,
@@ -73,9 +71,8 @@ def run_simulation(
 ) -> Simulated:
     """`fitted` gives the fit to the real data, if that is needed. A checkpoint in a folder is deleted at the
     end."""
-    plan = program.plan
     settings.check(plan)
-    key, temporary = settings.key(program), None
+    key, temporary = settings.key(plan), None
     if checkpoint and checkpoint.is_dir():
         checkpoint = temporary = checkpoint / f"mbdsl-simulation-{key[:12]}.jsonl"
     journal, stated = Journal(checkpoint, key), stated_values(plan, settings.true)
@@ -131,8 +128,7 @@ def _one(source: Truth, planned: Planned | None, number: int, worker: Worker) ->
         else:
             plan = redrawn(source.plan, truth, rng, range(len(source.plan.trials.studies)))
         result: Row = {"success": planned.successes(plan, truth)} if planned else {}
-        program = emit(plan)
-    posterior = sample(program, worker)
+    posterior = sample(plan, worker)
     if not posterior.converged:
         return result | {"converged": False}
     (true,), draws = (_measured(source, planned, each)[1] for each in (truth, Fitted(plan, posterior).draws))

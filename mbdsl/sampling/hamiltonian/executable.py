@@ -18,7 +18,7 @@ from jax.experimental.serialize_executable import deserialize_and_load, serializ
 
 from mbdsl import cache as disk
 from mbdsl.emit import Program
-from mbdsl.sampling import kernel
+from mbdsl.sampling.hamiltonian import kernel
 from mbdsl.sampling.startup import started_quick
 
 OPTIONS = {

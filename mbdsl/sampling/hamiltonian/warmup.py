@@ -6,8 +6,8 @@ import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.emit.approximations import evidence_names, refined
-from mbdsl.sampling.chains import BATCH, IDENTITY, Chains
-from mbdsl.sampling.posterior import Batch
+from mbdsl.sampling.hamiltonian.chains import IDENTITY, Chains
+from mbdsl.sampling.posterior import BATCH, Batch
 
 Z95 = 1.645
 PILOT_TURNS = 6

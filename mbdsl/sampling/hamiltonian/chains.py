@@ -9,13 +9,10 @@ import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.emit import Program
-from mbdsl.sampling.executable import executable, jax_settings
+from mbdsl.sampling.hamiltonian.executable import executable, jax_settings
 from mbdsl.sampling.jobs import Worker
-from mbdsl.sampling.posterior import Batch, Tuning
+from mbdsl.sampling.posterior import BATCH, CHAINS, HAMILTONIAN, Batch, Tuning
 
-# The same on every machine, so that the number of cores cannot change a result.
-CHAINS = 4
-BATCH = 50  # draws in one call of the kernel
 IDENTITY = np.array([[0.0], [1.0], [0.0]])  # the warp that does nothing: centre, scale, skew
 
 T = TypeVar("T")
@@ -34,7 +31,10 @@ class Care:
 
 
 class Chains:
+    method = HAMILTONIAN
+
     def __init__(self, program: Program, care: Care, worker: Worker, drawn: int = 0) -> None:
+        self.plan = program.plan
         self.program, self.care, (self.pool, self.watch) = program, care, worker
         # With the numbers in the seed, the draws of different models in one spec are independent.
         rng = np.random.default_rng([program.plan.seed, int.from_bytes(program.content), drawn])

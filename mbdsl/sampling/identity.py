@@ -1,0 +1,23 @@
+"""What makes two plans the same fit."""
+
+import hashlib
+
+from mbdsl.plan import Plan
+from mbdsl.plan.equations import Equations
+
+
+def identity(plan: Plan) -> bytes:
+    """Equal for plans with the same equations, priors and data, whatever their names and labels."""
+    equations, digest = Equations(plan), hashlib.sha256()
+    arrays = [datum.values for datum in equations.data.values()]
+    formulas: list[object] = [
+        equations.equations,
+        [(v.symbol, v.priors, v.on_variance) for v in plan.variables],
+    ]
+    for block in plan.fitted_blocks:
+        arrays += [block.arm, *block.inputs.values(), *block.correlations]
+        formulas += [block.family_name, block.equations, block.limits]
+    for array in arrays:
+        digest.update(repr(array.shape).encode() + array.astype(float).tobytes())
+    digest.update(repr(formulas).encode())
+    return digest.digest()

@@ -1,0 +1,160 @@
+"""Normal approximations to a simple plan's posterior, one for each value of tau on a grid.
+
+They only choose what is proposed. Each arm counts as one normal observation `y` with variance `v`, which is
+fitted to its likelihood over the range that the posterior gives it (Opper and Archambeau 2009, Neural Comput
+21:786). So a skewed likelihood does not shift the proposal, however many studies there are.
+"""
+
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from mbdsl.data.arithmetic import Array
+from mbdsl.emit.approximations import Approximations
+from mbdsl.plan.evidence import Evidence
+from mbdsl.sampling.independence.hierarchy import Hierarchy
+from mbdsl.sampling.independence.tabulated import TAIL_RATE, Tabulated
+
+COARSE = np.arange(-16.0, 13.0)  # on the scale of log tau, around a typical value
+QUANTILES = np.array([NormalDist().cdf(z) for z in np.linspace(-3.6, 3.6, 25)])
+MOST_REFINEMENTS = 4
+VALUES_AT_ONCE = 2_000_000
+LOOSE_SD = 3.0  # on the link scale
+SILENT = 1e8  # the variance of an arm that the approximation leaves out
+
+
+class Grid(NamedTuple):
+    """The first axis of each runs over the values of tau."""
+
+    x: Array  # the coordinate of tau, ascending
+    log_density: Array  # of x, approximately and up to a constant
+    y: Array  # (grid, arms)
+    v: Array
+    skew: Array  # (grid, studies): of each study's level, given all else
+    mean: Array  # (grid, unknowns)
+    root: Array  # (grid, unknowns, unknowns): the unknowns are mean + root @ z, for standard normal z
+
+    def nearest(self, x: Array) -> Array:
+        return np.searchsorted((self.x[1:] + self.x[:-1]) / 2, x)
+
+
+class Approximation(NamedTuple):
+    grid: Grid
+    one_sided: dict[int, Tabulated]  # the elements of z that are nothing like normal, and what they are like
+
+
+class Normal:
+    """The posterior of the normal model, at several values of tau. Arrays are (arms or studies, grid)."""
+
+    def __init__(self, model: Hierarchy, tau: Array, y: Array, v: Array) -> None:
+        study, by_study = model.study, model.by_study
+        between = (model.arm_sds[:, None] * tau) ** 2
+        self.weight = weight = 1 / (v + between)
+        # A study's level is a weighted mean of its arms, unless the model is of the arms' own values.
+        self.total = total = by_study(weight) + (np.inf if model.plan.absolute else 0)
+        means = by_study(weight[..., None] * model.design[:, None]) / total[..., None]
+        design = model.design - means.transpose(1, 0, 2)[:, study]  # (grid, arms, unknowns)
+        weighted = design.transpose(0, 2, 1) * weight.T[:, None]
+        self.root = np.linalg.inv(np.linalg.cholesky(model.prior_precision + weighted @ design)).transpose(0, 2, 1)
+        score = weighted @ (y - model.offset).T[..., None] + (model.prior_precision @ model.prior_mean)[:, None]
+        self.mean = (self.root @ (self.root.transpose(0, 2, 1) @ score))[..., 0]
+        self.residual = y - model.offset - model.design @ self.mean.T
+        self.residual -= (by_study(weight * self.residual) / total)[study]
+        self.kept = kept = v * weight  # the share of a change in its mean that an arm follows
+        self.loading = design @ self.root  # (grid, arms, unknowns): how z moves each arm's mean
+        self.eta = y - kept * self.residual
+        self.variance = kept * between + kept**2 * (1 / total[study] + (self.loading**2).sum(axis=2).T)
+
+
+def approximate(model: Hierarchy) -> Approximation | None:
+    """None if the posterior of tau does not fall off within the grid."""
+    working = Approximations(model.plan).working_values()
+    y, v = working["y"].values, working["v"].values
+    loose = _loose_arms(model, y, v)
+    x = COARSE if model.plan.tau else np.zeros(1)
+    grid = _fitted(model, loose, x, np.tile(y, (len(x), 1)), np.tile(np.where(loose, SILENT, v), (len(x), 1)), 4)
+    if model.plan.tau:
+        ends, falls = grid.log_density[[0, -1]], grid.log_density[[1, -2]] - grid.log_density[[0, -1]]
+        if not ((ends < grid.log_density.max() - 8) & (falls > TAIL_RATE)).all():
+            return None
+    for _ in range(MOST_REFINEMENTS if model.plan.tau else 0):
+        x, expected = Tabulated(grid.x, grid.log_density).quantiles(QUANTILES)
+        near, top = grid.nearest(x), grid.log_density.max()
+        finer = _fitted(model, loose, x, grid.y[near], grid.v[near], 2)
+        _, order = np.unique(np.r_[grid.x, x].round(9), return_index=True)
+        grid = Grid(*(np.concatenate(parts)[order] for parts in zip(grid, finer, strict=True)))
+        if np.abs(finer.log_density - top - expected)[4:-4].max() < 1:
+            break
+    return Approximation(grid, _one_sided(model, grid, loose) if loose.any() else {})
+
+
+def _loose_arms(model: Hierarchy, y: Array, v: Array) -> Array:
+    """The arms with no events, or nothing else, whose effects no other arm pins down."""
+    one_sided = ~np.logical_and(*Evidence(model.plan).bounded)
+    if not one_sided.any():
+        return one_sided
+    without = Normal(model, np.zeros(1), y[:, None], np.where(one_sided, SILENT, v)[:, None])
+    return np.asarray(one_sided & ((without.loading[0] ** 2).sum(axis=1) > LOOSE_SD**2))
+
+
+def _one_sided(model: Hierarchy, grid: Grid, loose: Array) -> dict[int, Tabulated]:
+    """An effect that rests on loose arms has its prior, cut off where they would have had events."""
+    cell = [int(grid.log_density.argmax())]
+    normal = Normal(model, model.tau(grid.x[cell])[0], grid.y[cell].T, grid.v[cell].T)
+    loading, shapes = normal.loading[0], {}
+    main = np.abs(loading).argmax(axis=1)
+    for j in np.unique(main[loose]).tolist():
+        arms, step = loose & (main == j), loading[:, j, None]
+        # The points are dense where the arms reach their crude values, for the edge is there.
+        edges = (normal.eta - grid.y[cell].T)[arms] / -step[arms]
+        offsets = np.linspace(-8, 8, 17) / np.abs(step[arms]).max()
+        z = np.unique(np.r_[np.linspace(-6, 6, 25), (edges + offsets).ravel()].round(9))
+        # All else that is uncertain softens that edge.
+        blur = np.sqrt(np.maximum(normal.variance - step**2, 0)).clip(max=LOOSE_SD) + 0.3
+        blurred = [model.log_likelihood(normal.eta + step * z + shift * blur)[arms].sum(axis=0) - shift**2 / 2 for shift in range(-3, 4)]
+        shapes[j] = Tabulated(z, np.logaddexp.reduce(blurred) - z**2 / 2)
+    return shapes
+
+
+def _fitted(model: Hierarchy, loose: Array, x: Array, y: Array, v: Array, turns: int) -> Grid:
+    step = max(1, VALUES_AT_ONCE // model.design.size)
+    parts = [slice(start, start + step) for start in range(0, len(x), step)]
+    grids = [_iterated(model, loose, x[part], y[part].T, v[part].T, turns) for part in parts]
+    return Grid(*map(np.concatenate, zip(*grids, strict=True)))
+
+
+def _iterated(model: Hierarchy, loose: Array, x: Array, y: Array, v: Array, turns: int) -> Grid:
+    plan, study = model.plan, model.study
+    tau, log_prior = model.tau(x)
+    settled = (plan.gives_contrasts[study] | loose)[:, None]
+    # The prior on a study's baseline counts as part of the likelihood of its first arm.
+    first = np.isin(np.arange(len(study)), plan.trials.baseline)[:, None]
+    prior_mean, prior_precision = (np.where(first, each[study], 0) for each in model.baseline_priors)
+
+    def heights(*nodes: Array) -> list[Array]:
+        eta = np.hstack(nodes)
+        return np.hsplit(model.log_likelihood(eta) - prior_precision * (eta - prior_mean) ** 2 / 2, len(nodes))
+
+    for turn in range(turns + 1):
+        normal = Normal(model, tau, y, v)
+        # Three Gauss-Hermite nodes give the average height, slope and curvature of each arm's likelihood.
+        eta, reach = normal.eta, np.sqrt(3 * np.minimum(normal.variance, (2 * plan.level.unit) ** 2))
+        below, at, above = heights(eta - reach, eta, eta + reach)
+        if turn < turns:
+            information = np.maximum((2 * at - above - below) / reach**2, 1e-6 / plan.level.unit**2)
+            y = np.where(settled, y, eta + (above - below) / (2 * reach) / information)
+            v = np.where(settled, v, 1 / information)
+
+    excess = np.where(settled, 0, (below + 4 * at + above) / 6 + ((y - eta) ** 2 + reach**2 / 3) / (2 * v))
+    log_density = (
+        log_prior
+        + (excess + (np.log(normal.kept) - normal.weight * normal.residual**2) / 2).sum(axis=0)
+        + model.linear_log_prior(normal.mean.T)
+        + np.log(np.diagonal(normal.root, axis1=1, axis2=2)).sum(axis=1)
+        - (0 if plan.absolute else np.log(normal.total).sum(axis=0) / 2)
+    )
+    lower, higher = heights(eta - reach / 2, eta + reach / 2)
+    third_derivative = np.where(settled, 0, (above - below - 2 * (higher - lower)) * 4 / reach**3)
+    skew = model.by_study(third_derivative * normal.kept**3) / normal.total**1.5
+    return Grid(x, log_density, y.T, v.T, skew.T, normal.mean, normal.root)

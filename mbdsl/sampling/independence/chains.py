@@ -1,0 +1,113 @@
+"""Four chains that accept or reject independent proposals, and the check of those proposals."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from mbdsl.data.arithmetic import Array
+from mbdsl.plan import Plan
+from mbdsl.plan.evidence import Evidence
+from mbdsl.sampling.identity import identity
+from mbdsl.sampling.independence.approximation import Approximation
+from mbdsl.sampling.independence.hierarchy import Hierarchy
+from mbdsl.sampling.independence.proposal import Proposals, propose
+from mbdsl.sampling.jobs import Worker
+from mbdsl.sampling.posterior import BATCH, CHAINS, INDEPENDENCE, Batch, Stretch
+
+BURN_IN = 30  # proposals. With good weights, a chain has long forgotten its start by then
+VALUES_AT_ONCE = 1_000_000
+THREADED = 400  # arms. With fewer, threads spend more on waiting for each other than they gain
+# What makes proposals poor; docs/methods.md gives the reasons.
+LEAST_EFFICIENCY, MOST_PARETO_K, HARMLESS_WEIGHT = 0.3, 0.7, 10.0
+
+
+class PoorProposals(Exception):
+    """They may miss part of the posterior."""
+
+
+class Chains:
+    method, tuning = INDEPENDENCE, None
+
+    def __init__(self, plan: Plan, model: Hierarchy, approximation: Approximation, worker: Worker, drawn: int = 0) -> None:
+        self.plan, self.model, self.approximation, (self.pool, self.watch) = plan, model, approximation, worker
+        self.rngs = np.random.default_rng([plan.seed, int.from_bytes(identity(plan)), drawn]).spawn(CHAINS)
+        self.states: list[Proposals | None] = [None] * CHAINS
+        self.log_weights: list[list[Array]] = [[] for _ in range(CHAINS)]
+        self.crude = Evidence(plan).crude if plan.omitted else None
+
+    def advance(
+        self, count: int, reduce: Callable[[Iterator[Batch]], Stretch], tick: Callable[[], None]
+    ) -> list[Stretch]:
+        def work(chain: int) -> Stretch:
+            with np.errstate(all="ignore"):
+                return reduce(self._batches(chain, count, tick))
+
+        each = self.pool.map if len(self.model.study) >= THREADED else map
+        stretches = list(each(work, range(CHAINS)))
+        if not are_sound(np.concatenate([part for parts in self.log_weights for part in parts])):
+            raise PoorProposals
+        return stretches
+
+    def _batches(self, chain: int, count: int, tick: Callable[[], None]) -> Iterator[Batch]:
+        at_once = max(1, VALUES_AT_ONCE // (BATCH * len(self.model.study)))
+        for start in range(0, count, at_once):
+            draws = self._draw(chain, BATCH * min(at_once, count - start))
+            for rows in np.arange(len(draws.eta)).reshape(-1, BATCH):
+                tick()
+                yield Batch(np.zeros(0), draws.parameters[rows], self._every_arm(draws.eta[rows]), 0, BATCH)
+
+    def _draw(self, chain: int, count: int) -> Proposals:
+        rng, state = self.rngs[chain], self.states[chain]
+        proposals = propose(self.model, self.approximation, count if state else count + BURN_IN, rng)
+        self.log_weights[chain].append(proposals.log_weight)
+        if efficiency(proposals.log_weight) < LEAST_EFFICIENCY / 3:
+            raise PoorProposals  # at once, so that little time is lost
+        if state:
+            proposals = Proposals(*map(np.concatenate, zip(state, proposals, strict=True)))
+        log_weight = proposals.log_weight.tolist()
+        hurdles, at, visited = (proposals.log_weight + rng.exponential(size=len(log_weight))).tolist(), 0, []
+        for i, hurdle in enumerate(hurdles):
+            if hurdle > log_weight[at]:
+                at = i
+            visited.append(at)
+        self.states[chain] = Proposals(*(part[visited[-1:]] for part in proposals))
+        return Proposals(*(part[visited[-count:]] for part in proposals))
+
+    def _every_arm(self, eta: Array) -> Array:
+        """The arms of a study that is left out keep their crude values."""
+        if self.crude is None:
+            return eta
+        every = np.tile(self.crude, (len(eta), 1))
+        every[:, self.model.arms] = eta
+        return every
+
+
+def efficiency(log_weights: Array) -> float:
+    """The effective share of the proposals. It is 0 if any weight is not a number."""
+    weights = np.exp(log_weights - log_weights.max())
+    return float(np.nan_to_num(weights.mean() ** 2 / (weights**2).mean()))
+
+
+def are_sound(log_weights: Array) -> bool:
+    if efficiency(log_weights) < LEAST_EFFICIENCY:
+        return False
+    # The shape of the tail means nothing while even the largest weight is ordinary.
+    weights = np.exp(log_weights - log_weights.max())
+    return bool(1 / weights.mean() < HARMLESS_WEIGHT) or pareto_k(weights) <= MOST_PARETO_K
+
+
+def pareto_k(weights: Array) -> float:
+    """The shape of the weights' upper tail (Vehtari et al. 2024, J Mach Learn Res 25:72), by the estimator of
+    Zhang and Stephens (2009, Technometrics 51:316). ArviZ has it too, but takes longer to import than a
+    fit."""
+    count = int(np.ceil(min(len(weights) / 5, 3 * np.sqrt(len(weights)))))
+    threshold, *tail = np.sort(weights)[-count - 1 :]
+    excess, points = np.array(tail) - threshold, 30 + int(np.sqrt(count))
+    rates = 1 / excess[-1] + (1 - np.sqrt(points / (np.arange(points) + 0.5))) / (
+        3 * excess[int(count / 4 + 0.5) - 1]
+    )
+    shapes = np.log1p(-rates[:, None] * excess).mean(axis=1)
+    log_likelihood = count * (np.log(-rates / shapes) - shapes - 1)
+    rate = np.average(rates, weights=np.exp(log_likelihood - log_likelihood.max()))
+    # A weak prior, worth ten weights, pulls the estimate towards 0.5.
+    return float((count * np.log1p(-rate * excess).mean() + 5) / (count + 10))
