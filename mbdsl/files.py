@@ -8,9 +8,7 @@ import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from http.client import HTTPException
 from pathlib import Path
-from urllib.request import urlopen
 
 from mbdsl.ir.problems import Origin, choose, error, listing
 
@@ -48,6 +46,10 @@ def example_files(name: str, folder: Path) -> dict[str, bytes]:
 
 
 def _download(address: str, checksum: str, destination: Path) -> bytes:
+    # These are slow to import, and every run imports this module.
+    from http.client import HTTPException
+    from urllib.request import urlopen
+
     remedy = f"try again when online, or save {address} as {destination} yourself and repeat this command"
     try:
         with destination.open("rb") if destination.is_file() else urlopen(address, timeout=20) as source:

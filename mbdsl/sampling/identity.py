@@ -16,6 +16,8 @@ def identity(plan: Plan) -> bytes:
     ]
     for block in plan.fitted_blocks:
         arrays += [block.arm, *block.inputs.values(), *block.correlations]
+        if block.versus is not None:
+            arrays.append(block.versus)
         formulas += [block.family_name, block.equations, block.limits]
     for array in arrays:
         digest.update(repr(array.shape).encode() + array.astype(float).tobytes())

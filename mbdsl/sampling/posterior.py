@@ -95,6 +95,7 @@ class Posterior:
     @classmethod
     def join(
         cls,
+        plan: Plan,
         earlier: "Posterior | None",
         chains: list[Stretch],
         method: str,
@@ -114,7 +115,7 @@ class Posterior:
             sum(part.gradients for part in parts),
             method,
             ess,
-            measure_convergence(draws),
+            measure_convergence(draws, bool(plan.variables)),
             failed is not None,
             share_lost(draws, failed),
             earlier.arms if earlier else np.array([chain.arms for chain in chains]),
@@ -142,9 +143,9 @@ class Posterior:
         return bool(self.shortfall.max() <= 1) and not self.diverged
 
 
-def measure_convergence(draws: Array) -> Convergence:
+def measure_convergence(draws: Array, has_unknowns: bool = True) -> Convergence:
     # A value that is fixed has nothing to converge to. Chains that are stuck show in the deviance.
-    fixed, size = np.append(np.ptp(draws[..., :-1], axis=(0, 1)) == 0, False), draws[..., 0].size
+    fixed, size = np.append(np.ptp(draws[..., :-1], axis=(0, 1)) == 0, not has_unknowns), draws[..., 0].size
     pairs = zip((1, size, size), convergence(draws), strict=True)
     return Convergence(*(np.where(fixed, ideal, measured) for ideal, measured in pairs))
 

@@ -46,7 +46,7 @@ def draw(chains: Sampler, most_draws: int, most_gradients: int, failed: Array | 
     while True:
         count = math.ceil((wanted - (posterior.size if posterior else 0)) / (CHAINS * BATCH))
         stretches = chains.advance(count, partial(record, plan, count), tick)
-        posterior = Posterior.join(posterior, stretches, chains.method, plan.ess, failed, chains.tuning)
+        posterior = Posterior.join(plan, posterior, stretches, chains.method, plan.ess, failed, chains.tuning)
         shortfall, size = float(posterior.shortfall.max()), posterior.size
         limit = budget * min(most_draws, most_gradients * size / posterior.gradients)
         # Giving up needs stronger evidence when there is no retry to come.
@@ -72,4 +72,6 @@ def draw_on(chains: Sampler, posterior: Posterior, count: int) -> Posterior:
         partial(record, chains.plan, count),
         lambda: chains.watch("drawing more", next(ticks) / count / CHAINS),
     )
-    return Posterior.join(posterior, stretches, chains.method, posterior.ess, posterior.failed, chains.tuning)
+    return Posterior.join(
+        chains.plan, posterior, stretches, chains.method, posterior.ess, posterior.failed, chains.tuning
+    )

@@ -55,7 +55,7 @@ def _fit_warp(chains: Chains, x: Array, skewed: bool) -> None:
     """Choose each coordinate's warp so that its median and 90% interval become those of N(0, 1)."""
     centre, scale, skew = chains.warp
     z = centre + scale * (x + skew * (np.sqrt(1 + x * x) - 1))
-    draws = np.sort(z.reshape(-1, chains.size), axis=0)
+    draws = np.sort(np.concatenate(z), axis=0)
     low, centre, high = (draws[int(p * len(draws))] for p in (0.05, 0.5, 0.95))
     scale = np.maximum((high - low) / (2 * Z95), 0.01 * scale)
     skew = np.clip(((high + low) / 2 - centre) / (np.hypot(1, Z95) - 1) / scale, -0.8, 0.8) * skewed

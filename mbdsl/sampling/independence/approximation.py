@@ -19,6 +19,7 @@ from mbdsl.sampling.independence.tabulated import TAIL_RATE, Tabulated
 COARSE = np.arange(-16.0, 13.0)  # on the scale of log tau, around a typical value
 QUANTILES = np.array([NormalDist().cdf(z) for z in np.linspace(-3.6, 3.6, 25)])
 MOST_REFINEMENTS = 4
+NEGLIGIBLE = 20  # below the greatest log density
 VALUES_AT_ONCE = 2_000_000
 LOOSE_SD = 3.0  # on the link scale
 SILENT = 1e8  # the variance of an arm that the approximation leaves out
@@ -38,6 +39,10 @@ class Grid(NamedTuple):
     def nearest(self, x: Array) -> Array:
         return np.searchsorted((self.x[1:] + self.x[:-1]) / 2, x)
 
+    def merged(self, other: "Grid") -> "Grid":
+        _, order = np.unique(np.r_[self.x, other.x].round(9), return_index=True)
+        return Grid(*(np.concatenate(parts)[order] for parts in zip(self, other, strict=True)))
+
 
 class Approximation(NamedTuple):
     grid: Grid
@@ -56,8 +61,12 @@ class Normal:
         means = by_study(weight[..., None] * model.design[:, None]) / total[..., None]
         design = model.design - means.transpose(1, 0, 2)[:, study]  # (grid, arms, unknowns)
         weighted = design.transpose(0, 2, 1) * weight.T[:, None]
-        self.root = np.linalg.inv(np.linalg.cholesky(model.prior_precision + weighted @ design)).transpose(0, 2, 1)
-        score = weighted @ (y - model.offset).T[..., None] + (model.prior_precision @ model.prior_mean)[:, None]
+        self.root = np.linalg.inv(np.linalg.cholesky(model.prior_precision + weighted @ design)).transpose(
+            0, 2, 1
+        )
+        score = (
+            weighted @ (y - model.offset).T[..., None] + (model.prior_precision @ model.prior_mean)[:, None]
+        )
         self.mean = (self.root @ (self.root.transpose(0, 2, 1) @ score))[..., 0]
         self.residual = y - model.offset - model.design @ self.mean.T
         self.residual -= (by_study(weight * self.residual) / total)[study]
@@ -68,25 +77,53 @@ class Normal:
 
 
 def approximate(model: Hierarchy) -> Approximation | None:
-    """None if the posterior of tau does not fall off within the grid."""
+    """None if the grid cannot be shown to cover the posterior of tau."""
     working = Approximations(model.plan).working_values()
     y, v = working["y"].values, working["v"].values
     loose = _loose_arms(model, y, v)
     x = COARSE if model.plan.tau else np.zeros(1)
-    grid = _fitted(model, loose, x, np.tile(y, (len(x), 1)), np.tile(np.where(loose, SILENT, v), (len(x), 1)), 4)
-    if model.plan.tau:
-        ends, falls = grid.log_density[[0, -1]], grid.log_density[[1, -2]] - grid.log_density[[0, -1]]
-        if not ((ends < grid.log_density.max() - 8) & (falls > TAIL_RATE)).all():
-            return None
-    for _ in range(MOST_REFINEMENTS if model.plan.tau else 0):
+    y, v = (np.tile(each, (len(x), 1)) for each in (y, np.where(loose, SILENT, v)))
+    coarse = _fitted(model, loose, x, y, v, 4)
+    grid = _refined(model, loose, coarse) if model.plan.tau else coarse
+    if grid is None:
+        return None
+    return Approximation(grid, _one_sided(model, grid, loose) if loose.any() else {})
+
+
+def _refined(model: Hierarchy, loose: Array, grid: Grid) -> Grid | None:
+    def fitted(grid: Grid, x: Array) -> Grid:
+        near = grid.nearest(x)
+        return _fitted(model, loose, x, grid.y[near], grid.v[near], 2)
+
+    ends, inner = grid.log_density[[0, -1]], grid.log_density[[1, -2]]
+    if not ((ends < grid.log_density.max() - 8) & (inner - ends > TAIL_RATE)).all():
+        return None
+    for _ in range(MOST_REFINEMENTS):
+        if len(x := _around_unclear_modes(grid)):
+            grid = grid.merged(fitted(grid, x))
+    if len(_around_unclear_modes(grid)):
+        return None
+    for _ in range(MOST_REFINEMENTS):
         x, expected = Tabulated(grid.x, grid.log_density).quantiles(QUANTILES)
-        near, top = grid.nearest(x), grid.log_density.max()
-        finer = _fitted(model, loose, x, grid.y[near], grid.v[near], 2)
-        _, order = np.unique(np.r_[grid.x, x].round(9), return_index=True)
-        grid = Grid(*(np.concatenate(parts)[order] for parts in zip(grid, finer, strict=True)))
+        finer, top = fitted(grid, x), grid.log_density.max()
+        grid = grid.merged(finer)
         if np.abs(finer.log_density - top - expected)[4:-4].max() < 1:
             break
-    return Approximation(grid, _one_sided(model, grid, loose) if loose.any() else {})
+    return grid
+
+
+def _around_unclear_modes(grid: Grid) -> Array:
+    """More points for the grid, if tau has several modes. A narrow one can hide between two points, and
+    the weights cannot warn of a mode that is never proposed."""
+    x, height = grid.x, grid.log_density
+    widths, slopes = np.diff(x), np.diff(height) / np.diff(x)
+    peaks = np.flatnonzero((slopes[:-1] > 0) & (slopes[1:] <= 0)) + 1
+    if len(peaks) < 2:
+        return np.zeros(0)
+    # A concave peak stays below the straight lines that run on from its two sides.
+    rise = np.maximum(slopes[peaks - 1] * widths[peaks], -slopes[peaks] * widths[peaks - 1])
+    unclear = peaks[(rise > 1) & (height[peaks] + rise > height.max() - NEGLIGIBLE)]
+    return np.linspace(x[unclear - 1], x[unclear + 1], 9).ravel()
 
 
 def _loose_arms(model: Hierarchy, y: Array, v: Array) -> Array:
@@ -112,7 +149,10 @@ def _one_sided(model: Hierarchy, grid: Grid, loose: Array) -> dict[int, Tabulate
         z = np.unique(np.r_[np.linspace(-6, 6, 25), (edges + offsets).ravel()].round(9))
         # All else that is uncertain softens that edge.
         blur = np.sqrt(np.maximum(normal.variance - step**2, 0)).clip(max=LOOSE_SD) + 0.3
-        blurred = [model.log_likelihood(normal.eta + step * z + shift * blur)[arms].sum(axis=0) - shift**2 / 2 for shift in range(-3, 4)]
+        blurred = [
+            model.log_likelihood(normal.eta + step * z + shift * blur)[arms].sum(axis=0) - shift**2 / 2
+            for shift in range(-3, 4)
+        ]
         shapes[j] = Tabulated(z, np.logaddexp.reduce(blurred) - z**2 / 2)
     return shapes
 
@@ -134,7 +174,9 @@ def _iterated(model: Hierarchy, loose: Array, x: Array, y: Array, v: Array, turn
 
     def heights(*nodes: Array) -> list[Array]:
         eta = np.hstack(nodes)
-        return np.hsplit(model.log_likelihood(eta) - prior_precision * (eta - prior_mean) ** 2 / 2, len(nodes))
+        return np.hsplit(
+            model.log_likelihood(eta) - prior_precision * (eta - prior_mean) ** 2 / 2, len(nodes)
+        )
 
     for turn in range(turns + 1):
         normal = Normal(model, tau, y, v)

@@ -17,7 +17,7 @@ from mbdsl.sampling.posterior import BATCH, CHAINS, INDEPENDENCE, Batch, Stretch
 BURN_IN = 30  # proposals. With good weights, a chain has long forgotten its start by then
 VALUES_AT_ONCE = 1_000_000
 THREADED = 400  # arms. With fewer, threads spend more on waiting for each other than they gain
-# What makes proposals poor; docs/methods.md gives the reasons.
+# What makes proposals poor; docs/sampler.md gives the reasons.
 LEAST_EFFICIENCY, MOST_PARETO_K, HARMLESS_WEIGHT = 0.3, 0.7, 10.0
 
 
@@ -28,8 +28,15 @@ class PoorProposals(Exception):
 class Chains:
     method, tuning = INDEPENDENCE, None
 
-    def __init__(self, plan: Plan, model: Hierarchy, approximation: Approximation, worker: Worker, drawn: int = 0) -> None:
-        self.plan, self.model, self.approximation, (self.pool, self.watch) = plan, model, approximation, worker
+    def __init__(
+        self, plan: Plan, model: Hierarchy, approximation: Approximation, worker: Worker, drawn: int = 0
+    ) -> None:
+        self.plan, self.model, self.approximation, (self.pool, self.watch) = (
+            plan,
+            model,
+            approximation,
+            worker,
+        )
         self.rngs = np.random.default_rng([plan.seed, int.from_bytes(identity(plan)), drawn]).spawn(CHAINS)
         self.states: list[Proposals | None] = [None] * CHAINS
         self.log_weights: list[list[Array]] = [[] for _ in range(CHAINS)]
@@ -71,7 +78,10 @@ class Chains:
                 at = i
             visited.append(at)
         self.states[chain] = Proposals(*(part[visited[-1:]] for part in proposals))
-        return Proposals(*(part[visited[-count:]] for part in proposals))
+        draws = Proposals(*(part[visited[-count:]] for part in proposals))
+        if not self.model.is_accurate(draws.eta.T):
+            raise PoorProposals
+        return draws
 
     def _every_arm(self, eta: Array) -> Array:
         """The arms of a study that is left out keep their crude values."""

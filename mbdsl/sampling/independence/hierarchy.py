@@ -18,6 +18,7 @@ from mbdsl.plan.priors import Prior, log_density
 from mbdsl.plan.rewrites import regrouped
 
 MOST_WORK = 1e8  # arms times the square of the linear unknowns: the cost of one normal approximation
+LEAST_FITTED, MOST_PROBABILITY = 1e-250, 1 - 1e-12
 
 
 def is_simple(plan: Plan) -> bool:
@@ -27,7 +28,8 @@ def is_simple(plan: Plan) -> bool:
         len(plan.predictors) == 1
         and plan.level.risk is None
         and all(variable.role in ("linear", "baseline") for variable in others)
-        and all(prior.family == "normal" and not prior.parents for v in others for prior in v.priors)
+        and all(prior.family == "normal" for variable in others for prior in variable.priors)
+        and not any(prior.parents for variable in plan.variables for prior in variable.priors)
         and all(_is_log_concave(plan, block) for block in plan.blocks)
         and len(plan.omitted) < len(plan.trials.studies)
         # The level of a study with no events runs over half of its prior, which is nothing like a normal.
@@ -51,10 +53,8 @@ class Totals:
 
     def __init__(self, group: Array, size: int) -> None:
         turn = np.arange(len(group)) - np.searchsorted(group, group)
-        self.size, self.turns = (
-            size,
-            [(np.flatnonzero(turn == k), group[turn == k]) for k in range(turn.max() + 1)],
-        )
+        self.size = size
+        self.turns = [(np.flatnonzero(turn == k), group[turn == k]) for k in range(turn.max() + 1)]
         self.unchanged = size == len(group) and len(self.turns) == 1
 
     def __call__(self, values: Array) -> Array:
@@ -118,6 +118,21 @@ class Hierarchy:
             rows = eta.T if by_arm.unchanged and block.versus is None else block.at_rows(eta.T)
             parts.append(by_arm(block.deviance(block.fitted({self.plan.level.name: rows})).T))
         return np.asarray(-0.5 * sum(parts[1:], parts[0]))
+
+    def is_accurate(self, eta: Array) -> bool:
+        """Whether `log_likelihood` is, over the range of these draws. It goes through the fitted values, so
+        it is not where one of them rounds to 0 or 1 against the data."""
+        ends = np.array([eta.min(axis=1), eta.max(axis=1)])
+        for block in self.plan.blocks:
+            if block.family.variance:
+                continue
+            fitted = block.fitted({self.plan.level.name: block.at_rows(ends)})
+            observed = block.family.observed(block.inputs)
+            if ((fitted < LEAST_FITTED) & (observed > 0)).any():
+                return False
+            if block.family.size and ((fitted > MOST_PROBABILITY) & (observed < 1)).any():
+                return False
+        return True
 
     def baseline_log_prior(self, eta: Array) -> Array:
         """Of each study, up to a constant."""

@@ -12,14 +12,13 @@ import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.sampling.independence.approximation import Approximation, Grid
-from mbdsl.sampling.independence.tabulated import Tabulated
 from mbdsl.sampling.independence.hierarchy import Hierarchy
+from mbdsl.sampling.independence.tabulated import Tabulated
 
-WIDE_SHARE, WIDE_DF = (
-    0.05,
-    3,
-)  # of the linear unknowns' draws come from a t, whose tails outlast the posterior's
-MOST_SKEW = 0.5
+# A share of the linear unknowns' draws come from a t, whose tails outlast the posterior's.
+WIDE_SHARE, WIDE_DF = 0.05, 3
+MOST_SKEW = 0.5  # below 1, so that the stretch of a level is one to one
+MEAN_HYPERBOLA = 1.355  # of sqrt(1 + z^2) for standard normal z, so that the stretch keeps the mean
 VALUES_AT_ONCE = 30_000  # so that the work stays in the cache
 
 
@@ -29,7 +28,9 @@ class Proposals(NamedTuple):
     eta: Array  # (draws, arms)
 
 
-def propose(model: Hierarchy, approximation: Approximation, count: int, rng: np.random.Generator) -> Proposals:
+def propose(
+    model: Hierarchy, approximation: Approximation, count: int, rng: np.random.Generator
+) -> Proposals:
     grid, one_sided = approximation
     x, log_proposal = Tabulated(grid.x, grid.log_density).quantiles(rng.random(count))
     (tau, log_prior), cell = model.tau(x), grid.nearest(x)
@@ -74,13 +75,10 @@ def studies(
     if not plan.absolute:
         total = by_study(weight)
         residual -= (by_study(weight * residual) / total)[study]
-        z, skew = (
-            rng.standard_normal(total.shape),
-            np.clip(np.take(grid.skew.T, cell, axis=1) / 2, -MOST_SKEW, MOST_SKEW),
-        )
+        z = rng.standard_normal(total.shape)
+        skew = np.clip(np.take(grid.skew.T, cell, axis=1) / 2, -MOST_SKEW, MOST_SKEW)
         hyperbola = np.sqrt(1 + z**2)
-    # The integral is known for the normal approximation. What is left is how the true density departs from
-    # it.
+    # The integral is known for the normal approximation. The rest is the true density's departure from it.
     normal = by_study(np.log(kept) - weight * residual**2) / 2 - (0 if plan.absolute else np.log(total) / 2)
     shrinkage = kept * residual
     own = np.sqrt(kept * between) * rng.standard_normal(y.shape) if plan.tau else 0.0
@@ -89,7 +87,7 @@ def studies(
         error, departure = shrinkage + sign * own, np.zeros(normal.shape)  # y less eta
         if not plan.absolute:
             # With few events a level has a long tail on one side, so its draws are stretched that way.
-            level = sign * z + skew * (hyperbola - 1.355)
+            level = sign * z + skew * (hyperbola - MEAN_HYPERBOLA)
             error = error - kept * (level / np.sqrt(total))[study]
             departure = np.log1p(skew * sign * z / hyperbola) + (z**2 - level**2) / 2
         images.append(eta := y - error)
