@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 
 import mbdsl
 from mbdsl.data import read_network
+from mbdsl.sampling import independence
 from mbdsl.sampling.startup import start_jax
 
 start_jax()  # as the command does, before any test imports it
@@ -52,6 +53,19 @@ s5,a,4,64,149
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     os.environ["MBDSL_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def hamiltonian(monkeypatch):
+    """Every fit in this process goes to the Hamiltonian sampler."""
+    monkeypatch.setattr(independence, "is_simple", lambda plan: False)
+
+
+@pytest.fixture(params=["usual", "hamiltonian"])
+def each_route(request):
+    """A test runs with the sampler that a user would get, and again with the Hamiltonian one."""
+    if request.param == "hamiltonian":
+        request.getfixturevalue("hamiltonian")
 
 
 def frame(text):

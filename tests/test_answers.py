@@ -94,6 +94,7 @@ def test_the_baseline_never_feeds_back(results):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("each_route")
 def test_the_pooled_baseline_matches_quadrature():
     arms = [(0, 30), (10, 100), (14, 90), (40, 150), (3, 60)]
     table = "study,treatment,events,n\n" + "".join(

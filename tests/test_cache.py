@@ -4,10 +4,11 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from conftest import DOSES, ROOT, command, fit
+from conftest import DOSES, command, fit
 
 from mbdsl import cache
-from mbdsl.sampling.hamiltonian import executable, startup
+from mbdsl.sampling import startup
+from mbdsl.sampling.hamiltonian import executable
 
 
 @pytest.fixture
@@ -56,6 +57,7 @@ def test_the_key_tells_processors_apart_but_not_their_clock_speeds(tmp_path, mon
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("hamiltonian")
 def test_an_option_that_jax_does_not_know_is_no_error(folder, monkeypatch):
     monkeypatch.setitem(executable.OPTIONS, "xla_cpu_no_such_option", True)
     executable._slot.cache_clear()
@@ -76,16 +78,12 @@ def test_start_up_options_go_only_to_a_known_jax_which_ignores_those_that_it_lac
 
 
 @pytest.mark.slow
-def test_concurrent_cached_and_damaged_runs_all_give_the_same_numbers(folder):
+def test_concurrent_cached_and_damaged_runs_all_give_the_same_numbers(folder, tmp_path):
+    (tmp_path / "t.csv").write_text(DOSES)
+    (tmp_path / "m.mbn").write_text('data "t.csv"\nlikelihood binomial\neffects fixed\ndose emax\n')
+
     def run(_=None):
-        done = command(
-            "run",
-            ROOT / "examples/smoking/smoking.mbn",
-            "--model",
-            "fixed",
-            "--json",
-            PYTHONPROFILEIMPORTTIME="1",
-        )
+        done = command("run", tmp_path / "m.mbn", "--json", PYTHONPROFILEIMPORTTIME="1")
         assert done.returncode == 0
         return done.stdout, "numpyro" in done.stderr
 

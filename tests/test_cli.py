@@ -110,13 +110,15 @@ def test_a_fit_that_fails_says_why_and_exits_with_3(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("stage", [b"compiling", b"sampling"])
-def test_progress_shows_on_a_terminal_and_ctrl_c_stops_the_run(tmp_path, stage):
+@pytest.mark.parametrize(
+    ("dose", "stage"), [("emax", b"compiling"), ("emax", b"sampling"), ("lumped", b"sampling")]
+)
+def test_progress_shows_on_a_terminal_and_ctrl_c_stops_the_run(tmp_path, dose, stage):
     def listen():
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell's background jobs ignore it.
 
     ours, theirs = pty.openpty()
-    arguments = [sys.executable, "-m", "mbdsl", "run", SMOKING, "--model", "fixed", "--ess", "100000"]
+    arguments = [sys.executable, "-m", "mbdsl", "run", written(tmp_path, f"dose {dose}"), "--ess", "100000"]
     environment = os.environ | {"MBDSL_CACHE_DIR": str(tmp_path), "TERM": "xterm"}
     with subprocess.Popen(
         arguments, stdout=subprocess.PIPE, stderr=theirs, env=environment, preexec_fn=listen

@@ -154,6 +154,7 @@ def test_a_prior_on_mu_needs_arms(read):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("each_route")
 def test_four_arms_of_any_covariance_give_generalised_least_squares():
     """No arm variances add up to these SEs, so this needs the whole matrix."""
     covariance = np.array([[0.09, 0.03, 0.01], [0.03, 0.08, 0.04], [0.01, 0.04, 0.1]])
@@ -178,6 +179,7 @@ def test_four_arms_of_any_covariance_give_generalised_least_squares():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("each_route")
 def test_contrasts_carry_doses_and_share_a_network_with_arms(tmp_path):
     first = "study,agent,dose,y,se\n1,p,0,5,0.3\n1,a,1,6,0.4\n"
     (tmp_path / "all.csv").write_text(
@@ -188,7 +190,8 @@ def test_contrasts_carry_doses_and_share_a_network_with_arms(tmp_path):
     (tmp_path / "paired.csv").write_text("study,agent1,dose1,agent2,dose2,diff,se\n3,a,1,a,4,-0.7,0.5\n")
     (tmp_path / "m.mbn").write_text(
         "likelihood normal\neffects random\ndose emax\nprior mu ~ normal(0, 1000)\nsampler ess = 10000\n"
-        'model arms { data "all.csv" }\nmodel mixed {\ndata "based.csv"\ndata "arms.csv"\ndata "paired.csv"\n}'
+        'model arms { data "all.csv" }\nmodel mixed {\ndata "based.csv"\ndata "arms.csv"\ndata '
+        '"paired.csv"\n}'
     )
     results = mbdsl.run(tmp_path / "m.mbn")
     assert results.comparison()[["points", "dataset"]].values.tolist() == [[7, 1], [5, 2]]

@@ -10,13 +10,13 @@ from scipy import integrate, special, stats
 
 import mbdsl
 from mbdsl.analysis.scores import Scorer
+from mbdsl.diagnostics import refits
 from mbdsl.diagnostics.priors import widened
 from mbdsl.emit import emit
 from mbdsl.ir.priors import FAMILIES
 from mbdsl.plan.priors import Prior, log_density
 from mbdsl.plan.rewrites import without
 from mbdsl.report.as_json import results_json
-from mbdsl.sampling import stopping
 
 pytestmark = pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")
 HEADER = "study,treatment,events,n\n"
@@ -104,6 +104,7 @@ def test_clean_data_raise_false_alarms_at_about_the_nominal_rate():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("each_route")
 def test_a_split_of_a_triangle_has_the_closed_form():
     table = "study,treatment,versus,diff,se\n1,B,A,1,0.3\n2,C,A,3,0.4\n3,C,B,1,0.2"
     found = fit(
@@ -211,7 +212,10 @@ def test_a_studys_score_is_its_double_integral(first, second, risk):
 
 @pytest.mark.slow
 def test_importance_sampling_agrees_with_true_refits_and_models_are_compared():
-    models = "model quick { diagnose loo }\nmodel exact { diagnose loo, influence }\nmodel fixed {\neffects fixed\ndiagnose loo\n}"
+    models = (
+        "model quick { diagnose loo }\nmodel exact { diagnose loo, influence }\nmodel fixed {\neffects "
+        "fixed\ndiagnose loo\n}"
+    )
     results = mbdsl.run(spec("effects random", models), frame(simulated(4, tau=0.6)))
     quick, exact = (results[name].check("loo") for name in ("quick", "exact"))
     assert exact.refitted.all()
@@ -250,18 +254,19 @@ def test_each_family_widens_and_has_its_density(family):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("each_route")
 def test_one_seed_fixes_every_refit_and_a_failed_refit_shows(monkeypatch):
     def run():
         return mbdsl.run(spec("effects fixed\ndiagnose nodesplit, influence"), frame(simulated(6)), ess=200)
 
     assert results_json(run().record) == results_json(run().record)
-    sample = stopping.sample
+    sample = refits.sample
 
-    def failing(compiled, worker, start):
-        posterior = sample(compiled, worker, start)
-        return replace(posterior, divergences=99) if compiled.plan.omitted == {3} else posterior
+    def failing(plan, worker, start):
+        posterior = sample(plan, worker, start)
+        return replace(posterior, divergences=99) if plan.omitted == {3} else posterior
 
-    monkeypatch.setattr(stopping, "sample", failing)
+    monkeypatch.setattr(refits, "sample", failing)
     results = run()
     assert not results.converged
     assert "The refit without study 3" in dict(results.record.failures)["main.influence"]

@@ -171,6 +171,7 @@ def test_means_cannot_have_a_link_that_only_names_a_scale(read):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("each_route")
 def test_a_poisson_trial_has_the_closed_form_posterior():
     """With flat priors each arm's rate is gamma(events, exposure)."""
     table = "study,treatment,r,E\n1,A,3,40\n1,B,12,55"
@@ -247,6 +248,7 @@ def test_an_ordinal_curve_with_classes_and_its_ume_recover_simulated_values():
         'likelihood poisson\ndata "" { exposure = n }\nprior mu ~ normal(0, 100)',
     ],
 )
+@pytest.mark.usefixtures("each_route")
 def test_rare_events_with_no_heterogeneity_converge_by_default(statement):
     rng = np.random.default_rng(3)
     rows = [

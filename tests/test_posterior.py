@@ -24,6 +24,7 @@ def likelihood(events, n, eta):
     return np.exp(events * eta - n * np.logaddexp(0, eta))
 
 
+@pytest.mark.usefixtures("each_route")
 def test_one_trial_has_the_closed_form_posterior_and_dic():
     """With flat priors each arm's probability is beta(events, non-events)."""
     events, n = np.array([4, 11]), np.array([30, 28])
@@ -47,7 +48,8 @@ def test_one_trial_has_the_closed_form_posterior_and_dic():
 
 @pytest.mark.parametrize("d_prior", ["normal(0, 2)", "uniform(0, 1.5)"])
 def test_random_effects_with_zero_cells_match_quadrature(d_prior):
-    """Far from normal, so this would fail if the approximation were the model and not just the coordinates."""
+    """Far from normal, so this would fail if the approximation were the model and not just the
+    coordinates."""
     trials = [(0, 20, 3, 20), (2, 30, 9, 28), (0, 15, 0, 16), (5, 12, 4, 12)]
     table = HEADER + "".join(f"{i},A,{a},{m}\n{i},B,{b},{n}\n" for i, (a, m, b, n) in enumerate(trials))
     found = fit(
@@ -103,7 +105,10 @@ def test_an_emax_curve_matches_quadrature():
 
 def test_a_class_that_no_data_inform_keeps_its_prior():
     """With Emax all but 0 the curve is flat, so ED50 and its class must come out as they went in."""
-    priors = "prior emax ~ normal(1e-6, 1e-6)\nprior log_ed50.mean ~ normal(1, 0.5)\nprior log_ed50.sd ~ halfnormal(0.7)"
+    priors = (
+        "prior emax ~ normal(1e-6, 1e-6)\nprior log_ed50.mean ~ normal(1, 0.5)\nprior log_ed50.sd ~ "
+        "halfnormal(0.7)"
+    )
     found = fit(DOSES, "dose emax\ncommon_dose 1\nexchangeable ed50", priors, ess=5000)
     grid = np.linspace(-2, 4, 6001)
     agrees(found.record.summaries["log_ed50.mean"], grid, stats.norm.pdf(grid, 1, 0.5))
@@ -117,6 +122,7 @@ def smoking():
     return model.replace(priors={"mu": ("normal", 0, 100), "d": ("normal", 0, 100), "tau": ("uniform", 0, 5)})
 
 
+@pytest.mark.usefixtures("each_route")
 def test_the_smoking_trials_match_jags(smoking):
     """Expected values are from long runs of JAGS 4.3.1 on the same model and priors."""
     found = mbdsl.fit(smoking, ess=5000)
@@ -126,12 +132,14 @@ def test_the_smoking_trials_match_jags(smoking):
         assert each.goodness[:3] == pytest.approx((50, deviance, pd), abs=0.6)
 
 
+@pytest.mark.usefixtures("each_route")
 def test_the_monte_carlo_error_of_dic_is_its_spread_over_seeds(smoking):
     fits = [mbdsl.fit(smoking.replace(diagnose=()), seed=seed).goodness for seed in range(40)]
     claimed = np.sqrt(np.mean([goodness.dic_mcse**2 for goodness in fits]))
     assert 0.7 < np.std([goodness.dic for goodness in fits], ddof=1) / claimed < 1.35
 
 
+@pytest.mark.usefixtures("each_route")
 def test_the_same_seed_gives_the_same_numbers_and_an_edit_shows():
     first = fit(DOSES).parameters()
     assert fit(DOSES).parameters().equals(first)
@@ -141,6 +149,7 @@ def test_the_same_seed_gives_the_same_numbers_and_an_edit_shows():
 
 
 @pytest.mark.parametrize("dose", ["split", "linear"])
+@pytest.mark.usefixtures("each_route")
 def test_another_reference_gives_the_same_contrasts(dose):
     model = mbdsl.Model(likelihood="binomial", effects="fixed", dose=dose, ess=5000)
     order = ["placebo", "a@2", "b@10"]

@@ -10,7 +10,7 @@ from conftest import DOSES, fit, flagged, frame, problems, spec
 
 import mbdsl
 from mbdsl.report.as_json import results_json
-from mbdsl.sampling import stopping
+from mbdsl.sampling.hamiltonian import attempts
 from mbdsl.sampling.posterior import share_lost
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")]
@@ -77,8 +77,9 @@ def test_arviz_takes_the_draws_as_they_are(results):
     )
 
 
-def test_the_users_jax_settings_are_left_alone(results):
-    assert results.converged
+@pytest.mark.usefixtures("hamiltonian")
+def test_the_users_jax_settings_are_left_alone():
+    assert fit(DOSES).converged
     assert jax.numpy.zeros(1).dtype == "float32"
 
 
@@ -148,14 +149,22 @@ def test_a_precision_given_as_an_sd_is_pointed_out():
     assert "normal(0, precision = 0.0001)" in str(found.warnings[0])
 
 
+@pytest.mark.usefixtures("hamiltonian")
 def test_divergences_lead_to_a_careful_retry(monkeypatch):
     table = HEADER + "1,A,10,50\n1,B,15,50\n2,A,200,4000\n2,C,0,4100"
     model = "effects fixed\nprior d ~ normal(0, 30)"
-    monkeypatch.setattr(stopping, "USUAL", dataclasses.replace(stopping.USUAL, acceptance=0.3))
+    monkeypatch.setattr(attempts, "USUAL", dataclasses.replace(attempts.USUAL, acceptance=0.3))
     found = fit(table, model)
     assert found.record.posterior.retried
     assert found.converged
 
-    monkeypatch.setattr(stopping, "CAREFUL", dataclasses.replace(stopping.USUAL))
+    monkeypatch.setattr(attempts, "CAREFUL", dataclasses.replace(attempts.USUAL))
     with pytest.warns(mbdsl.FitWarning, match="not trustworthy.*paths diverged"):
         assert not fit(table, model).converged
+
+
+def test_a_model_with_no_unknowns_has_its_exact_deviance():
+    table = "study,treatment,versus,diff,se\n1,B,A,0.2,0.2\n2,B,A,0.1,0.2"
+    found = fit(table, "likelihood normal\neffects fixed\nreference A\nfix d = 0")
+    assert found.converged
+    assert found.goodness[:4] == pytest.approx((2, 1.25, 0, 1.25), abs=1e-9)

@@ -15,6 +15,7 @@ from conftest import DOSES, command, frame, problems, program, spec
 from scipy import stats
 
 import mbdsl
+from mbdsl.emit import emit
 from mbdsl.emit import program as programs
 from mbdsl.report.as_json import results_json
 from mbdsl.report.console import show
@@ -116,11 +117,20 @@ def test_the_sampler_is_calibrated(scenario):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("each_route")
+def test_both_samplers_are_calibrated_on_an_ordinary_network():
+    found, p = calibrate("logit", 60, ess=100)
+    assert p > LEVEL
+    assert found.failed <= 1
+
+
+@pytest.mark.slow
 def test_every_scenario_draws_data_that_its_model_accepts(monkeypatch):
     class Drawn(Exception):
         pass
 
-    def stop(compiled, worker):
+    def stop(plan, worker):
+        compiled = emit(plan)
         assert all(
             np.isfinite(array).all() for array in (*compiled.data.values(), *compiled.sampler.values())
         )
@@ -133,6 +143,7 @@ def test_every_scenario_draws_data_that_its_model_accepts(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("hamiltonian")
 def test_calibration_fails_without_a_jacobian_term(monkeypatch):
     imports, runtime = programs._runtime()
     term = "        self.log_jacobian += jnp.log(spread).sum()\n"

@@ -40,7 +40,7 @@ class Prepared:
 def compile(
     spec: str | Path | Spec | Model, data: Tables = None, *, models: Sequence[str] | None = None
 ) -> dict[str, Program]:
-    """The programs that `run` would execute, by name; `emax.ume` checks `emax`. Finds every input error."""
+    """The program of each fit that `run` would make; `emax.ume` checks `emax`. Finds every input error."""
     return {name: emit(plan) for name, plan in prepare(as_spec(spec, data), data, models).plans.items()}
 
 

@@ -108,8 +108,21 @@ def _refined(model: Hierarchy, loose: Array, grid: Grid) -> Grid | None:
         finer, top = fitted(grid, x), grid.log_density.max()
         grid = grid.merged(finer)
         if np.abs(finer.log_density - top - expected)[4:-4].max() < 1:
-            break
-    return grid
+            return None if _falls_too_fast(model, grid) else grid
+    return None
+
+
+def _falls_too_fast(model: Hierarchy, grid: Grid) -> bool:
+    """Whether some approximation has failed, as beside an arm with no events, and would cut off a tail of
+    tau.
+
+    The normal density of k random effects, times tau^k, rises with tau. So the likelihood times tau^k does.
+    """
+    tau, log_prior = model.tau(grid.x)
+    plan = model.plan
+    rest = (len(model.study) - (0 if plan.absolute else len(plan.trials.studies))) * np.log(tau) - log_prior
+    least = np.fmax.accumulate(grid.log_density + rest) - rest
+    return bool(((least > grid.log_density + 1) & (least > grid.log_density.max() - NEGLIGIBLE)).any())
 
 
 def _around_unclear_modes(grid: Grid) -> Array:

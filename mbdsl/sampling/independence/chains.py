@@ -18,7 +18,7 @@ BURN_IN = 30  # proposals. With good weights, a chain has long forgotten its sta
 VALUES_AT_ONCE = 1_000_000
 THREADED = 400  # arms. With fewer, threads spend more on waiting for each other than they gain
 # What makes proposals poor; docs/sampler.md gives the reasons.
-LEAST_EFFICIENCY, MOST_PARETO_K, HARMLESS_WEIGHT = 0.3, 0.7, 10.0
+LEAST_EFFICIENCY, MOST_PARETO_K, HARMLESS_WEIGHT = 0.5, 0.7, 10.0
 
 
 class PoorProposals(Exception):
@@ -110,7 +110,7 @@ def pareto_k(weights: Array) -> float:
     """The shape of the weights' upper tail (Vehtari et al. 2024, J Mach Learn Res 25:72), by the estimator of
     Zhang and Stephens (2009, Technometrics 51:316). ArviZ has it too, but takes longer to import than a
     fit."""
-    count = int(np.ceil(min(len(weights) / 5, 3 * np.sqrt(len(weights)))))
+    count = int(min(len(weights) / 5, 3 * np.sqrt(len(weights))))
     threshold, *tail = np.sort(weights)[-count - 1 :]
     excess, points = np.array(tail) - threshold, 30 + int(np.sqrt(count))
     rates = 1 / excess[-1] + (1 - np.sqrt(points / (np.arange(points) + 0.5))) / (
