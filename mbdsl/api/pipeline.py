@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mbdsl.analysis.fitted import Fitted, named_fits
 from mbdsl.api.compiling import Prepared, Tables, as_spec, prepare
 from mbdsl.api.fit import Fit
 from mbdsl.api.results import Results
-from mbdsl.api.simulation import Simulation
 from mbdsl.archive.inputs import as_run
 from mbdsl.decision import appraise_all
 from mbdsl.diagnostics import diagnose_all
@@ -21,8 +21,10 @@ from mbdsl.report.progress import progress_display
 from mbdsl.results import Run
 from mbdsl.sampling import Posterior, Progress, extend_all, sample_all
 from mbdsl.sampling.jobs import cluster
-from mbdsl.simulation import Settings, Trial, run_simulation
-from mbdsl.simulation.journal import checkpoint_path
+
+if TYPE_CHECKING:
+    from mbdsl.api.simulation import Simulation
+    from mbdsl.simulation import Trial
 
 
 class FitWarning(UserWarning):
@@ -127,18 +129,23 @@ def simulate(
     datasets: int = 200,
     source: str = "posterior",
     true: Mapping[str, float] | None = None,
-    trial: Trial | None = None,
+    trial: "Trial | None" = None,
     seed: int | None = None,
     ess: int | None = None,
     checkpoint: str | Path | None = None,
     progress: bool = True,
     scheduler: str | None = None,
-) -> Simulation:
+) -> "Simulation":
     """Draw datasets on one model's design, or with a planned `trial` added to the real ones, and refit each.
 
     True values are those in `true`, and the rest come from the `source`, "posterior" or "prior". Finished
     fits go to the `checkpoint`, a file or a folder, and the same call later goes on from there.
     """
+    # An ordinary run does not wait for these.
+    from mbdsl.api.simulation import Simulation
+    from mbdsl.simulation import Settings, run_simulation
+    from mbdsl.simulation.journal import checkpoint_path
+
     spec = _with_sampler(as_spec(spec, data), seed, ess)
     if model is None and len(spec.models) != 1:
         cause, names = (
