@@ -26,7 +26,6 @@ from mbdsl.api.draws import StudyScores
 from mbdsl.archive import codecs, schema, writing
 from mbdsl.archive.folder import changed_files, checksum
 from mbdsl.decision import Appraised
-from mbdsl.emit import emit
 from mbdsl.figures.gallery import exhibits
 from mbdsl.plan import families
 from mbdsl.report.as_json import results_json
