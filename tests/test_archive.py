@@ -26,7 +26,6 @@ from mbdsl.api.draws import StudyScores
 from mbdsl.archive import codecs, schema, writing
 from mbdsl.archive.folder import changed_files, checksum
 from mbdsl.decision import Appraised
-from mbdsl.emit import emit
 from mbdsl.figures.gallery import exhibits
 from mbdsl.plan import families
 from mbdsl.report.as_json import results_json
@@ -156,7 +155,7 @@ def test_the_plan_of_format_1_has_the_priors_of_its_time(name, model):
     """Each of these rests on a default that has since changed."""
     fit = mbdsl.open(FIXTURES / "format_1" / name)[model].record
     plan = dataclasses.replace(fit.plan, ess=1000)
-    again = Fitted(plan, sample_all({model: emit(plan)}, None)[model])
+    again = Fitted(plan, sample_all({model: plan}, None)[model])
     for key, then in fit.summaries.items():
         noise = 1.25 * then["sd"] * math.sqrt(1 / then["ess_bulk"] + 1 / plan.ess)
         assert again.summaries[key]["median"] == pytest.approx(then["median"], abs=4 * noise), key

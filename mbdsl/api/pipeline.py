@@ -6,24 +6,25 @@ from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mbdsl.analysis.fitted import Fitted, named_fits
 from mbdsl.api.compiling import Prepared, Tables, as_spec, prepare
 from mbdsl.api.fit import Fit
 from mbdsl.api.results import Results
-from mbdsl.api.simulation import Simulation
 from mbdsl.archive.inputs import as_run
 from mbdsl.decision import appraise_all
 from mbdsl.diagnostics import diagnose_all
-from mbdsl.emit import Program, emit
 from mbdsl.ir import Model, Origin, Spec
 from mbdsl.ir.problems import error, listing
 from mbdsl.report.progress import progress_display
 from mbdsl.results import Run
 from mbdsl.sampling import Posterior, Progress, extend_all, sample_all
 from mbdsl.sampling.jobs import cluster
-from mbdsl.simulation import Settings, Trial, run_simulation
-from mbdsl.simulation.journal import checkpoint_path
+
+if TYPE_CHECKING:
+    from mbdsl.api.simulation import Simulation
+    from mbdsl.simulation import Trial
 
 
 class FitWarning(UserWarning):
@@ -48,15 +49,12 @@ def run(
     spec = as_spec(spec, data)
     typed = spec.origin.of("text").text
     prepared = prepare(_with_sampler(spec, seed, ess), data, models)
-    programs = {name: emit(plan) for name, plan in prepared.plans.items()}
     _check_cluster(scheduler)
     seed = 1 if seed is None else seed
     inputs = as_run(prepared.networks, prepared.decisions, seed, spec.origin.file, typed)
     with progress_display(progress) as tell:
-        fits = _assembled(prepared, sample_all(programs, tell))
-        fits, decisions = appraise_all(
-            prepared.decisions, fits, seed, partial(_extended, prepared, programs, tell)
-        )
+        fits = _assembled(prepared, sample_all(prepared.plans, tell))
+        fits, decisions = appraise_all(prepared.decisions, fits, seed, partial(_extended, prepared, tell))
         fits = diagnose_all(fits, tell, scheduler)
     record = Run(inputs, fits, decisions)
     for name, reason in record.failures:
@@ -94,7 +92,6 @@ def _assembled(prepared: Prepared, posteriors: Mapping[str, Posterior]) -> dict[
 
 def _extended(
     prepared: Prepared,
-    programs: Mapping[str, Program],
     tell: Progress | None,
     fits: Mapping[str, Fitted],
     growth: Mapping[str, float],
@@ -105,7 +102,7 @@ def _extended(
         **{f"{name}.baseline": factor for name, factor in growth.items() if fits[name].baseline},
     }
     longer = extend_all(
-        {name: (programs[name], posteriors[name], factor) for name, factor in growth.items()}, tell
+        {name: (prepared.plans[name], posteriors[name], factor) for name, factor in growth.items()}, tell
     )
     return _assembled(prepared, posteriors | longer)
 
@@ -132,18 +129,23 @@ def simulate(
     datasets: int = 200,
     source: str = "posterior",
     true: Mapping[str, float] | None = None,
-    trial: Trial | None = None,
+    trial: "Trial | None" = None,
     seed: int | None = None,
     ess: int | None = None,
     checkpoint: str | Path | None = None,
     progress: bool = True,
     scheduler: str | None = None,
-) -> Simulation:
+) -> "Simulation":
     """Draw datasets on one model's design, or with a planned `trial` added to the real ones, and refit each.
 
     True values are those in `true`, and the rest come from the `source`, "posterior" or "prior". Finished
     fits go to the `checkpoint`, a file or a folder, and the same call later goes on from there.
     """
+    # An ordinary run does not wait for these.
+    from mbdsl.api.simulation import Simulation
+    from mbdsl.simulation import Settings, run_simulation
+    from mbdsl.simulation.journal import checkpoint_path
+
     spec = _with_sampler(as_spec(spec, data), seed, ess)
     if model is None and len(spec.models) != 1:
         cause, names = (
@@ -163,7 +165,7 @@ def simulate(
             plans = {name: replace(plan, questions=replace(plan.questions, checks=("predictive",)))}
             if trial and "baseline" in further:
                 plans[f"{name}.baseline"] = further["baseline"]
-            posteriors = sample_all({key: emit(each) for key, each in plans.items()}, tell)
+            posteriors = sample_all(plans, tell)
             main, *pooled = (Fitted(plans[key], posteriors[key]) for key in plans)
             real = replace(main, further={"baseline": pooled[0]}) if pooled else main
             if real.failure:
@@ -171,9 +173,9 @@ def simulate(
                 raise error(f"{cause}. {real.failure}")
             return real
 
-        program = emit(replace(plan, questions=replace(plan.questions, checks=())))
+        unchecked = replace(plan, questions=replace(plan.questions, checks=()))
         settings, path = (
             Settings(datasets, source, true or {}, trial),
             checkpoint_path(checkpoint) if checkpoint else None,
         )
-        return Simulation(run_simulation(program, fitted, settings, path, tell, scheduler))
+        return Simulation(run_simulation(unchecked, fitted, settings, path, tell, scheduler))
