@@ -67,7 +67,8 @@ def test_a_planted_outlier_is_found_by_each_check():
     assert found.deviance().query("study == '5'").outlying.all()
     assert found.check("influence")["shift"].abs().idxmax() == "5"
     assert found.check("loo").elpd.idxmin() == "5"
-    assert "Far outside: A in study 5 and B in study 5" in found.checks["predictive"].verdict
+    far = found.checks["predictive"].verdict.partition("Far outside: ")[2]
+    assert sorted(far.rstrip(".").split(" and ")) == ["A in study 5", "B in study 5"]
     assert found.deviance().leverage.sum() == pytest.approx(found.goodness.pd)
 
 

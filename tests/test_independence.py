@@ -227,10 +227,12 @@ def test_poor_proposals_hand_over_at_first_or_when_drawing_on(worker, monkeypatc
         assert (posterior.method, posterior.converged) == (HAMILTONIAN, True)
 
 
-def test_a_failed_approximation_does_not_cut_off_the_tail_of_tau(worker):
+def test_a_failed_approximation_does_not_cut_off_the_tail_of_tau(worker, monkeypatch):
     """Under the probit link it fails above a tau of 1.5, where a tenth of the posterior lies."""
     arms = ["1,P,0", "1,A,1", "1,B,3", "2,P,0", "2,A,2", "3,P,0", "3,B,2", "4,A,1", "4,B,1", "5,A,3", "5,B,0"]
     plan = program(HEADER + "".join(f"{arm},40\n" for arm in arms), "link probit\nreference P").plan
+    assert not is_simple(plan)  # Its events are too rare, but this guard must hold without that one.
+    monkeypatch.setattr("mbdsl.sampling.independence.hierarchy.MOST_SPARSE", 1.0)
     assert is_simple(plan)
     assert not any(independence.sample(replace(plan, seed=seed), worker) for seed in range(30))
 

@@ -18,6 +18,7 @@ from mbdsl.plan.priors import Prior, log_density
 from mbdsl.plan.rewrites import regrouped
 
 MOST_WORK = 1e8  # arms times the square of the linear unknowns: the cost of one normal approximation
+FEW_EVENTS, MOST_SPARSE = 2, 0.25
 LEAST_FITTED, MOST_PROBABILITY = 1e-250, 1 - 1e-12
 
 
@@ -34,8 +35,22 @@ def is_simple(plan: Plan) -> bool:
         and len(plan.omitted) < len(plan.trials.studies)
         # The level of a study with no events runs over half of its prior, which is nothing like a normal.
         and (plan.absolute or plan.omitted.issuperset(Evidence(plan).empty_studies.tolist()))
+        and _sparse_share(plan) <= MOST_SPARSE
         and 0 < len(plan.trials.study) * unknowns**2 <= MOST_WORK
     )
+
+
+def _sparse_share(plan: Plan) -> float:
+    """Of the fitted studies, those with very few events or non-events. The level of such a study has a long
+    tail that is too seldom proposed for the weights to show it."""
+    block = plan.blocks[0]
+    if block.family.variance:
+        return 0.0
+    study, events = plan.trials.study[block.arm], block.inputs["events"]
+    counts = [events, block.inputs[size] - events] if (size := block.family.size) else [events]
+    fewest = np.min([np.bincount(study, count) for count in counts], axis=0)
+    fitted = np.setdiff1d(study, list(plan.omitted))
+    return float(np.sum(fewest[fitted] <= FEW_EVENTS) / max(len(fitted), 1))
 
 
 def _is_log_concave(plan: Plan, block: Block) -> bool:
