@@ -59,9 +59,7 @@ SCENARIOS = {
     "tau": Scenario(LUMPED, effect("d[a]"), tau=0.3),
     "tau itself": Scenario(LUMPED, constant("tau", 0.3), tau=0.3, data=("null",)),
     "risk ratio": Scenario(FIXED + LUMPED + "link log", effect("d[a]"), data=("sparse null", "sparse")),
-    "risk difference": Scenario(
-        FIXED + LUMPED + "link identity", effect("d[a]"), data=("null",)
-    ),
+    "risk difference": Scenario(FIXED + LUMPED + "link identity", effect("d[a]"), data=("null",)),
     "poisson": Scenario(FIXED + LUMPED + 'likelihood poisson\ndata "" { exposure = n }', effect("d[a]")),
     "normal": Scenario(LUMPED + "likelihood normal", effect("d[a]"), tau=0.1, data=("null",)),
     "gap": Scenario(

@@ -215,3 +215,12 @@ def test_a_truth_that_the_model_drew_may_rely_on_its_random_effects():
     assert "below 0 in study 'r0'" in problems(lambda: redrawn(plan, truth, rng, range(4)))
     (block,) = redrawn(plan, truth, rng, range(4), stated=False).blocks
     assert block.inputs["events"][1::2].min() > 0
+
+
+@pytest.mark.parametrize(("events", "shape"), [("0,9", "untestable"), ("3,9", "no sign")])
+def test_a_curve_cannot_be_tested_by_a_dose_that_only_an_empty_trial_gave(events, shape):
+    rows = (
+        f"study,agent,dose,events,n\n1,placebo,0,10,100\n1,a,1,12,100\n2,placebo,0,{events}\n2,a,2,{events}"
+    )
+    found = fit(rows, "effects fixed", "dose linear", "diagnose ume")
+    assert found.checks["ume"].facts["shape"] == shape

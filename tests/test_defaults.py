@@ -55,7 +55,9 @@ def test_a_study_without_the_reference_keeps_its_vague_prior():
 
 @slow
 def test_a_monotone_curve_finds_a_plateau():
-    rows = "study,agent,dose,events,n\n1,placebo,0,15,100\n" + "".join(f"1,a,{x},40,100\n" for x in range(1, 9))
+    rows = "study,agent,dose,events,n\n1,placebo,0,15,100\n" + "".join(
+        f"1,a,{x},40,100\n" for x in range(1, 9)
+    )
     found = fit(rows, "effects fixed", "dose monotone(increasing)")
     ratios = found.contrasts(["placebo", "a@1", "a@8"], scale="natural")["median"]
     assert ratios["a@1", "placebo"] > 2.8  # The observed odds ratio is 3.8 at every dose.
@@ -98,7 +100,11 @@ def test_trials_with_no_events_move_no_knot_or_prior_of_a_curve(curve):
 @slow
 @pytest.mark.parametrize("curve", ["natural_spline(0.5)", "monotone(increasing)"])
 def test_a_dose_from_such_a_trial_alone_is_an_extrapolation(curve, tmp_path):
-    results = mbdsl.run(spec("effects fixed", f"dose {curve}", "baseline 0.2", "better higher"), frame(DOSES + HUGE_DOSE), ess=200)
+    results = mbdsl.run(
+        spec("effects fixed", f"dose {curve}", "baseline 0.2", "better higher"),
+        frame(DOSES + HUGE_DOSE),
+        ess=200,
+    )
     flags = results["main"].predictions().extrapolated
     assert flags["a@200"] and not flags["a@20"]
 
@@ -114,7 +120,14 @@ def test_effects_are_for_the_baseline_risk_that_predictions_are_for():
 
 def test_a_pooled_baseline_sets_that_risk_for_the_population_that_is_asked_for():
     rows = AGES + "4,A,25,100,50\n4,B,30,100,50\n"
-    plan = plan_of(rows, "reference A", "regress baseline_risk", "regress age", "baseline pooled", "predict with age = 55")
+    plan = plan_of(
+        rows,
+        "reference A",
+        "regress baseline_risk",
+        "regress age",
+        "baseline pooled",
+        "predict with age = 55",
+    )
     line = np.polyfit([40, 45, 50, 55, 50], special.logit((np.array([20, 29, 38, 47, 25]) + 0.5) / 101), 1)
     assert plan.questions.effects_at["baseline_risk"] == pytest.approx(np.polyval(line, 55), abs=1e-3)
 
@@ -148,7 +161,9 @@ def test_a_failure_is_explained_although_a_warning_names_no_parameter():
 @pytest.mark.parametrize(("link", "events"), [("identity", 1), ("identity", 98), ("log", 98)])
 def test_a_link_is_refused_where_many_risks_are_near_its_limit(link, events):
     def trials(count, events):
-        return "study,treatment,events,n\n" + "".join(f"{i},A,{events},100\n{i},B,{events + 1},100\n" for i in range(count))
+        return "study,treatment,events,n\n" + "".join(
+            f"{i},A,{events},100\n{i},B,{events + 1},100\n" for i in range(count)
+        )
 
     assert "towards no effect" in problems(lambda: plan_of(trials(20, events), f"link {link}"))
     assert plan_of(trials(2, events), f"link {link}").blocks[0].limits

@@ -65,10 +65,27 @@ def extra_effects(consistent: Plan, freer: Plan) -> int:
     return max(estimable(freer, counting) - estimable(consistent, counting), 0)
 
 
+def _restricts(plan: Plan, split: Plan) -> bool:
+    """Whether the data could contradict a plan's curves or classes. Even with a parameter for each effect, a
+    class pulls them together, and a monotone or bending curve keeps them in order."""
+    effects = plan.level.effects
+    pools = any(plan.variable[symbol].exchangeable for symbol in effects.symbols)
+    orders = any(
+        (on.curve.stepped or on.curve.bends) and len(on.trialled) > 1 for on in effects.dosing.values()
+    )
+    return pools or orders or extra_effects(plan, split) > 0
+
+
 def _finish(fit: Fitted) -> Check:
     split, interaction = fit.further.get("split"), fit.further.get("interaction")
     freest, sentences, facts = interaction or fit.further["ume"], [], {}
-    if split:
+    if split and not _restricts(fit.plan, split.plan):
+        facts["shape"] = "untestable"
+        sentences.append(
+            "The model can fit every effect that the trials estimate, so its curves or classes "
+            "cannot be tested."
+        )
+    elif split:
         suspects = ", or ".join(fit.plan.description.assumptions)
         facts["shape"], said = _compared(fit, split, "With a free effect for each treatment,", suspects)
         sentences += said

@@ -24,7 +24,8 @@ from mbdsl.sampling.convergence import convergence
 
 HERE, ESS, MAIN = Path(__file__).parent, 1000, ["both_exchangeable"]
 PILOT = {"jags": 4000, "jags from R": 4000, "stan": 1500, "numpyro": 1500}  # kept draws in each chain
-FAR_BEHIND = 1.5  # A peer this much slower than the fastest is timed only once.
+FAR_BEHIND = 1.5  # A peer this much slower than the fastest is timed only once,
+QUICK = 10  # unless it takes fewer seconds than this.
 
 
 def triptans(options):
@@ -47,6 +48,9 @@ JOBS = {
     "large": (lambda _: simulated(700, 30), MAIN, THREE),
     "nine": (triptans, list(MODELS), THREE),
     "small": (smoking, ["split"], ["jags from R", "stan", "numpyro"]),
+    "12": (lambda _: simulated(12, 2), ["split"], ["jags from R", "stan"]),
+    "40": (lambda _: simulated(40, 4), ["split"], ["jags from R", "stan"]),
+    "100": (lambda _: simulated(100, 7), ["split"], ["jags from R", "stan"]),
     "7000": (lambda _: simulated(7000, 100), MAIN, []),
     "500": (lambda _: simulated(2300, 100), ["split"], []),
 }
@@ -114,7 +118,7 @@ def measure(job, options):
         for peer in peers:
             if (
                 repeat == 1
-                or job == "small"
+                or runs[peer][0][0] < QUICK
                 or runs[peer][0][0] < FAR_BEHIND * min(runs[other][0][0] for other in peers)
             ):
                 runs.setdefault(peer, []).append(run_peer(peer, folder, repeat, needed[peer]))
@@ -132,7 +136,7 @@ def measure(job, options):
     )
     for name, found in runs.items():
         seconds, megabytes, ess, tau = map(np.array, zip(*found, strict=True))
-        spread, median = f"{seconds.min():.1f} to {seconds.max():.1f}", np.median(seconds)
+        spread, median = f"{seconds.min():.2f} to {seconds.max():.2f}", np.median(seconds)
         speed = f"{best / median:.1f}x" if peers else ""
         print(
             f"{name:22}{len(found):5}{median:9.2f}{spread:>15}{speed:>8}{megabytes.max():9.0f}{np.median(ess):10.0f}{np.median(tau):7.3f}",
