@@ -90,8 +90,8 @@ def test_concurrent_cached_and_damaged_runs_all_give_the_same_numbers(folder, tm
     first, second = ThreadPoolExecutor(2).map(run, range(2))
     assert first[0] == second[0]
     assert run() == (first[0], False)  # NumPyro is imported only to compile.
-    # The parser, that of the formatter, and the program.
-    _, _, entry = sorted(folder.iterdir(), key=lambda path: path.stat().st_size)
+    # The parser, and the program.
+    _, entry = sorted(folder.iterdir(), key=lambda path: path.stat().st_size)
     entry.write_bytes(entry.read_bytes()[:5000])
     assert run() == (first[0], True)
     assert entry.stat().st_size > 5000

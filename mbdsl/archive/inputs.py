@@ -9,7 +9,6 @@ from mbdsl.data.used import as_used
 from mbdsl.ir import Decision, Model, Spec
 from mbdsl.report.spreadsheets import csv_bytes
 from mbdsl.results import Inputs
-from mbdsl.syntax.layout import formatted
 
 
 def as_run(
@@ -36,7 +35,7 @@ def as_run(
         text = f"# Run this with --seed {seed}.\n{text}"
     return Inputs(
         Path(source).stem.strip("<>"),
-        formatted(text),
+        text,
         typed,
         {path: content for content, path in paths.items()},
         source,

@@ -31,6 +31,7 @@ from mbdsl.report.page import report_html
 from mbdsl.report.spreadsheets import tables
 from mbdsl.results import Run
 from mbdsl.sampling import Posterior
+from mbdsl.syntax.layout import formatted
 
 
 def save(run: Run, folder: Path) -> None:
@@ -57,7 +58,7 @@ def _views(run: Run) -> dict[str, bytes]:
 
 
 def _inputs(run: Run) -> Iterator[tuple[str, bytes]]:
-    yield SPEC, run.inputs.spec.encode()
+    yield SPEC, formatted(run.inputs.spec).encode()
     if run.inputs.typed:
         yield TYPED, run.inputs.typed.encode()
     yield from run.inputs.tables.items()

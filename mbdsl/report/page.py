@@ -21,6 +21,7 @@ from mbdsl.report.network import describe_data
 from mbdsl.report.terminal import OPTIONS_HINT, describe_concerns, describe_results
 from mbdsl.results import Run
 from mbdsl.results.wording import with_conditions
+from mbdsl.syntax.layout import formatted
 
 if TYPE_CHECKING:
     from mbdsl.figures.gallery import Exhibit
@@ -68,7 +69,7 @@ def report_html(run: Run, exhibits: "Sequence[Exhibit]") -> str:
         "Checks": diagnostics(),
         "Decisions": [*describe_decisions(run.decisions, detail=True), *figures("decisions")],
         "Spec": [
-            Text(run.inputs.typed or run.inputs.spec, "code"),
+            Text(run.inputs.typed or formatted(run.inputs.spec), "code"),
             _as_run(run),
             facts(run.versions.items()),
         ],
