@@ -129,7 +129,7 @@ def measure(job, options):
             )
             runs.setdefault("mbdsl, re-run", []).append(run_mbdsl(folder, 100 + repeat, cache))
     print(
-        f"\n{f'{job}: {len(table)} arms':22}{'runs':>5}{'median s':>9}{'range':>15}{'speed':>8}{'peak MB':>9}{'bulk ESS':>10}{'tau':>7}"
+        f"\n{f'{job}: {len(table)} arms':22}{'runs':>5}{'median s':>9}{'range':>18}{'speed':>8}{'peak MB':>9}{'bulk ESS':>10}{'tau':>7}"
     )
     best = min(
         (statistics.median(run[0] for run in runs[peer]) for peer in peers if peer in runs), default=np.nan
@@ -139,7 +139,7 @@ def measure(job, options):
         spread, median = f"{seconds.min():.2f} to {seconds.max():.2f}", np.median(seconds)
         speed = f"{best / median:.1f}x" if peers else ""
         print(
-            f"{name:22}{len(found):5}{median:9.2f}{spread:>15}{speed:>8}{megabytes.max():9.0f}{np.median(ess):10.0f}{np.median(tau):7.3f}",
+            f"{name:22}{len(found):5}{median:9.2f}{spread:>18}{speed:>8}{megabytes.max():9.0f}{np.median(ess):10.0f}{np.median(tau):7.3f}",
             flush=True,
         )
 
