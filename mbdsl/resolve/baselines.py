@@ -27,7 +27,7 @@ def resolve_baselines(declared: Declarations, network: Network, crude: Array, pl
         averaged, network.by_study(crude) / np.bincount(network.study), crude[network.baseline]
     )
     defaults = [normal(centre, EFFECT_SD * unit) for centre in centres[studies]]
-    text = f"normal(the study's crude value, {EFFECT_SD * unit:.4g})"
+    text = vague = f"normal(the study's crude value, {EFFECT_SD * unit:.4g})"
     if risk and not stated:
         # With unrelated baselines, chance in a reference arm would pass for a negative slope (van
         # Houwelingen and Senn 1999, Stat Med 18:110). So their true distribution is estimated.
@@ -39,7 +39,8 @@ def resolve_baselines(declared: Declarations, network: Network, crude: Array, pl
         sd = declared.standard_deviation("mu.sd", "mu_sd", spread)
         drawn = Prior("normal", (Parent(mean.symbol), Parent(sd.symbol)))
         defaults = [drawn if known[study] else defaults[study] for study in studies]
-        vague, features, text = text, _design_features(plan, known), "normal(mu.mean, mu.sd)"
+        text = "normal(mu.mean, mu.sd)"
+        features = _design_features(plan, known)
         if features.size:
             numbers = range(1, features.shape[1] + 1)
             slopes = [Element(str(number), normal(0, SHIFT_SD * spread)) for number in numbers]
@@ -48,7 +49,8 @@ def resolve_baselines(declared: Declarations, network: Network, crude: Array, pl
                 defaults[study] = drawn._replace(shift=Shift(shift.symbol, tuple(row)))
             text = "normal(mu.mean + mu.shift * the study's design, mu.sd)"
         averaged &= ~known
-        text += "" if known[studies].all() else f", or without the reference {vague}"
+        if not known[studies].all():
+            text += f", or without the reference {vague}"
     elements = [Element(network.studies[study], defaults[study], typical=centres[study]) for study in studies]
     mu = declared.declare("mu", "mu", "baseline", "study", elements, default_text=text)
     return Baselines(mu.symbol, studies, averaged)

@@ -52,14 +52,14 @@ def pool_baseline(
         if covariate.latent or (covariate.values[studies] == value).all():
             continue
         if np.ptp(covariate.values[studies]) == 0:
-            same = f"very reference arm has {covariate.label} = {covariate.values[studies[0]]:g}"
+            same = f"every reference arm has {covariate.label} = {covariate.values[studies[0]]:g}"
             if covariate.column in parent.questions.population:
-                cause = f"e{same}, so there is no baseline to pool at {value:g}"
+                cause = f"{same}, so there is no baseline to pool at {value:g}"
                 raise error(
                     cause, declared.model.baseline.origin, "state the baseline, as in 'baseline 0.12'"
                 )
             notes.append(
-                f"E{same}, so the pooled baseline is for that, while the effects are at {value:.4g}."
+                f"Since {same}, the pooled baseline is for that, while the effects are at {value:.4g}."
             )
         else:
             default = [Element(covariate.label, normal(0, slope_sd(covariate, unit)))]
@@ -93,22 +93,20 @@ def typical_baseline(plan: Plan, stated: ReferenceOutcome, population: At) -> fl
     """On the link scale, and before any fit: the stated median, or least squares on the crude values."""
     assert plan.level.risk
     value = quantile(stated.prior, 0.5) if stated.prior else stated.value
+    if value is not None and stated.on_link_scale:
+        return value
     if value is not None:
-        return (
-            value
-            if stated.on_link_scale
-            else on_link_scale(plan, plan.typical, np.array([value]), population).item()
-        )
-    crude, observed = (
-        plan.level.risk.covariate.values,
-        [m for m in plan.level.modifiers if not m.covariate.latent],
-    )
-    known = np.isfinite(crude)
+        return float(on_link_scale(plan, plan.typical, np.array([value]), population).item())
+    risk = plan.level.risk.covariate
+    known = np.isfinite(risk.values)
     known[Evidence(plan).empty_studies] = False
-    if not (observed and known.any()):
-        return float(crude[known].mean()) if known.any() else plan.level.risk.covariate.centre
+    if not known.any():
+        return risk.centre
+    crude = risk.values[known]
+    observed = [modifier for modifier in plan.level.modifiers if not modifier.covariate.latent]
+    if not observed:
+        return float(crude.mean())
     columns = np.transpose([modifier.covariate.values[known] for modifier in observed])
-    slopes = np.linalg.lstsq(columns - columns.mean(axis=0), crude[known])[0]
-    return float(
-        crude[known].mean() + slopes @ (covariate_values(observed, population) - columns.mean(axis=0))
-    )
+    means = columns.mean(axis=0)
+    slopes = np.linalg.lstsq(columns - means, crude)[0]
+    return float(crude.mean() + slopes @ (covariate_values(observed, population) - means))

@@ -143,7 +143,7 @@ def _baselines(plan: Plan) -> Iterator[str]:
             "δ was 0 in each study's first arm. In the studies with a reference arm, the baselines μ were "
             "normal, with a mean and a standard deviation that were estimated."
         )
-        if "mu_shift" in plan.variable:
+        if plan.shifts:
             yield "That mean was linear in the study's treatments and covariates."
         if averaged:
             yield "In each other study, a vague prior was placed on the average of its arms."
