@@ -23,7 +23,7 @@ from scipy import stats
 import mbdsl
 from mbdsl.analysis import Fitted
 from mbdsl.api.draws import StudyScores
-from mbdsl.archive import codecs, schema, writing
+from mbdsl.archive import codecs, decision_schema, schema, writing
 from mbdsl.archive.folder import changed_files, checksum
 from mbdsl.decision import Appraised
 from mbdsl.figures.gallery import exhibits
@@ -412,6 +412,7 @@ def test_the_schema_lists_every_field_of_every_class(monkeypatch):
 
     monkeypatch.setattr(codecs, "record", noting)
     runpy.run_path(schema.__file__)
+    runpy.run_path(decision_schema.__file__)
     classes = {make: fields for make, fields in listed if make is not dict}
     assert len(classes) > 30
     assert classes == {make: fields_of(make) for make in classes}
@@ -419,8 +420,8 @@ def test_the_schema_lists_every_field_of_every_class(monkeypatch):
     assert [fields for make, fields in listed if make is dict] == [
         fields_of(Posterior) - {"draws", "arms", "tuning", "failed"},
         tables_of(Fitted) - {"draws", "estimates", "unidentified"},
-        tables_of(Appraised) - {"outcomes", "icer_error", "closest_call"},
         tables_of(Run),
+        tables_of(Appraised) - {"outcomes", "icer_error", "closest_call"},
     ]
 
 

@@ -12,7 +12,7 @@ from mbdsl.ir.problems import error
 if TYPE_CHECKING:
     import pandas as pd
 
-    from mbdsl.figures.methods import DecisionPlots
+    from mbdsl.figures.decision_plots import DecisionPlots
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,7 +70,7 @@ class Appraisal:
     @property
     def plot(self) -> "DecisionPlots":
         """Figures, as in `appraisal.plot.plane()`."""
-        from mbdsl.figures.methods import DecisionPlots
+        from mbdsl.figures.decision_plots import DecisionPlots
 
         return DecisionPlots(self.record)
 

@@ -5,7 +5,7 @@ from typing import Any
 from zipfile import BadZipFile
 
 from mbdsl.analysis import Fitted
-from mbdsl.archive import schema
+from mbdsl.archive import decision_schema, schema
 from mbdsl.archive.folder import FORMAT, SPEC, SavedFolder
 from mbdsl.archive.netcdf import read_draws
 from mbdsl.decision import Appraised
@@ -53,11 +53,11 @@ def _restored(folder: SavedFolder) -> Run:
 
     models, decisions = {name: fitted(saved) for name, saved in state["models"].items()}, {}
     for name, saved in state["decisions"].items():
-        evaluation = schema.EVALUATION.read(saved["evaluation"], store)
+        evaluation = decision_schema.EVALUATION.read(saved["evaluation"], store)
         decisions[name] = Appraised(
             evaluation, {model: models[model] for model in evaluation.decision.models}
         )
-        decisions[name].restore(schema.DECISION_TABLES.read(saved["reported"], store))
+        decisions[name].restore(decision_schema.DECISION_TABLES.read(saved["reported"], store))
     # A table that was changed is no longer what was run, so a copy of these results goes without it.
     tables = {name: content for name in state["data"] if (content := folder.intact(name)) is not None}
     inputs = Inputs(state["title"], folder.read(SPEC).decode(), folder.typed(), tables)

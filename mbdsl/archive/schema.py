@@ -25,9 +25,6 @@ from mbdsl.archive.codecs import (
     several,
 )
 from mbdsl.data.trials import Treatment, Trials
-from mbdsl.decision.economics import Choice, Step
-from mbdsl.decision.evaluation import Evaluation
-from mbdsl.decision.outline import Line, Outline
 from mbdsl.plan.blocks import Block
 from mbdsl.plan.effects import Curve, Dosing, Effects, Term
 from mbdsl.plan.formulas import Apply, Equation
@@ -220,43 +217,6 @@ FIT_TABLES = record(
     absolute_effects=ROWS,
     ranks=ROWS,
     doses=ROWS,
-)
-OUTLINE = record(
-    Outline,
-    name=TEXT,
-    options=TEXTS,
-    thresholds=NUMBERS,
-    economic=FLAG,
-    quantities=several(record(Line, name=TEXT, definition=TEXT, uncertain=FLAG, from_model=FLAG)),
-    uses=several(TEXTS),
-    leaves=TEXTS,
-    notes=TEXTS,
-)
-EVALUATION = record(
-    Evaluation,
-    decision=OUTLINE,
-    size=WHOLE,
-    seed=WHOLE,
-    values=by_name(ARRAY),
-    taken=by_name(ARRAY),
-    negative=by_name(by_name(NUMBER)),
-)
-CHOICES = several(
-    record(Choice, threshold=NUMBER, optimal=WHOLE, p_optimal=SMALL_ARRAY, evpi=NUMBER, evpi_mcse=NUMBER),
-    list,
-)
-DECISION_TABLES = record(
-    dict,
-    summaries=by_name(by_name(ROW)),
-    steps=several(
-        record(Step, status=TEXT, versus=optional(WHOLE), icer=optional(NUMBER), icer_mcse=optional(NUMBER)),
-        list,
-    ),
-    choices=CHOICES,
-    usual_curve=CHOICES,
-    net_benefit_rows=ROWS,
-    information_rows=ROWS,
-    notes=several(TEXT, list),
 )
 RUN_TABLES = record(
     dict,

@@ -10,7 +10,7 @@ import numpy as np
 
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.folders import without_folders
-from mbdsl.archive import schema
+from mbdsl.archive import decision_schema, schema
 from mbdsl.archive.codecs import Store
 from mbdsl.archive.folder import (
     ARRAYS,
@@ -87,8 +87,8 @@ class _State:
             "models": models,
             "decisions": {
                 name: {
-                    "evaluation": schema.EVALUATION.write(appraised.evaluation, store),
-                    "reported": schema.DECISION_TABLES.write(appraised, store),
+                    "evaluation": decision_schema.EVALUATION.write(appraised.evaluation, store),
+                    "reported": decision_schema.DECISION_TABLES.write(appraised, store),
                 }
                 for name, appraised in run.decisions.items()
             },

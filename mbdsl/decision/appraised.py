@@ -37,10 +37,13 @@ class Appraised(Reported):
         """If False, a model that it uses cannot be trusted."""
         return all(fit.converged for fit in self.fits.values())
 
-    @cached_property
-    def outcomes(self) -> tuple[Array, Array]:
+    def check_economic(self) -> None:
         if not self.decision.economic:
             raise error(f"decision '{self.decision.name}' has no cost and benefit", hint="see quantities()")
+
+    @cached_property
+    def outcomes(self) -> tuple[Array, Array]:
+        self.check_economic()
         return self.evaluation.table("cost"), self.evaluation.table("benefit")
 
     @cached_property

@@ -108,6 +108,7 @@ def acceptability_figure(appraised: Appraised) -> Figure:
 
 
 def information_figure(appraised: Appraised) -> Figure:
+    appraised.check_economic()
     stated, curve = appraised.decision.thresholds, appraised.usual_curve
     every = [row for row in appraised.information_rows if row["threshold"] == stated[0]]
     rows = every[:1] + sorted(every[1:], key=lambda row: -row["value"])[:MOST_SOURCES]

@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 
 from mbdsl.analysis import Fitted
 from mbdsl.figures import overlay
-from mbdsl.figures.methods import DecisionPlots, FitPlots, ResultsPlots
+from mbdsl.figures.decision_plots import DECISION_CAPTIONS, DecisionPlots
+from mbdsl.figures.methods import FitPlots, ResultsPlots
 from mbdsl.figures.svg import as_svg
 from mbdsl.figures.wording import not_shown
 from mbdsl.ir.problems import InputError, Origin, choose, listing
@@ -37,10 +38,7 @@ CAPTIONS = {
     "predictive": "At least about 19 in 20 outcomes should lie within the bars of their replicates.",
     "priors": "A posterior that follows its prior, or is cut off by it, owes much to that prior.",
     "traces": "The chains of the parameters that mixed worst. They should overlap and show no drift.",
-    "plane": "Options on the frontier give the most for their cost. The slope between two is an ICER.",
-    "acceptability": "The probability that each option has the greatest net benefit. "
-    "The frontier marks the one to choose on expected net benefit.",
-    "information": "What it is worth, for one patient, to remove all uncertainty or one source of it.",
+    **DECISION_CAPTIONS,
 }
 CHECKS = ("deviance", "leverage", "ume", "nodesplit", "influence", "predictive", "priors", "traces")
 
@@ -95,9 +93,8 @@ def _wanted(run: Run, featured: Sequence[str]) -> Iterator[Wanted]:
         for kind in (kind for kind in CHECKS if name in featured or kind in run.models[name].checks):
             yield Wanted("checks", name, kind, getattr(plots, kind))
     for name, appraised in run.decisions.items():
-        if appraised.decision.economic:
-            for kind in ("plane", "acceptability", "information"):
-                yield Wanted("decisions", name, kind, getattr(DecisionPlots(appraised), kind))
+        for kind in DECISION_CAPTIONS:
+            yield Wanted("decisions", name, kind, getattr(DecisionPlots(appraised), kind))
 
 
 @contextmanager

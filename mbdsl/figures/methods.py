@@ -1,4 +1,4 @@
-"""The `plot` of a fit, of results and of a decision. Each method gives a new matplotlib Figure."""
+"""The `plot` of a fit and of results. Each method gives a new matplotlib Figure."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,8 +8,7 @@ from matplotlib.figure import Figure
 
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.estimates import named
-from mbdsl.decision import Appraised
-from mbdsl.figures import draws, economics, effects, overlay, points, refits
+from mbdsl.figures import draws, effects, overlay, points, refits
 from mbdsl.figures.curves import curves_figure
 from mbdsl.figures.network import network_figure
 from mbdsl.figures.observed import observed_figure
@@ -127,25 +126,3 @@ class ResultsPlots:
                 choose(name, run.models, "model", Origin())
             fits = [run.models[name] for name in dict.fromkeys(named(models))]
         return curves_figure(fits, list(run.fits.values()), absolute, at, note)
-
-
-@dataclass(frozen=True)
-class DecisionPlots:
-    """The figures of a decision that has a cost and a benefit."""
-
-    appraised: Appraised
-
-    @styled()
-    def plane(self) -> Figure:
-        """Costs and benefits against those of the cheapest option, with the frontier."""
-        return economics.plane_figure(self.appraised)
-
-    @styled()
-    def acceptability(self) -> Figure:
-        """The probability that each option has the greatest net benefit, with the frontier."""
-        return economics.acceptability_figure(self.appraised)
-
-    @styled()
-    def information(self) -> Figure:
-        """The EVPI against the threshold, and each source's EVPPI at the first threshold."""
-        return economics.information_figure(self.appraised)

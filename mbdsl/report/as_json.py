@@ -9,11 +9,9 @@ from mbdsl.analysis import Fitted
 from mbdsl.analysis.folders import without_folders
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import SUMMARY
-from mbdsl.decision import Appraised
-from mbdsl.decision.economics import Choice
-from mbdsl.ir.decision import ECONOMIC
 from mbdsl.plan.population import extrapolations
 from mbdsl.report.columns import published, without
+from mbdsl.report.decision_data import decision_json
 from mbdsl.results import Run
 
 
@@ -23,7 +21,7 @@ def results_json(run: Run) -> str:
             "models": {name: _model(fit) for name, fit in run.models.items()},
             "comparison": {row.name: without(row._asdict(), "name") for row in run.compared},
             "loo": {row["model"]: without(row, "model") for row in published(run.loo_rows)},
-            "decisions": {name: _decision(appraised) for name, appraised in run.decisions.items()},
+            "decisions": {name: decision_json(appraised) for name, appraised in run.decisions.items()},
         }
     )
 
@@ -135,41 +133,6 @@ def _by_treatment(rows: Iterable[Row]) -> dict[str, Row]:
         if "cutoff" in row:
             entry.setdefault("cutoffs", {})[row["cutoff"]] = without(row, "treatment", "cutoff")
     return entries
-
-
-def _decision(appraised: Appraised) -> dict[str, Any]:
-    options, summaries = appraised.decision.options, appraised.summaries
-    decision: dict[str, Any] = {
-        "options": {option: {} for option in options},
-        "quantities": summaries,
-        "negative": appraised.evaluation.negative,
-        "draws": appraised.evaluation.size,
-        "converged": appraised.converged,
-        "notes": appraised.notes,
-    }
-    if not appraised.decision.economic:
-        return decision
-
-    def labelled(choice: Choice) -> Row:
-        p_optimal = dict(zip(options, choice.p_optimal.tolist(), strict=True))
-        return choice._asdict() | {"optimal": options[choice.optimal], "p_optimal": p_optimal}
-
-    first_choice = labelled(appraised.choices[0]) if appraised.choices else dict.fromkeys(Choice._fields)
-    p_optimal = first_choice.pop("p_optimal") or {}
-    for row in appraised.incremental_rows():
-        option = row["option"]
-        decision["options"][option] = {
-            **{name: summaries[name][option] for name in ECONOMIC},
-            **{key: row[key] for key in ("status", "versus", "icer", "icer_mcse")},
-            "p_optimal": p_optimal.get(option),
-        }
-    return {
-        **decision,
-        **first_choice,
-        "net_benefit": appraised.net_benefit_rows,
-        "value_of_information": appraised.information_rows,
-        "ceac": list(map(labelled, appraised.usual_curve)),
-    }
 
 
 def _finite(value: Any) -> Any:

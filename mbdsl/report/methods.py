@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from mbdsl.analysis import Fitted
-from mbdsl.decision import Appraised
-from mbdsl.ir.problems import counted, listing
+from mbdsl.ir.problems import listing
+from mbdsl.report.decision_methods import decision_methods
 from mbdsl.report.layout import Block, Text, table
 from mbdsl.results import Run
 from mbdsl.sampling.posterior import HAMILTONIAN
@@ -17,7 +17,7 @@ def describe_methods(run: Run) -> Iterator[Block]:
         yield from _models(run)
         yield from (Text("Computation", "heading"), Text(_computation(run)))
     for name, appraised in run.decisions.items():
-        yield from (Text(f"Decision {name}", "heading"), *_decision(appraised))
+        yield from (Text(f"Decision {name}", "heading"), *decision_methods(appraised))
 
 
 def _models(run: Run) -> Iterator[Block]:
@@ -69,25 +69,3 @@ def _computation(run: Run) -> str:
         "posterior medians with central 95% credible intervals. Fit was assessed by the residual deviance, "
         "and by DIC with the plug-in pD (NICE DSU TSD 2)."
     )
-
-
-def _decision(appraised: Appraised) -> Iterator[Block]:
-    decision = appraised.decision
-    draws = counted(appraised.evaluation.size, "joint draw")
-    if decision.models:
-        noun = "models" if len(decision.models) > 1 else "model"
-        draws += f" of the inputs and of {noun} {listing(decision.models)}"
-    sentences = [
-        f"For {listing(decision.options, most=100)}, the quantities below were evaluated on {draws}."
-    ]
-    if len(decision.models) > 1:
-        sentences.append("Different models were treated as independent.")
-    if decision.economic:
-        sentences.append("Options were compared by a fully incremental analysis of mean costs and benefits.")
-    if thresholds := listing(f"{threshold:,.10g}" for threshold in decision.thresholds):
-        sentences.append(
-            f"Net monetary benefit and the value of perfect information were found at {thresholds} for each "
-            "unit of benefit, and the value of partial information by cross-validated spline regression."
-        )
-    rows = ((line.name, "~" if line.uncertain else "=", line.definition) for line in decision.quantities)
-    yield from (Text(" ".join(sentences)), table(("quantity", "", "definition"), rows, 3))

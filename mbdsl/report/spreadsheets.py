@@ -13,6 +13,7 @@ from mbdsl.analysis.rows import Row, flat
 from mbdsl.data.numbers import NUMBER
 from mbdsl.decision import Appraised
 from mbdsl.report.columns import published, without
+from mbdsl.report.decision_data import decision_tables
 from mbdsl.results import Run
 
 MOST_DRAWS = 10_000
@@ -53,7 +54,7 @@ def tables(run: Run) -> Iterator[tuple[str, str, bytes]]:
     by_owner: list[tuple[str, Iterable[Named]]] = [("", _of_run(run))]
     by_owner += [(_owner(name, fit), _of_fit(fit)) for name, fit in run.fits.items()]
     by_owner += [
-        (_owner(name, appraised), _of_decision(appraised)) for name, appraised in run.decisions.items()
+        (_owner(name, appraised), decision_tables(appraised)) for name, appraised in run.decisions.items()
     ]
     for owner, named in by_owner:
         for name, nested in named:
@@ -101,12 +102,3 @@ def _league(fit: Fitted) -> Iterator[Row]:
 def _rank_columns(row: Row) -> Row:
     by_rank = {f"p_rank_{rank}": p for rank, p in enumerate(row["probabilities"], 1)}
     return without(row, "probabilities") | by_rank
-
-
-def _of_decision(appraised: Appraised) -> Iterator[Named]:
-    yield "quantities", appraised.quantity_rows()
-    if appraised.decision.economic:
-        yield "incremental", appraised.incremental_rows()
-        yield "net_benefit", appraised.net_benefit_rows
-        yield "acceptability", appraised.acceptability_rows()
-        yield "value_of_information", appraised.information_rows

@@ -10,7 +10,8 @@ from mbdsl.decision import Appraised
 from mbdsl.diagnostics.ume import MEANINGFUL
 from mbdsl.ir.problems import counted, listing
 from mbdsl.results.comparison import Compared
-from mbdsl.results.wording import CHECK_TITLES, amount, with_conditions
+from mbdsl.results.decision_findings import decision_findings
+from mbdsl.results.wording import CHECK_TITLES, with_conditions
 
 MOST_FEATURED = 3
 
@@ -41,7 +42,7 @@ def findings(
 ) -> Iterator[Statement]:
     for name, appraised in decisions.items():
         if appraised.converged and appraised.decision.economic:
-            yield Statement(f"Decision {name}.", " ".join([*_decision(appraised), *appraised.notes]))
+            yield Statement(f"Decision {name}.", " ".join(decision_findings(appraised)))
     for name in featured(models, decisions, compared):
         if models[name].converged and models[name].plan.consistent:
             yield Statement(f"Model {name}.", " ".join(_effects(models[name])))
@@ -116,21 +117,3 @@ def _highest_rank(fit: Fitted) -> str:
     if len(tied) > 1:
         return f"{listing(tied)} rank highest, and the model gives them the same effect."
     return f"{top['treatment']} ranks highest, and is the best with probability {top['p_best']:.2f}."
-
-
-def _decision(appraised: Appraised) -> Iterator[str]:
-    rows = list(appraised.incremental_rows())
-    if appraised.choices:
-        choice = appraised.choices[0]
-        yield (
-            f"At a threshold of {choice.threshold:,.10g}, {appraised.optimal} has the greatest expected net "
-            f"benefit, and is the best with probability {choice.p_optimal[choice.optimal]:.2f}. "
-            f"Perfect information is worth {amount(choice.evpi)} for one patient."
-        )
-    icers = [
-        f"{amount(row['icer'])} for {row['option']} against {row['versus']}" for row in rows if row["icer"]
-    ]
-    if icers:
-        yield f"The ICER is {listing(icers)}."
-    if dominated := [row["option"] for row in rows if row["status"] != "frontier"]:
-        yield f"Dominated, strongly or by extension: {listing(dominated)}."
