@@ -1,6 +1,6 @@
 """One fitted model: its plan, its draws, and every number and verdict that is reported of it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -199,6 +199,29 @@ class Fitted(Reported):
     def doses(self) -> list[Row]:
         agents = list(self.plan.level.effects.dosing)
         return list(doses.effective_doses(self.estimates, agents)) if agents else []
+
+    @cached_property
+    def target_doses(self) -> list[Row]:
+        """For each effect of `target_dose`, the lowest dose of each agent that reaches it."""
+        rows, reference = [], self.plan.trials.treatments[0]
+        for effect in self.plan.questions.target_effects:
+            level = doses.target_level(self.estimates, effect, reference, "natural", None)
+            rows += [{"target": effect, **row} for row in self._doses_reaching(level)]
+        return rows
+
+    @cached_property
+    def equivalent_doses(self) -> list[Row]:
+        """For each treatment of `equivalent_dose`, the lowest dose of each other agent with its effect."""
+        return [
+            {"equivalent_to": treatment.label, **row}
+            for treatment in self.plan.questions.equivalents
+            for row in self._doses_reaching(self.estimates.effects([treatment]))
+            if row["agent"] != treatment.agent
+        ]
+
+    def _doses_reaching(self, level: Array) -> Iterator[Row]:
+        agents = list(self.plan.level.effects.dosing)
+        return doses.doses_reaching(self.estimates, agents, level, None, doses.FURTHEST)
 
     def _contrasts(
         self, treatments: list[Treatment], scale: str, new_study: bool = False, against_first: bool = False

@@ -12,6 +12,7 @@ from mbdsl.ir import Decision, InputError, Model, Spec
 from mbdsl.ir.problems import Problems, error, listing
 from mbdsl.plan import Plan
 from mbdsl.resolve import Resolved, check_shape, resolve, unmatched_priors
+from mbdsl.resolve.directions import unknown_labels, with_known_labels
 from mbdsl.syntax import SpecError, load
 
 if TYPE_CHECKING:
@@ -59,12 +60,21 @@ def prepare(spec: Spec, data: Tables = None, models: Sequence[str] | None = None
     if unmatched_priors(chosen, resolved.values()):
         # The label may belong to a model that was not chosen.
         problems += unmatched_priors(chosen, _resolved(spec.models, networks, Problems()).values())
+
+    def known(models: Mapping[str, Resolved]) -> list[tuple[Plan, Network]]:
+        return [(each.plan, networks.of(spec[name])) for name, each in models.items()]
+
+    if unknown_labels(chosen, known(resolved)):
+        problems += unknown_labels(chosen, known(_resolved(spec.models, networks, Problems())))
     decisions = [decision for decision in spec.decisions if set(decision.models) <= resolved.keys()]
     for decision in decisions:
         with problems.gather():
             check_decision(decision, {name: each.plan for name, each in resolved.items()})
     problems.check()
-    return Prepared([(spec[name], networks.of(spec[name])) for name in resolved], resolved, decisions)
+    used = [
+        (with_known_labels(spec[name], each.plan), networks.of(spec[name])) for name, each in resolved.items()
+    ]
+    return Prepared(used, resolved, decisions)
 
 
 def as_spec(given: str | Path | Spec | Model, data: Tables) -> Spec:

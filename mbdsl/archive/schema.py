@@ -35,6 +35,7 @@ from mbdsl.plan.questions import Description, Outcome, Passage, Questions, Refer
 from mbdsl.plan.variables import Source, Variable
 from mbdsl.results.comparison import Compared
 from mbdsl.results.findings import Statement
+from mbdsl.results.outcomes import Analysis
 from mbdsl.sampling.convergence import Convergence
 
 TEXTS, NUMBERS, ROWS = several(TEXT), several(NUMBER), several(ROW, list)
@@ -132,6 +133,12 @@ QUESTIONS = record(
     checks=TEXTS,
     splits=several(several(WHOLE)),
     direct_prior=optional(PRIOR),
+    outcome_title=TEXT,
+    base_case=FLAG,
+    order=several(TREATMENT),
+    focus=optional(TREATMENT),
+    target_effects=NUMBERS,
+    equivalents=several(TREATMENT),
 )
 PARAGRAPHS = several(several(record(Passage, text=TEXT, is_equation=FLAG)))
 DESCRIPTION = record(
@@ -217,11 +224,13 @@ FIT_TABLES = record(
     absolute_effects=ROWS,
     ranks=ROWS,
     doses=ROWS,
+    target_doses=ROWS,
+    equivalent_doses=ROWS,
 )
 RUN_TABLES = record(
     dict,
     compared=several(record(Compared, name=TEXT, dataset=WHOLE, delta_dic=optional(NUMBER)), list),
     loo_rows=ROWS,
-    featured=several(TEXT, list),
+    outcomes=several(record(Analysis, title=TEXT, base_case=TEXT, sensitivity=TEXTS), list),
     findings=several(record(Statement, lead=TEXT, text=TEXT), list),
 )

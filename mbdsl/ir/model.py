@@ -1,5 +1,6 @@
 """One complete model: everything that it says or inherits."""
 
+from collections import Counter
 from collections.abc import Mapping
 from numbers import Real
 from os import PathLike
@@ -13,9 +14,10 @@ from mbdsl.ir.data import Data
 from mbdsl.ir.expression import Operand, number_text
 from mbdsl.ir.priors import Distribution, Prior
 from mbdsl.ir.record import Label, Record
-from mbdsl.ir.statements import Baseline, Fix, Regression, Value
+from mbdsl.ir.statements import Baseline, Constant, Fix, Regression, Value
 
 MAX_CURVES, MAX_COVARIATES = 100, 50
+MAX_ORDERED, MAX_TARGETS = 2000, 20
 MAX_PREDICTED = 200  # doses of one agent
 Dose = Annotated[float, Field(ge=1e-12, le=1e12)]
 Doses = Annotated[tuple[Annotated[float, Field(ge=0, le=1e12)], ...], Field(max_length=MAX_PREDICTED)]
@@ -53,6 +55,12 @@ class Model(Record):
     predict_with: tuple[tuple[Label, Value], ...] = ()
     diagnose: tuple[str, ...] = ()
     splits: tuple[tuple[Label, Label], ...] = ()  # `diagnose nodesplit(B vs A)`
+    outcome: Annotated[Label, Field(min_length=1, max_length=200)] | None = None  # a title
+    base_case: bool = False
+    order: Annotated[tuple[Label, ...], Field(max_length=MAX_ORDERED)] = ()
+    focus: Label | None = None
+    target_dose: Annotated[tuple[Constant, ...], Field(max_length=MAX_TARGETS)] = ()  # effects to reach
+    equivalent_dose: Annotated[tuple[Label, ...], Field(max_length=MAX_TARGETS)] = ()
     ess: Annotated[int, Field(ge=100, le=100_000)] = 1000
     seed: Annotated[int, Field(ge=0, lt=2**53)] = 1
 
@@ -66,6 +74,9 @@ class Model(Record):
         "regress",
         "predict_at",
         "diagnose",
+        "order",
+        "target_dose",
+        "equivalent_dose",
         mode="before",
     )
     @classmethod
@@ -101,6 +112,13 @@ class Model(Record):
         if isinstance(value, Distribution | tuple):
             return Baseline.model_validate({"distribution": value})
         return Baseline.model_validate({"value": value}) if isinstance(value, Real) else value
+
+    @field_validator("order", "target_dose", "equivalent_dose")
+    @classmethod
+    def _each_once(cls, items: tuple[Any, ...]) -> tuple[Any, ...]:
+        if repeated := [item for item, count in Counter(items).items() if count > 1]:
+            raise ValueError(f"{repeated[0]} is listed twice")
+        return items
 
     @field_validator("effects")
     @classmethod

@@ -1,6 +1,6 @@
 """IR to text. It stands beside the records because messages quote them, and `to_mbn` is their method."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from mbdsl.ir.curves import Curve
 from mbdsl.ir.data import FILE_SETTINGS, Data, Role
@@ -29,6 +29,7 @@ from mbdsl.ir.statements import Baseline, Regression
 OR, AND, NOT, COMPARISON, SUM, PRODUCT, SIGN, POWER, ATOM = range(9)
 BINDING = {"or": OR, "and": AND, "+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT, "^": POWER}
 BINDING |= dict.fromkeys(COMPARISONS, COMPARISON)
+BASE_CASE = "base_case"
 
 
 def quoted(text: str, mark: str = '"') -> str:
@@ -137,6 +138,21 @@ def baseline_text(baseline: Baseline) -> str:
     return f"baseline {source} on link scale" if baseline.on_link_scale else f"baseline {source}"
 
 
+def _directions(model: Model) -> Iterator[str]:
+    if model.outcome is not None:
+        yield f"outcome {quoted(model.outcome)}"
+    if model.base_case:
+        yield BASE_CASE
+    if model.order:
+        yield f"order {', '.join(map(label_text, model.order))}"
+    if model.focus is not None:
+        yield f"focus {label_text(model.focus)}"
+    if model.target_dose:
+        yield f"target_dose {', '.join(map(number_text, model.target_dose))}"
+    if model.equivalent_dose:
+        yield f"equivalent_dose {', '.join(map(label_text, model.equivalent_dose))}"
+
+
 def _statements(model: Model) -> list[tuple[str, ...]]:
     """The model's lines, in groups that can each move whole to the top of the file."""
 
@@ -171,6 +187,7 @@ def _statements(model: Model) -> list[tuple[str, ...]]:
         lines.append(f"diagnose {', '.join(model.diagnose)}")
     lines += [f"diagnose nodesplit({label_text(b)} vs {label_text(a)})" for b, a in model.splits]
     lines += map(_prior_text, model.priors)
+    lines += _directions(model)
     lines += [f"sampler {name} = {getattr(model, name)}" for name in stated("ess", "seed")]
     return [*groups, *((line,) for line in lines)]
 
@@ -189,8 +206,11 @@ def spec_text(models: Sequence[Model], decisions: Sequence[Decision] = ()) -> st
     """What all the models say goes at the top, and the rest in their blocks."""
     said = [_statements(model) for model in models] or [[]]
     shared = set(said[0]).intersection(*said)
+    in_blocks = [model.name for model in models] not in ([], ["main"])
+    if in_blocks:
+        shared.discard((BASE_CASE,))  # It is not inherited.
     lines = [line for group in said[0] if group in shared for line in group]
-    if [model.name for model in models] not in ([], ["main"]):
+    if in_blocks:
         for model, groups in zip(models, said, strict=True):
             block = [f"  {line}" for group in groups if group not in shared for line in group]
             lines += ["", f"model {model.name} {{", *block, "}"]

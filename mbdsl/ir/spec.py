@@ -33,6 +33,7 @@ class Spec(Record):
     def _valid(self) -> Self:
         problems = Problems(unused_priors(self.models, (p for m in self.models for p in m.priors)))
         problems += unused_predictions(self.models)
+        problems += rival_base_cases(self.models)
         for name, count in Counter(model.name for model in self.models).items():
             if count > 1:
                 problems.add(f"two models are called '{name}'", self[name].origin, "rename one")
@@ -63,8 +64,9 @@ class Spec(Record):
     ) -> Self:
         """Some models of a larger spec, without the statements that only its other models used."""
         known = _depended_on(models)
+        about_curves = ("predict_at", "predict_at_for", "target_dose", "equivalent_dose")
         changes: dict[str, Any] = (
-            {} if any(m.used_curves for m in models) else {"predict_at": (), "predict_at_for": ()}
+            {} if any(m.used_curves for m in models) else dict.fromkeys(about_curves, ())
         )
         kept = [
             model.replace(
@@ -113,6 +115,16 @@ def unused_priors(models: Iterable[Model], priors: Iterable[Prior]) -> list[Prob
     ]
 
 
+def rival_base_cases(models: Iterable[Model]) -> list[Problem]:
+    problems, leaders = Problems(), dict[str | None, Model]()
+    for model in (model for model in models if model.base_case):
+        if (first := leaders.setdefault(model.outcome, model)) is not model:
+            cause = f"'{first.name}' and '{model.name}' are both the base case of one outcome"
+            hint = 'keep one, or give each its own title, as in: outcome "Response"'
+            problems.add(cause, model.origin.of("base_case"), hint)
+    return problems
+
+
 def _depended_on(models: Sequence[Model]) -> list[str]:
     columns = [regression.column for model in models for regression in model.regress]
     if any(model.link_name == "cloglog" for model in models):
@@ -126,7 +138,9 @@ def unused_predictions(models: Sequence[Model]) -> list[Problem]:
     curved = any(model.used_curves for model in models)
     known = _depended_on(models)
     for model in models:
-        places: list[object] = ["predict_at"] if model.predict_at else []
+        places: list[object] = [
+            field for field in ("predict_at", "target_dose", "equivalent_dose") if getattr(model, field)
+        ]
         places += [("predict_at_for", agent) for agent, _ in model.predict_at_for]
         for place in () if curved else places:
             hint = "give a model a curve, such as 'dose emax'"

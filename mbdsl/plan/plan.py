@@ -125,6 +125,11 @@ class Plan:
         return [reference, *sorted([*others, *self.questions.predicted], key=treatment_order)]
 
     @cached_property
+    def shown(self) -> list[Treatment]:
+        """The tabulated treatments, in the order in which they are shown."""
+        return list(self.questions.order) or self.tabulated
+
+    @cached_property
     def omitted_arms(self) -> Array:
         return np.isin(self.trials.study, list(self.omitted))
 

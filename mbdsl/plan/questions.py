@@ -73,6 +73,12 @@ class Questions:
     checks: tuple[str, ...] = ()
     splits: tuple[tuple[int, int], ...] = ()  # the comparisons that `diagnose nodesplit` names
     direct_prior: Prior | None = None  # of the direct estimate in a node-split
+    outcome_title: str = ""
+    base_case: bool = False
+    order: tuple[Treatment, ...] = ()  # every tabulated treatment, or none if the spec gives no order
+    focus: Treatment | None = None
+    target_effects: tuple[float, ...] = ()  # against the reference, on the natural scale
+    equivalents: tuple[Treatment, ...] = ()  # whose effect each agent's dose is to match
 
 
 class UsedPrior(NamedTuple):

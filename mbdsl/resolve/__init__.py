@@ -11,6 +11,7 @@ from mbdsl.ir.problems import Problem, Problems, suggest
 from mbdsl.plan import Plan
 from mbdsl.resolve.ambiguity import check_unambiguous
 from mbdsl.resolve.connectivity import check_connected
+from mbdsl.resolve.directions import directed
 from mbdsl.resolve.effects import resolve_effects, study_designs
 from mbdsl.resolve.model import Resolver
 
@@ -26,7 +27,7 @@ class Resolved(NamedTuple):
 def resolve(model: Model, network: Network) -> Resolved:
     check_unambiguous(model, network)
     resolvers = {"": Resolver(model, network)}
-    plan, further = resolvers[""].plan(), {}
+    plan, further = directed(model, resolvers[""].plan()), {}
     for word, rewritten in model.diagnostics().items():
         resolvers[word] = Resolver(rewritten, network)
         further[word] = resolvers[word].plan(connected=False)

@@ -13,37 +13,22 @@ from mbdsl.results.comparison import Compared
 from mbdsl.results.decision_findings import decision_findings
 from mbdsl.results.wording import CHECK_TITLES, with_conditions
 
-MOST_FEATURED = 3
-
 
 class Statement(NamedTuple):
     lead: str  # what it is about, as in "Model emax."
     text: str
 
 
-def featured(
-    models: Mapping[str, Fitted], decisions: Mapping[str, Appraised], compared: Sequence[Compared]
-) -> list[str]:
-    """The models that get every figure: all of a few, else those that decisions use, else the best fit."""
-    if len(models) <= MOST_FEATURED:
-        return list(models)
-    if used := [name for appraised in decisions.values() for name in appraised.decision.models]:
-        return list(dict.fromkeys(used))[:MOST_FEATURED]
-
-    def order(row: Compared) -> tuple[bool, bool, int, float]:
-        fit = models[row.name]
-        return not fit.converged, not fit.plan.consistent, row.dataset, fit.goodness.dic
-
-    return [min((row for row in compared if row.name in models), key=order).name]
-
-
 def findings(
-    models: Mapping[str, Fitted], decisions: Mapping[str, Appraised], compared: Sequence[Compared]
+    models: Mapping[str, Fitted],
+    featured: Sequence[str],
+    decisions: Mapping[str, Appraised],
+    compared: Sequence[Compared],
 ) -> Iterator[Statement]:
     for name, appraised in decisions.items():
         if appraised.converged and appraised.decision.economic:
             yield Statement(f"Decision {name}.", " ".join(decision_findings(appraised)))
-    for name in featured(models, decisions, compared):
+    for name in featured:
         if models[name].converged and models[name].plan.consistent:
             yield Statement(f"Model {name}.", " ".join(_effects(models[name])))
     datasets: dict[int, dict[str, Fitted]] = {}

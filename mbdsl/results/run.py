@@ -13,7 +13,8 @@ from mbdsl.decision import Appraised
 from mbdsl.diagnostics import loo
 from mbdsl.ir.problems import counted
 from mbdsl.results.comparison import Compared, compare
-from mbdsl.results.findings import Statement, featured, findings
+from mbdsl.results.findings import Statement, findings
+from mbdsl.results.outcomes import Analysis, analyses
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,12 @@ class Run(Reported):
         return named_fits(self.models)
 
     @property
+    def featured(self) -> list[str]:
+        """The models that get every figure: each base case, and any other model that a decision uses."""
+        used = (name for appraised in self.decisions.values() for name in appraised.decision.models)
+        return list(dict.fromkeys([*(outcome.base_case for outcome in self.outcomes), *used]))
+
+    @property
     def converged(self) -> bool:
         return not self.failures
 
@@ -102,11 +109,10 @@ class Run(Reported):
         )
 
     @cached_property
-    def featured(self) -> list[str]:
-        """The models that get every figure."""
-        return featured(self.models, self.decisions, self.compared)
+    def outcomes(self) -> list[Analysis]:
+        return analyses({name: fit.plan for name, fit in self.models.items()})
 
     @cached_property
     def findings(self) -> list[Statement]:
         """The few sentences that a report opens with."""
-        return list(findings(self.models, self.decisions, self.compared))
+        return list(findings(self.models, self.featured, self.decisions, self.compared))

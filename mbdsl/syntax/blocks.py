@@ -10,7 +10,7 @@ from lark import Token, Tree
 
 from mbdsl.ir.model import Model
 from mbdsl.ir.problems import InputError, Origin, Problems, choose, error, suggest
-from mbdsl.ir.spec import Spec, unused_predictions, unused_priors
+from mbdsl.ir.spec import Spec, rival_base_cases, unused_predictions, unused_priors
 from mbdsl.ir.statements import Fix
 from mbdsl.syntax.decisions import build_decision, read_line
 from mbdsl.syntax.parser import Node, Source
@@ -40,7 +40,10 @@ def build_spec(tree: Node, source: Source, problems: Problems) -> Spec:
     blocks = _blocks(items, "model", read_statement, source, problems)
     choices = _blocks(items, "decision", read_line, source, problems)
     if not blocks and (loose or not choices):
-        blocks = {"main": Block(Origin(source.file))}
+        blocks = {"main": Block(Origin(source.file), said=defaults)}
+        defaults = {}
+    elif stray := defaults.get(("base_case", None)):
+        problems.add("'base_case' is not inherited", stray.origin, "move it into the model that is to lead")
     # A statement that could not be read leaves a gap, and the gap is not a further mistake.
     whole = not problems
     models, merges = [], {}
@@ -64,6 +67,7 @@ def build_spec(tree: Node, source: Source, problems: Problems) -> Spec:
         stated = [said for sayings in every for said in sayings.values()]
         problems.extend(unused_priors(models, (said.value for said in stated if said.field == "priors")))
         problems.extend(unused_predictions(models))
+        problems.extend(rival_base_cases(models))
         known = dict.fromkeys(name for model in models for name in model.effect_parameters)
         for said in stated:
             if said.field == SHARING and isinstance(said.item, str) and said.item not in known:
@@ -159,7 +163,7 @@ def _lineage(name: str, blocks: dict[str, Block], kind: str, source: Source) -> 
 
 
 def _override(inherited: Sayings, own: Sayings) -> Sayings:
-    cleared = {name for name, item in own if item == CLEAR or name == "data"}
+    cleared = {name for name, item in own if item == CLEAR or name == "data"} | {"base_case"}
     freed = {said.item for said in own.values() if said.field == SHARING and said.value is None}
     return {
         key: said

@@ -36,8 +36,11 @@ HINTS = (
     (r"^\s*model\s[^{]*§\s*(#.*)?$", "put the { on this line"),
     (r"^\s*model\s[^{]*\{.*§,", "put each statement on its own line"),
     (r"\bdata\s+(wide\s+)?§", 'the file name goes in quotes, as in data "trials.csv"'),
+    (r"^\s*outcome\s+§", 'the title goes in quotes, as in outcome "Response at 8 weeks"'),
+    (r"^\s*§base[ -]case\b", "write base_case, as one word"),
+    (r"^\s*focus\s.*§,", "a model has one focus"),
     (
-        r"\b(reference|for|options)\s+\S[^§]*§\S",
+        r"\b(reference|for|options|order|focus|equivalent_dose)\s+\S[^§]*§\S",
         'a label with spaces or punctuation goes in quotes, as in "t-PA"',
     ),
     (r"\beffects\s*§$", "write 'effects fixed' or 'effects random'"),

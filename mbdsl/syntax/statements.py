@@ -92,6 +92,16 @@ def read_statement(tree: Any, source: Source) -> Iterator[Said]:
         case "diagnose":
             for word, *pairs in (check.children for check in parts):
                 yield from _check(word, pairs, source)
+        case "outcome":
+            yield Said("outcome", None, unquote(parts[0]).strip(), origin)
+        case "base_case":
+            yield Said("base_case", None, True, origin)
+        case "focus":
+            yield Said("focus", None, build_label(parts[0]), source.origin(parts[0]))
+        case "order" | "equivalent_dose":
+            yield Said(str(tree.data), None, list(map(build_label, parts)), origin)
+        case "target_dose":
+            yield Said("target_dose", None, [build_number(effect, source) for effect in parts], origin)
         case "sampler":
             for name, value in (keyword.children for keyword in parts):
                 choose(name, ("ess", "seed"), "sampler setting", source.origin(name))
