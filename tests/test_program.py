@@ -276,6 +276,17 @@ def test_default_priors_are_free_of_the_unit_of_dose(factor):
     assert np.exp(shifted) / factor == pytest.approx(np.exp(ed50))
 
 
+class LogT(stats.rv_continuous):
+    def _argcheck(self, df, mean, sd):
+        return True
+
+    def _pdf(self, x, df, mean, sd):
+        return stats.t.pdf(np.log(x), df, mean, sd) / x
+
+    def _cdf(self, x, df, mean, sd):
+        return stats.t.cdf(np.log(x), df, mean, sd)
+
+
 REFERENCE = {
     "normal": ((1, 2), stats.norm(1, 2)),
     "halfnormal": ((2,), stats.halfnorm(0, 2)),
@@ -283,6 +294,7 @@ REFERENCE = {
     "student_t": ((3, 1, 2), stats.t(3, 1, 2)),
     "uniform": ((-1, 2), stats.uniform(-1, 3)),
     "lognormal": ((1, 2), stats.lognorm(2, scale=math.e)),
+    "log_student_t": ((5, -1, 2), LogT(a=0)(5, -1, 2)),
     "exponential": ((2,), stats.expon(scale=1 / 2)),
     "gamma": ((3, 2), stats.gamma(3, scale=1 / 2)),
     "beta": ((3, 2), stats.beta(3, 2)),
@@ -294,7 +306,8 @@ def test_each_family_has_scipys_density_support_and_draws(family):
     arguments, reference = REFERENCE[family]
     stated = Distribution.of(family, *arguments)
     prior = priors.Prior(family, stated.arguments)
-    density = getattr(distributions, priors.IMPLEMENTATIONS[family].numpyro)(*stated.arguments)
+    printed = priors.IMPLEMENTATIONS[family].numpyro.replace("ARGUMENTS", "*arguments")
+    density = eval(printed, {"dist": distributions, "arguments": stated.arguments})
     assert priors.log_density(prior, np.array(0.7)) == pytest.approx(reference.logpdf(0.7))
     assert density.log_prob(0.7) == pytest.approx(reference.logpdf(0.7))
     assert stated.support == prior.support == reference.support()

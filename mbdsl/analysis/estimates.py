@@ -97,6 +97,8 @@ class Estimates:
         if not (stated := plan.questions.baseline):
             hint = "add 'baseline pooled', or the reference's outcome, as in 'baseline 0.12'"
             raise error(f"model '{plan.name}' has no baseline, so it gives no absolute outcomes", hint=hint)
+        if stated.study is not None:
+            return self._study_baseline(stated.study, rng)
         if self.pooled:
             u = rng.standard_normal((self.size, 1)) if stated.predictive or new_study else None
             return self._pooled_baseline(self.population(at), u, stated.row)
@@ -104,6 +106,14 @@ class Estimates:
         if stated.on_link_scale:
             return value[:, None]
         return prediction.on_link_scale(plan, self.draws, value, plan.questions.population)
+
+    def _study_baseline(self, study: int, rng: np.random.Generator) -> Array:
+        plan, fitted = self.plan, self.draws["baseline"]
+        if plan.trials.has_reference[study] or not plan.tau:
+            return fitted
+        # The missing arm has a random effect of its own, and so has each arm that it is worked out from.
+        sd = self.draws[plan.tau.symbol] * np.sqrt((1 + 1 / len(plan.baseline_arms)) / 2)
+        return np.asarray(fitted + sd * rng.standard_normal((self.size, 1)))
 
     def _pooled_baseline(self, at: At, u: Array | None, row: int) -> Array:
         assert self.pooled

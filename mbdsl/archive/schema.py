@@ -122,6 +122,7 @@ REFERENCE_OUTCOME = record(
     on_link_scale=FLAG,
     predictive=FLAG,
     row=WHOLE,
+    study=optional(WHOLE),
 )
 QUESTIONS = record(
     Questions,

@@ -102,8 +102,9 @@ class ModelText:
         body = []
         for site in sites_of(variable):
             arguments = site.arguments(self.plan, self.data)
-            family = ast.Attribute(ast.Name("dist"), IMPLEMENTATIONS[site.family].numpyro)
-            prior = python.expression("FAMILY(ARGUMENTS)", FAMILY=family, ARGUMENTS=list(arguments.values()))
+            prior = python.expression(
+                IMPLEMENTATIONS[site.family].numpyro, ARGUMENTS=list(arguments.values())
+            )
             lines = python.assign(
                 site.name, python.expression("numpyro.sample(NAME, PRIOR)", NAME=site.name, PRIOR=prior)
             )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from mbdsl.ir.curves import BUILT_IN, FORMULAS, find_curve
 from mbdsl.ir.expression import WORD, Name, check_logic, check_plain
 from mbdsl.ir.problems import Problems, choose, error, listing, suggest
+from mbdsl.ir.published import PUBLISHED
 from mbdsl.ir.statements import BASELINE_RISK
 
 if TYPE_CHECKING:
@@ -164,6 +165,15 @@ def _priors(model: "Model", problems: Problems) -> None:
                 prior.distribution.origin,
                 "use halfnormal, lognormal, or uniform from 0",
             )
+        if prior.distribution.published and model.effects == "random":
+            paper = PUBLISHED[prior.distribution.published[0]]
+            if model.likelihood in LINKS and model.link_name != paper.link:
+                problems.add(
+                    f"the priors of {paper.citation} are for {paper.effects}, and model '{model.name}' "
+                    f"has the {model.link_name} link",
+                    prior.distribution.origin,
+                    f"keep this line to the models with 'link {paper.link}', or state another prior on tau",
+                )
         if prior.label is not None and (
             prior.name in ("mu", "baseline.mean") or (is_sd and prior.name != "beta.sd")
         ):

@@ -107,6 +107,9 @@ def _for(label: str | None) -> str:
 
 
 def distribution_text(distribution: Distribution) -> str:
+    if distribution.published:
+        name, *setting = distribution.published
+        return f"{name}({', '.join(map(quoted, setting))})"
     return f"{distribution.family}({', '.join(map(number_text, distribution.arguments))})"
 
 
@@ -133,6 +136,8 @@ def regression_text(regression: Regression) -> str:
 def baseline_text(baseline: Baseline) -> str:
     if baseline.pooled:
         return "baseline pooled predictive" if baseline.predictive else "baseline pooled"
+    if baseline.study is not None:
+        return f"baseline from {label_text(baseline.study)}"
     stated = baseline.distribution
     source = f"~ {distribution_text(stated)}" if stated else number_text(baseline.value or 0)
     return f"baseline {source} on link scale" if baseline.on_link_scale else f"baseline {source}"

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, model_validator
 
 from mbdsl.ir.problems import Origin, choose, error, listing
+from mbdsl.ir.published import PUBLISHED, look_up
 from mbdsl.ir.record import Label, Record
 
 
@@ -58,6 +59,7 @@ FAMILIES = {
     "student_t": Family(("df", "mean", "sd"), ("df", "sd"), REAL),
     "uniform": Family(("a", "b"), (), ("a", "b")),
     "lognormal": Family(("meanlog", "sdlog"), ("sdlog",), POSITIVE, {("mean", "sd"): _lognormal}),
+    "log_student_t": Family(("df", "meanlog", "sdlog"), ("df", "sdlog"), POSITIVE),
     "exponential": Family(("rate",), ("rate",), POSITIVE),
     "gamma": Family(
         ("shape", "rate"),
@@ -79,6 +81,7 @@ class Distribution(Record):
 
     family: str
     arguments: tuple[float, ...]
+    published: tuple[str, ...] = ()  # "turner" or "rhodes" and then the setting, if it is one of theirs
 
     @model_validator(mode="after")
     def _proper(self) -> Self:
@@ -92,14 +95,36 @@ class Distribution(Record):
         low, high = self.support
         if low >= high:
             raise error(f"{self.family} needs its lower limit first, and below the upper", self.origin)
+        if self.published:
+            name, *setting = self.published
+            choose(name, PUBLISHED, "published prior", self.origin)
+            if (self.family, self.arguments) != (
+                PUBLISHED[name].family,
+                look_up(name, setting, self.origin)[1],
+            ):
+                raise error(
+                    f"{self} is not that prior of {PUBLISHED[name].citation}",
+                    self.origin,
+                    "use Distribution.of",
+                )
         return self
 
     @classmethod
-    def of(cls, family: str, /, *values: float, **named: float) -> "Distribution":
-        """As in a spec: `Distribution.of("normal", 0, precision=0.001)`."""
+    def of(cls, family: str, /, *values: Any, **named: float) -> "Distribution":
+        """As in a spec: `Distribution.of("normal", 0, precision=0.001)`, or `Distribution.of("turner")`."""
+        if family in PUBLISHED:
+            return cls.from_paper(family, [*values, *named.items()], Origin())
         if not all(isinstance(value, Real) for value in (*values, *named.values())):
             raise error(f"the arguments of {family} must be numbers")
         return cls.stated(family, values, named, Origin(), INPUTS)
+
+    @classmethod
+    def from_paper(cls, name: str, setting: Sequence[Any], origin: Origin) -> "Distribution":
+        """A published prior on tau^2."""
+        words, arguments = look_up(name, setting, origin)
+        return cls(
+            family=PUBLISHED[name].family, arguments=arguments, published=(name, *words), origin=origin
+        )
 
     @classmethod
     def stated(
@@ -171,6 +196,11 @@ def _positive(family: str, given: Mapping[str, float], names: Sequence[str], ori
             raise error(f"the {name} of {family} must be above 0, not {given[name]:g}", origin)
 
 
+def only_for_tau(distribution: Distribution) -> Exception:
+    cause = f"{distribution.published[0]} is a prior for the between-study variance of effects"
+    return error(cause, distribution.origin, "put it on tau, or state another distribution here")
+
+
 def _from_tuple(value: Any) -> Any:
     return Distribution.of(*value) if isinstance(value, tuple) and value else value
 
@@ -186,13 +216,19 @@ class Prior(Record):
     distribution: Stated
     label: Label | None = None
 
+    @model_validator(mode="after")
+    def _suits(self) -> Self:
+        if self.distribution.published and self.name != "tau":
+            raise only_for_tau(self.distribution)
+        return self
+
     @property
     def name(self) -> str:
         return self.parameter.removesuffix("^2")
 
     @property
     def on_variance(self) -> bool:
-        return self.parameter != self.name
+        return self.parameter != self.name or bool(self.distribution.published)
 
     @property
     def subject(self) -> tuple[str, bool, str]:

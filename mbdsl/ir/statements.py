@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from mbdsl.ir.priors import Stated
+from mbdsl.ir.priors import Stated, only_for_tau
 from mbdsl.ir.problems import error
 from mbdsl.ir.record import Label, Record
 
@@ -49,30 +49,43 @@ class Regression(Record):
 
 
 class Baseline(Record):
-    """The reference's absolute outcome: pooled from its arms, or a stated value or distribution."""
+    """The reference's absolute outcome: pooled from its arms, fitted in one study, or stated."""
 
     pooled: bool = False
     predictive: bool = False
     value: Constant | None = None
     distribution: Stated | None = None
     on_link_scale: bool = False
+    study: Label | None = None
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if [self.pooled, self.value is not None, self.distribution is not None].count(True) != 1:
-            raise error("a baseline is pooled, a value or a distribution", self.origin, "give exactly one")
+        if [self.pooled or None, self.study, self.value, self.distribution].count(None) != 3:
+            raise error(
+                "a baseline is pooled, from a study, a value or a distribution",
+                self.origin,
+                "give exactly one",
+            )
+        if self.distribution and self.distribution.published:
+            raise only_for_tau(self.distribution)
         if self.predictive and not self.pooled:
             raise error("only a pooled baseline can be predictive", self.origin, "remove 'predictive'")
-        if self.on_link_scale and self.pooled:
-            raise error("a pooled baseline has no scale to state", self.origin, "remove 'on link scale'")
+        if self.on_link_scale and self.estimated:
+            which = "a pooled baseline" if self.pooled else "a study's baseline"
+            raise error(f"{which} has no scale to state", self.origin, "remove 'on link scale'")
         return self
+
+    @property
+    def estimated(self) -> bool:
+        """Whether it comes from the trials."""
+        return self.pooled or self.study is not None
 
     def check_support(self, likelihood: str, link: str) -> None:
         if self.pooled and link == "smd":
             hint = "state one in SDs, or use the identity link"
             raise error("means on different scales cannot be pooled into a baseline", self.origin, hint)
         is_risk = likelihood == "binomial" or link not in ("identity", "smd", "log")
-        if self.pooled or self.on_link_scale or not (is_risk or link == "log"):
+        if self.estimated or self.on_link_scale or not (is_risk or link == "log"):
             return
         most, what = (1, "is a probability, between 0 and 1") if is_risk else (math.inf, "is above 0")
         if self.distribution:

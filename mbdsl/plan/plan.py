@@ -76,6 +76,19 @@ class Plan:
         """Whether some draws of each arm's predictor are needed."""
         return "predictive" in self.questions.checks
 
+    @property
+    def baseline_study(self) -> int | None:
+        """The study of `baseline from`."""
+        return self.questions.baseline.study if self.questions.baseline else None
+
+    @cached_property
+    def baseline_arms(self) -> Array:
+        """The arms whose predictors are needed in every draw: that study's arms of the reference or, without
+        one, all its arms."""
+        own = self.trials.study == self.baseline_study
+        references = own & (self.trials.treatment == 0)
+        return np.flatnonzero(references if references.any() else own)
+
     @cached_property
     def variable(self) -> dict[str, Variable]:
         return {variable.symbol: variable for variable in self.variables}
@@ -106,6 +119,8 @@ class Plan:
         quantities: list[Quantity] = [*self.parameters, *self.derived]
         if predicted := self.questions.predicted:
             quantities.append(Quantity("d", "d_predicted", "treatment", tuple(t.label for t in predicted)))
+        if (study := self.baseline_study) is not None:
+            quantities.append(Quantity("baseline", "baseline", "study", (self.trials.studies[study],)))
         return quantities
 
     @cached_property

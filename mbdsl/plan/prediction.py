@@ -107,12 +107,27 @@ def redrawn_arms(plan: Plan, draws: Draws, first_arms: Array, rng: np.random.Gen
     )
 
 
-def with_derived(plan: Plan, parameters: Array) -> Array:
-    """(draws, keys), from the draws of the plan's parameters alone."""
+def _study_baseline(plan: Plan, draws: Draws, eta: Array) -> Array:
+    """(draws, 1): the reference's value in the study of `baseline from`, given `eta` in its `baseline_arms`.
+    If it has no reference arm, this is what is expected of one."""
+    arms, named = plan.baseline_arms, plan.level.named
+    if plan.omitted_arms[arms[0]]:
+        return np.zeros((1, 1))  # A refit without the study says nothing of it, and is never asked.
+    if plan.trials.treatment[arms[0]] != 0:
+        solved = Equations(plan).solved(draws)
+        eta = eta - solved[named("mean_effect")][..., arms] + solved[named("effect")][..., :1]
+    return np.asarray(eta.mean(axis=1, keepdims=True))
+
+
+def with_derived(plan: Plan, parameters: Array, eta: Array | None = None) -> Array:
+    """(draws, keys), from the draws of the plan's parameters and of `eta` in its `baseline_arms`. Without
+    `eta`, a study's baseline is left off the end."""
     draws, columns = plan.by_symbol(parameters), []
     if plan.derived:
         solved = Equations(plan).solved(draws)
         columns += [evaluate(quantity.formula, solved) for quantity in plan.derived]
     if plan.questions.predicted:
         columns.append(effects(plan, draws, plan.questions.predicted, {}))
+    if eta is not None and len(plan.baseline_arms):
+        columns.append(_study_baseline(plan, draws, eta))
     return np.hstack([parameters, *(np.broadcast_to(c, (len(parameters), c.shape[-1])) for c in columns)])

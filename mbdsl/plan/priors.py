@@ -88,7 +88,7 @@ class Prior(NamedTuple):
 
 
 class Implementation(NamedTuple):
-    numpyro: str  # takes the family's usual arguments, in their order
+    numpyro: str  # ARGUMENTS stands for the family's usual ones, in their order
     draw: Callable[..., Array]
     log_density: Callable[..., Array]  # within the support
 
@@ -107,40 +107,51 @@ def _log_student(x: Array, df: float, mean: Array, sd: Array) -> Array:
 
 
 IMPLEMENTATIONS = {
-    "normal": Implementation("Normal", lambda rng, n, mean, sd: rng.normal(mean, sd, n), _log_normal),
+    "normal": Implementation(
+        "dist.Normal(ARGUMENTS)", lambda rng, n, mean, sd: rng.normal(mean, sd, n), _log_normal
+    ),
     "halfnormal": Implementation(
-        "HalfNormal",
+        "dist.HalfNormal(ARGUMENTS)",
         lambda rng, n, sd: abs(rng.normal(0, sd, n)),
         lambda x, sd: math.log(2) + _log_normal(x, 0 * sd, sd),
     ),
     "halfcauchy": Implementation(
-        "HalfCauchy",
+        "dist.HalfCauchy(ARGUMENTS)",
         lambda rng, n, scale: scale * abs(rng.standard_cauchy(n)),
         lambda x, scale: math.log(2) + _log_student(x, 1, 0 * scale, scale),
     ),
     "student_t": Implementation(
-        "StudentT", lambda rng, n, df, mean, sd: mean + sd * rng.standard_t(df, n), _log_student
+        "dist.StudentT(ARGUMENTS)",
+        lambda rng, n, df, mean, sd: mean + sd * rng.standard_t(df, n),
+        _log_student,
     ),
     "uniform": Implementation(
-        "Uniform", lambda rng, n, a, b: rng.uniform(a, b, n), lambda x, a, b: 0 * x - np.log(b - a)
+        "dist.Uniform(ARGUMENTS)",
+        lambda rng, n, a, b: rng.uniform(a, b, n),
+        lambda x, a, b: 0 * x - np.log(b - a),
     ),
     "lognormal": Implementation(
-        "LogNormal",
+        "dist.LogNormal(ARGUMENTS)",
         lambda rng, n, mean, sd: rng.lognormal(mean, sd, n),
         lambda x, mean, sd: _log_normal(np.log(x), mean, sd) - np.log(x),
     ),
+    "log_student_t": Implementation(
+        "dist.TransformedDistribution(dist.StudentT(ARGUMENTS), dist.transforms.ExpTransform())",
+        lambda rng, n, df, mean, sd: np.exp(np.clip(mean + sd * rng.standard_t(df, n), -345, 345)),
+        lambda x, df, mean, sd: _log_student(np.log(x), df, mean, sd) - np.log(x),
+    ),
     "exponential": Implementation(
-        "Exponential",
+        "dist.Exponential(ARGUMENTS)",
         lambda rng, n, rate: rng.exponential(1 / rate, n),
         lambda x, rate: np.log(rate) - rate * x,
     ),
     "gamma": Implementation(
-        "Gamma",
+        "dist.Gamma(ARGUMENTS)",
         lambda rng, n, shape, rate: rng.gamma(shape, 1 / rate, n),
         lambda x, shape, rate: shape * np.log(rate * x) - np.log(x) - rate * x - math.lgamma(shape),
     ),
     "beta": Implementation(
-        "Beta",
+        "dist.Beta(ARGUMENTS)",
         lambda rng, n, a, b: rng.beta(a, b, n),
         lambda x, a, b: (a - 1) * np.log(x) + (b - 1) * np.log1p(-x) - _log_beta(a, b),
     ),

@@ -49,7 +49,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class ReferenceOutcome:
-    """What the `baseline` statement says. With neither a value nor a prior, it is pooled from the trials."""
+    """What the `baseline` statement says. With no value, prior or study, it is pooled from the trials."""
 
     text: str
     value: float | None = None
@@ -57,10 +57,11 @@ class ReferenceOutcome:
     on_link_scale: bool = False
     predictive: bool = False
     row: int = 0  # of the outcome, at which a pooled baseline is matched to the model
+    study: int | None = None  # whose fitted value it is
 
     @property
     def pooled(self) -> bool:
-        return self.value is None and self.prior is None
+        return self.value is None and self.prior is None and self.study is None
 
 
 @dataclass(frozen=True, eq=False)

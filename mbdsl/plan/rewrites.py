@@ -106,8 +106,11 @@ def regrouped(plan: Plan, groups: Sequence[Array], spare: int = 0) -> Plan:
         effects = replace(predictor.effects, node=predictor.effects.node[arms])
         predictors.append(replace(predictor, baselines=baselines, effects=effects, modifiers=modifiers))
     omitted = {i for i, study in enumerate(parent.tolist()) if study in plan.omitted or i >= len(observed)}
+    # The study that the baseline came from may be gone, or in pieces.
+    questions = plan.questions if plan.baseline_study is None else replace(plan.questions, baseline=None)
     return replace(
         with_variables(plan, variables),
+        questions=questions,
         trials=trials,
         predictors=tuple(predictors),
         blocks=tuple(block for block in blocks if len(block.arm)),

@@ -17,7 +17,7 @@ def check_unambiguous(model: Model, network: Network) -> None:
             problems.add(f"{cause}, and model '{model.name}' does not state its reference", origin, hint)
     baseline = model.baseline
     unnamed_ratios = (model.likelihood, model.link_name) == ("normal", "log") and not network.arm_studies
-    if unnamed_ratios and baseline and not (baseline.pooled or baseline.on_link_scale):
+    if unnamed_ratios and baseline and not (baseline.estimated or baseline.on_link_scale):
         problems.add(
             (
                 "the spec does not say whether this baseline is a risk or a rate, and a ratio acts "

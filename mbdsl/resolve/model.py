@@ -29,6 +29,7 @@ from mbdsl.resolve.observations import GAP, new_arm, observed_blocks
 from mbdsl.resolve.pooled_baseline import pool_baseline, typical_baseline
 from mbdsl.resolve.regression import resolve_modifiers
 from mbdsl.resolve.remarks import remarks
+from mbdsl.resolve.study_baseline import baseline_study
 
 TYPICAL_GAP = 0.6  # between ordinal cut-offs, until a pilot run knows better
 
@@ -165,6 +166,7 @@ class Resolver:
             stated.on_link_scale,
             stated.predictive,
             int(np.bincount(cuts).argmax()) if len(cuts) else 0,
+            baseline_study(stated, self.network, plan),
         )
 
     def _predicted(self, plan: Plan) -> tuple[Treatment, ...]:

@@ -98,6 +98,8 @@ def typical_baseline(plan: Plan, stated: ReferenceOutcome, population: At) -> fl
     if value is not None:
         return float(on_link_scale(plan, plan.typical, np.array([value]), population).item())
     risk = plan.level.risk.covariate
+    if stated.study is not None:
+        return float(risk.values[stated.study])
     known = np.isfinite(risk.values)
     known[Evidence(plan).empty_studies] = False
     if not known.any():

@@ -7,6 +7,7 @@ from mbdsl.ir import Curve, Model
 from mbdsl.ir.expression import number_text
 from mbdsl.ir.printing import expression_text, regression_text
 from mbdsl.ir.problems import listing
+from mbdsl.ir.published import PUBLISHED
 from mbdsl.plan import Plan
 from mbdsl.plan.questions import At, Passage
 from mbdsl.resolve.likelihoods import Likelihood
@@ -60,7 +61,13 @@ def methods(model: Model, plan: Plan, likelihood: Likelihood) -> Iterator[Paragr
     if filters := list(map(expression_text, model.where)):
         yield (Passage(f"Only the rows where {listing(filters, most=len(filters))} were used."),)
     yield from equations(plan, likelihood)
-    sentences = (*_correlated_priors(plan), *_doses(model, plan), *_sharing(model), *_covariates(model, plan))
+    sentences = (
+        *_published_prior(model),
+        *_correlated_priors(plan),
+        *_doses(model, plan),
+        *_sharing(model),
+        *_covariates(model, plan),
+    )
     yield from ((Passage(sentence),) for sentence in (*sentences, *_baseline(model, plan)))
 
 
@@ -157,6 +164,20 @@ def _baselines(plan: Plan) -> Iterator[str]:
         yield "Trials with no events, or with nothing but events, were left out."
 
 
+def _published_prior(model: Model) -> Iterator[str]:
+    for prior in model.priors:
+        if prior.distribution.published and model.effects == "random":
+            name, *setting = prior.distribution.published
+            parts = zip(
+                ("the outcome type", "the comparison type", "the medical area"), setting, strict=False
+            )
+            what = listing(f'{kind} "{words}"' for kind, words in parts) if setting else "a general setting"
+            yield (
+                f"The prior on the between-study variance was the predictive distribution of "
+                f"{PUBLISHED[name].citation} for {what}."
+            )
+
+
 def _correlated_priors(plan: Plan) -> Iterator[str]:
     grouped = (v for v in plan.variables if v.size > 1 and any(p.group is not None for p in v.priors))
     if names := list(dict.fromkeys(variable.name for variable in grouped)):
@@ -248,6 +269,8 @@ def _baseline(model: Model, plan: Plan) -> Iterator[str]:
             f"the {'predictive distribution' if stated.predictive else 'mean'} of a separate random-effects "
             "synthesis of its arms, which did not inform the relative effects (NICE DSU TSD 5)"
         )
+    if stated.study is not None:
+        source = f"the one fitted in study {stated.study}, taken from the same posterior draws as the effects"
     what = "the chance of reaching the first cut-off" if plan.outcome.cutoffs else "the outcome"
     sentence = f"For absolute outcomes, {what} under {plan.trials.treatments[0].label} was {source}."
     if at := _values(plan.questions.population):

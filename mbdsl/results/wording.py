@@ -56,7 +56,7 @@ def _settings(plan: Plan, at: At) -> Iterator[str]:
         if name in at:
             yield _stated(name, at[name])
         # A baseline that is stated as a probability is for a followup that only its author knows.
-        elif baseline and (baseline.pooled or baseline.on_link_scale):
+        elif baseline and (baseline.pooled or baseline.study is not None or baseline.on_link_scale):
             yield _stated(name, float(plan.outcome.block.inputs[name][0]))
 
 

@@ -56,7 +56,7 @@ class Stretch(NamedTuple):
 def record(plan: Plan, count: int, batches: Iterator[Batch]) -> Stretch:
     rows = len(plan.row_arms)
     sums, row_deviance = np.zeros((min(SUMS, count), 2 + rows)), np.zeros(rows)
-    parameters, totals, divergences, gradients = [], [], 0, 0
+    parameters, baseline_arms, totals, divergences, gradients = [], [], [], 0, 0
     arms = np.zeros((0, len(plan.trials.study)))
     names = [predictor.named("eta") for predictor in plan.predictors]
     for i, batch in enumerate(batches):
@@ -68,10 +68,12 @@ def record(plan: Plan, count: int, batches: Iterator[Batch]) -> Stretch:
         row_deviance += deviances.sum(axis=0)
         sums[i * len(sums) // count] += np.r_[len(fitted), deviances.sum(), fitted.sum(axis=0)]
         parameters.append(batch.parameters.copy())  # A view would keep the whole batch alive.
+        baseline_arms.append(batch.eta[:, plan.baseline_arms])
         totals.append(deviances.sum(axis=1))
         divergences += batch.divergences
         gradients += batch.gradients
-    draws = np.column_stack([with_derived(plan, np.concatenate(parameters)), np.concatenate(totals)])
+    reported = with_derived(plan, np.concatenate(parameters), np.concatenate(baseline_arms))
+    draws = np.column_stack([reported, np.concatenate(totals)])
     return Stretch(draws, row_deviance, sums, arms, divergences, gradients)
 
 

@@ -40,7 +40,7 @@ HINTS = (
     (r"^\s*§base[ -]case\b", "write base_case, as one word"),
     (r"^\s*focus\s.*§,", "a model has one focus"),
     (
-        r"\b(reference|for|options|order|focus|equivalent_dose)\s+\S[^§]*§\S",
+        r"\b(reference|for|from|options|order|focus|equivalent_dose)\s+\S[^§]*§\S",
         'a label with spaces or punctuation goes in quotes, as in "t-PA"',
     ),
     (r"\beffects\s*§$", "write 'effects fixed' or 'effects random'"),

@@ -207,9 +207,11 @@ def _baseline(parts: list[Any], source: Source) -> Baseline:
     given: dict[str, Any]
     if stated.data == "distribution":
         given = {"distribution": build_distribution(stated, source)}
+    elif stated.data == "label":
+        given = {"study": build_label(stated)}
     elif stated.data == "name":
         if stated.children[0] != "pooled":
-            hint = suggest(stated.children[0], ["pooled", "a number", "~ DISTRIBUTION"])
+            hint = suggest(stated.children[0], ["pooled", "from STUDY", "a number", "~ DISTRIBUTION"])
             raise error(f"unknown baseline '{stated.children[0]}'", origin, hint)
         given = {"pooled": True}
     elif stated.data == "call" and stated.children[0] in FAMILIES:

@@ -4,6 +4,7 @@ import math
 import operator
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from lark import Token
@@ -22,8 +23,9 @@ from mbdsl.ir.expression import (
     Unary,
     number_text,
 )
-from mbdsl.ir.priors import INPUTS, Distribution
-from mbdsl.ir.problems import error
+from mbdsl.ir.priors import FAMILIES, INPUTS, Distribution
+from mbdsl.ir.problems import Origin, choose, error
+from mbdsl.ir.published import PUBLISHED
 from mbdsl.syntax.parser import Node, Source
 
 CONSTANT_OPERATIONS: dict[str, Callable[..., float]] = {
@@ -176,6 +178,12 @@ def _arguments(trees: list[Any], source: Source, labels: bool = False) -> tuple[
 
 def build_distribution(tree: Any, source: Source) -> Distribution:
     family, *arguments = tree.children
+    if family in PUBLISHED:
+        setting = [unquote(part.children[0]) if part.data in ("text", "name") else None for part in arguments]
+        places: dict[object, Origin] = dict(enumerate(map(source.origin, arguments)))
+        return Distribution.from_paper(str(family), setting, replace(source.origin(tree), parts=places))
+    if family not in (*FAMILIES, "dnorm"):
+        choose(family, [*FAMILIES, *PUBLISHED], "distribution", source.origin(family))
     values, named = _arguments(arguments, source)
     return Distribution.stated(
         str(family),
