@@ -20,7 +20,7 @@ from mbdsl.plan.rewrites import with_priors, without
 from mbdsl.sampling import Worker, extend, independence, sample
 from mbdsl.sampling.hamiltonian import attempts
 from mbdsl.sampling.independence.chains import LEAST_EFFICIENCY, are_sound, efficiency, pareto_k
-from mbdsl.sampling.independence.hierarchy import is_simple
+from mbdsl.sampling.independence.linear import is_simple
 from mbdsl.sampling.independence.tabulated import Tabulated
 from mbdsl.sampling.posterior import HAMILTONIAN, INDEPENDENCE
 
@@ -232,7 +232,7 @@ def test_a_failed_approximation_does_not_cut_off_the_tail_of_tau(worker, monkeyp
     arms = ["1,P,0", "1,A,1", "1,B,3", "2,P,0", "2,A,2", "3,P,0", "3,B,2", "4,A,1", "4,B,1", "5,A,3", "5,B,0"]
     plan = program(HEADER + "".join(f"{arm},40\n" for arm in arms), "link probit\nreference P").plan
     assert not is_simple(plan)  # Its events are too rare, but this guard must hold without that one.
-    monkeypatch.setattr("mbdsl.sampling.independence.hierarchy.MOST_SPARSE", 1.0)
+    monkeypatch.setattr("mbdsl.sampling.independence.linear.MOST_SPARSE", 1.0)
     assert is_simple(plan)
     assert not any(independence.sample(replace(plan, seed=seed), worker) for seed in range(30))
 

@@ -1,15 +1,16 @@
 """Independence Metropolis sampling in NumPy alone, with no gradient and nothing to compile.
 
 It serves the plans whose posterior is close to a known one. It judges its own proposals by their weights,
-and gives up if they are poor, so that Hamiltonian Monte Carlo can take over.
+and gives up if they are poor, so that another sampler can take over.
 """
 
 import numpy as np
 
 from mbdsl.plan import Plan
+from mbdsl.sampling.hierarchy import PoorProposals
 from mbdsl.sampling.independence.approximation import approximate
-from mbdsl.sampling.independence.chains import Chains, PoorProposals
-from mbdsl.sampling.independence.hierarchy import Hierarchy, is_simple
+from mbdsl.sampling.independence.chains import Chains
+from mbdsl.sampling.independence.linear import Linear, is_simple
 from mbdsl.sampling.jobs import Worker
 from mbdsl.sampling.posterior import Posterior
 from mbdsl.sampling.stopping import draw, draw_on
@@ -18,7 +19,7 @@ MOST_DRAWS = 12  # times the ESS that is wanted
 
 
 def _chains(plan: Plan, worker: Worker, drawn: int = 0) -> Chains:
-    model = Hierarchy(plan)
+    model = Linear(plan)
     if (approximation := approximate(model)) is None:
         raise PoorProposals
     return Chains(plan, model, approximation, worker, drawn)

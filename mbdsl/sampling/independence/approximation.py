@@ -1,8 +1,6 @@
 """Normal approximations to a simple plan's posterior, one for each value of tau on a grid.
 
-They only choose what is proposed. Each arm counts as one normal observation `y` with variance `v`, which is
-fitted to its likelihood over the range that the posterior gives it (Opper and Archambeau 2009, Neural Comput
-21:786). So a skewed likelihood does not shift the proposal, however many studies there are.
+They only choose what is proposed. Each arm counts as one normal observation `y` with variance `v`.
 """
 
 from statistics import NormalDist
@@ -13,16 +11,15 @@ import numpy as np
 from mbdsl.data.arithmetic import Array
 from mbdsl.emit.approximations import Approximations
 from mbdsl.plan.evidence import Evidence
-from mbdsl.sampling.independence.hierarchy import Hierarchy
+from mbdsl.sampling.independence.linear import Linear
 from mbdsl.sampling.independence.tabulated import TAIL_RATE, Tabulated
+from mbdsl.sampling.studies import LOOSE_SD, SILENT, Nodes
 
 COARSE = np.arange(-16.0, 13.0)  # on the scale of log tau, around a typical value
 QUANTILES = np.array([NormalDist().cdf(z) for z in np.linspace(-3.6, 3.6, 25)])
 MOST_REFINEMENTS = 4
 NEGLIGIBLE = 20  # below the greatest log density
 VALUES_AT_ONCE = 2_000_000
-LOOSE_SD = 3.0  # on the link scale
-SILENT = 1e8  # the variance of an arm that the approximation leaves out
 
 
 class Grid(NamedTuple):
@@ -52,7 +49,7 @@ class Approximation(NamedTuple):
 class Normal:
     """The posterior of the normal model, at several values of tau. Arrays are (arms or studies, grid)."""
 
-    def __init__(self, model: Hierarchy, tau: Array, y: Array, v: Array) -> None:
+    def __init__(self, model: Linear, tau: Array, y: Array, v: Array) -> None:
         study, by_study = model.study, model.by_study
         between = (model.arm_sds[:, None] * tau) ** 2
         self.weight = weight = 1 / (v + between)
@@ -76,7 +73,7 @@ class Normal:
         self.variance = kept * between + kept**2 * (1 / total[study] + (self.loading**2).sum(axis=2).T)
 
 
-def approximate(model: Hierarchy) -> Approximation | None:
+def approximate(model: Linear) -> Approximation | None:
     """None if the grid cannot be shown to cover the posterior of tau."""
     working = Approximations(model.plan).working_values()
     y, v = working["y"].values, working["v"].values
@@ -90,7 +87,7 @@ def approximate(model: Hierarchy) -> Approximation | None:
     return Approximation(grid, _one_sided(model, grid, loose) if loose.any() else {})
 
 
-def _refined(model: Hierarchy, loose: Array, grid: Grid) -> Grid | None:
+def _refined(model: Linear, loose: Array, grid: Grid) -> Grid | None:
     def fitted(grid: Grid, x: Array) -> Grid:
         near = grid.nearest(x)
         return _fitted(model, loose, x, grid.y[near], grid.v[near], 2)
@@ -112,7 +109,7 @@ def _refined(model: Hierarchy, loose: Array, grid: Grid) -> Grid | None:
     return None
 
 
-def _falls_too_fast(model: Hierarchy, grid: Grid) -> bool:
+def _falls_too_fast(model: Linear, grid: Grid) -> bool:
     """Whether some approximation has failed, as beside an arm with no events, and would cut off a tail of
     tau.
 
@@ -139,7 +136,7 @@ def _around_unclear_modes(grid: Grid) -> Array:
     return np.linspace(x[unclear - 1], x[unclear + 1], 9).ravel()
 
 
-def _loose_arms(model: Hierarchy, y: Array, v: Array) -> Array:
+def _loose_arms(model: Linear, y: Array, v: Array) -> Array:
     """The arms with no events, or nothing else, whose effects no other arm pins down."""
     one_sided = ~np.logical_and(*Evidence(model.plan).bounded)
     if not one_sided.any():
@@ -148,7 +145,7 @@ def _loose_arms(model: Hierarchy, y: Array, v: Array) -> Array:
     return np.asarray(one_sided & ((without.loading[0] ** 2).sum(axis=1) > LOOSE_SD**2))
 
 
-def _one_sided(model: Hierarchy, grid: Grid, loose: Array) -> dict[int, Tabulated]:
+def _one_sided(model: Linear, grid: Grid, loose: Array) -> dict[int, Tabulated]:
     """An effect that rests on loose arms has its prior, cut off where they would have had events."""
     cell = [int(grid.log_density.argmax())]
     normal = Normal(model, model.tau(grid.x[cell])[0], grid.y[cell].T, grid.v[cell].T)
@@ -170,38 +167,23 @@ def _one_sided(model: Hierarchy, grid: Grid, loose: Array) -> dict[int, Tabulate
     return shapes
 
 
-def _fitted(model: Hierarchy, loose: Array, x: Array, y: Array, v: Array, turns: int) -> Grid:
+def _fitted(model: Linear, loose: Array, x: Array, y: Array, v: Array, turns: int) -> Grid:
     step = max(1, VALUES_AT_ONCE // model.design.size)
     parts = [slice(start, start + step) for start in range(0, len(x), step)]
     grids = [_iterated(model, loose, x[part], y[part].T, v[part].T, turns) for part in parts]
     return Grid(*map(np.concatenate, zip(*grids, strict=True)))
 
 
-def _iterated(model: Hierarchy, loose: Array, x: Array, y: Array, v: Array, turns: int) -> Grid:
-    plan, study = model.plan, model.study
-    tau, log_prior = model.tau(x)
-    settled = (plan.gives_contrasts[study] | loose)[:, None]
-    # The prior on a study's baseline counts as part of the likelihood of its first arm.
-    first = np.isin(np.arange(len(study)), plan.trials.baseline)[:, None]
-    prior_mean, prior_precision = (np.where(first, each[study], 0) for each in model.baseline_priors)
-
-    def heights(*nodes: Array) -> list[Array]:
-        eta = np.hstack(nodes)
-        return np.hsplit(
-            model.log_likelihood(eta) - prior_precision * (eta - prior_mean) ** 2 / 2, len(nodes)
-        )
-
+def _iterated(model: Linear, loose: Array, x: Array, y: Array, v: Array, turns: int) -> Grid:
+    plan, (tau, log_prior) = model.plan, model.tau(x)
+    settled = (plan.gives_contrasts[model.study] | loose)[:, None]
     for turn in range(turns + 1):
         normal = Normal(model, tau, y, v)
-        # Three Gauss-Hermite nodes give the average height, slope and curvature of each arm's likelihood.
-        eta, reach = normal.eta, np.sqrt(3 * np.minimum(normal.variance, (2 * plan.level.unit) ** 2))
-        below, at, above = heights(eta - reach, eta, eta + reach)
+        nodes = Nodes(model, normal.eta, normal.variance)
         if turn < turns:
-            information = np.maximum((2 * at - above - below) / reach**2, 1e-6 / plan.level.unit**2)
-            y = np.where(settled, y, eta + (above - below) / (2 * reach) / information)
-            v = np.where(settled, v, 1 / information)
+            y, v = np.where(settled, [y, v], nodes.observations())
 
-    excess = np.where(settled, 0, (below + 4 * at + above) / 6 + ((y - eta) ** 2 + reach**2 / 3) / (2 * v))
+    excess = np.where(settled, 0, nodes.excess(y, v))
     log_density = (
         log_prior
         + (excess + (np.log(normal.kept) - normal.weight * normal.residual**2) / 2).sum(axis=0)
@@ -209,7 +191,5 @@ def _iterated(model: Hierarchy, loose: Array, x: Array, y: Array, v: Array, turn
         + np.log(np.diagonal(normal.root, axis1=1, axis2=2)).sum(axis=1)
         - (0 if plan.absolute else np.log(normal.total).sum(axis=0) / 2)
     )
-    lower, higher = heights(eta - reach / 2, eta + reach / 2)
-    third_derivative = np.where(settled, 0, (above - below - 2 * (higher - lower)) * 4 / reach**3)
-    skew = model.by_study(third_derivative * normal.kept**3) / normal.total**1.5
+    skew = model.by_study(np.where(settled, 0, nodes.third_derivative()) * normal.kept**3) / normal.total**1.5
     return Grid(x, log_density, y.T, v.T, skew.T, normal.mean, normal.root)

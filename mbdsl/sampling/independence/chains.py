@@ -6,10 +6,10 @@ import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.plan import Plan
-from mbdsl.plan.evidence import Evidence
+from mbdsl.sampling.hierarchy import PoorProposals
 from mbdsl.sampling.identity import identity
 from mbdsl.sampling.independence.approximation import Approximation
-from mbdsl.sampling.independence.hierarchy import Hierarchy
+from mbdsl.sampling.independence.linear import Linear
 from mbdsl.sampling.independence.proposal import Proposals, propose
 from mbdsl.sampling.jobs import Worker
 from mbdsl.sampling.posterior import BATCH, CHAINS, INDEPENDENCE, Batch, Stretch
@@ -21,15 +21,11 @@ THREADED = 400  # arms. With fewer, threads spend more on waiting for each other
 LEAST_EFFICIENCY, MOST_PARETO_K, HARMLESS_WEIGHT = 0.5, 0.7, 10.0
 
 
-class PoorProposals(Exception):
-    """They may miss part of the posterior."""
-
-
 class Chains:
     method, tuning = INDEPENDENCE, None
 
     def __init__(
-        self, plan: Plan, model: Hierarchy, approximation: Approximation, worker: Worker, drawn: int = 0
+        self, plan: Plan, model: Linear, approximation: Approximation, worker: Worker, drawn: int = 0
     ) -> None:
         self.plan, self.model, self.approximation, (self.pool, self.watch) = (
             plan,
@@ -40,7 +36,6 @@ class Chains:
         self.rngs = np.random.default_rng([plan.seed, int.from_bytes(identity(plan)), drawn]).spawn(CHAINS)
         self.states: list[Proposals | None] = [None] * CHAINS
         self.log_weights: list[list[Array]] = [[] for _ in range(CHAINS)]
-        self.crude = Evidence(plan).crude if plan.omitted else None
 
     def advance(
         self, count: int, reduce: Callable[[Iterator[Batch]], Stretch], tick: Callable[[], None]
@@ -61,7 +56,9 @@ class Chains:
             draws = self._draw(chain, BATCH * min(at_once, count - start))
             for rows in np.arange(len(draws.eta)).reshape(-1, BATCH):
                 tick()
-                yield Batch(np.zeros(0), draws.parameters[rows], self._every_arm(draws.eta[rows]), 0, BATCH)
+                yield Batch(
+                    np.zeros(0), draws.parameters[rows], self.model.every_arm(draws.eta[rows]), 0, BATCH
+                )
 
     def _draw(self, chain: int, count: int) -> Proposals:
         rng, state = self.rngs[chain], self.states[chain]
@@ -82,14 +79,6 @@ class Chains:
         if not self.model.is_accurate(draws.eta.T):
             raise PoorProposals
         return draws
-
-    def _every_arm(self, eta: Array) -> Array:
-        """The arms of a study that is left out keep their crude values."""
-        if self.crude is None:
-            return eta
-        every = np.tile(self.crude, (len(eta), 1))
-        every[:, self.model.arms] = eta
-        return every
 
 
 def efficiency(log_weights: Array) -> float:

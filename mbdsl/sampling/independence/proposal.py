@@ -12,13 +12,12 @@ import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.sampling.independence.approximation import Approximation, Grid
-from mbdsl.sampling.independence.hierarchy import Hierarchy
+from mbdsl.sampling.independence.linear import Linear
 from mbdsl.sampling.independence.tabulated import Tabulated
+from mbdsl.sampling.studies import Studies, Working
 
 # A share of the linear unknowns' draws come from a t, whose tails outlast the posterior's.
 WIDE_SHARE, WIDE_DF = 0.05, 3
-MOST_SKEW = 0.5  # below 1, so that the stretch of a level is one to one
-MEAN_HYPERBOLA = 1.355  # of sqrt(1 + z^2) for standard normal z, so that the stretch keeps the mean
 VALUES_AT_ONCE = 30_000  # so that the work stays in the cache
 
 
@@ -28,9 +27,7 @@ class Proposals(NamedTuple):
     eta: Array  # (draws, arms)
 
 
-def propose(
-    model: Hierarchy, approximation: Approximation, count: int, rng: np.random.Generator
-) -> Proposals:
+def propose(model: Linear, approximation: Approximation, count: int, rng: np.random.Generator) -> Proposals:
     grid, one_sided = approximation
     x, log_proposal = Tabulated(grid.x, grid.log_density).quantiles(rng.random(count))
     (tau, log_prior), cell = model.tau(x), grid.nearest(x)
@@ -63,39 +60,15 @@ def _wide_normal(size: int, count: int, rng: np.random.Generator) -> tuple[Array
 
 
 def studies(
-    model: Hierarchy, grid: Grid, cell: Array, tau: Array, unknowns: Array, rng: np.random.Generator
+    model: Linear, grid: Grid, cell: Array, tau: Array, unknowns: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """For each study and draw, the log of an unbiased estimate of the study's likelihood, with its level and
     random effects integrated out. Also each arm's predictor."""
-    plan, study, by_study = model.plan, model.study, model.by_study
-    y, v = np.take(grid.y.T, cell, axis=1), np.take(grid.v.T, cell, axis=1)
-    between = model.arm_sds[:, None] ** 2 * tau**2
-    weight = 1 / (v + between)
-    residual, kept = y - model.offset - model.design @ unknowns, v * weight
-    if not plan.absolute:
-        total = by_study(weight)
-        residual -= (by_study(weight * residual) / total)[study]
-        z = rng.standard_normal(total.shape)
-        skew = np.clip(np.take(grid.skew.T, cell, axis=1) / 2, -MOST_SKEW, MOST_SKEW)
-        hyperbola = np.sqrt(1 + z**2)
-    # The integral is known for the normal approximation. The rest is the true density's departure from it.
-    normal = by_study(np.log(kept) - weight * residual**2) / 2 - (0 if plan.absolute else np.log(total) / 2)
-    shrinkage = kept * residual
-    own = np.sqrt(kept * between) * rng.standard_normal(y.shape) if plan.tau else 0.0
-    images, departures = [], []
-    for sign in (1, -1):
-        error, departure = shrinkage + sign * own, np.zeros(normal.shape)  # y less eta
-        if not plan.absolute:
-            # With few events a level has a long tail on one side, so its draws are stretched that way.
-            level = sign * z + skew * (hyperbola - MEAN_HYPERBOLA)
-            error = error - kept * (level / np.sqrt(total))[study]
-            departure = np.log1p(skew * sign * z / hyperbola) + (z**2 - level**2) / 2
-        images.append(eta := y - error)
-        if plan.gives_contrasts.any():
-            # Contrasts do not see the level.
-            error = error - (by_study(error / v) / by_study(1 / v) * plan.gives_contrasts[:, None])[study]
-        departure += by_study(model.log_likelihood(eta) + error**2 / (2 * v))
-        departures.append(departure + model.baseline_log_prior(eta))
-    both = np.logaddexp(*departures)
-    takes_first = rng.random(both.shape) < np.exp(departures[0] - both)
-    return normal + both, np.where(takes_first[study], *images)
+    working = Working(*(np.take(part.T, cell, axis=1) for part in (grid.y, grid.v, grid.skew)))
+    given = Studies(model, working, tau, model.offset + model.design @ unknowns)
+    z = rng.standard_normal(given.normal.shape)
+    z_arms = rng.standard_normal(working.y.shape) if model.plan.tau else 0.0
+    (eta, departure), (mirrored, other) = given.at(z, z_arms), given.at(-z, -z_arms)
+    both = np.logaddexp(departure, other)
+    takes_first = rng.random(both.shape) < np.exp(departure - both)
+    return given.normal + both, np.where(takes_first[model.study], eta, mirrored)
