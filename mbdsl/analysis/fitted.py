@@ -11,6 +11,10 @@ from mbdsl.analysis import doses, predictions, ranks, summaries
 from mbdsl.analysis.check import Check
 from mbdsl.analysis.contrasts import contrasts
 from mbdsl.analysis.deviance import Goodness, PointDeviance, goodness, point_deviances
+from mbdsl.analysis.direct.pairs import Pairs
+from mbdsl.analysis.direct.results import pairwise, trial_results
+from mbdsl.analysis.direct.scoring import medians
+from mbdsl.analysis.direct.studies import covariate_rows, study_rows
 from mbdsl.analysis.estimates import Estimates
 from mbdsl.analysis.folders import without_folders
 from mbdsl.analysis.identification import Finding, uninformed
@@ -47,7 +51,7 @@ class Fitted(Reported):
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the draws once, and no path."""
-        state = {name: value for name, value in vars(self).items() if name not in ("draws", "estimates")}
+        state = {name: value for name, value in vars(self).items() if name not in ("draws", "estimates", "pairs")}
         return state | {"plan": without_folders(self.plan)}
 
     @property
@@ -79,6 +83,10 @@ class Fitted(Reported):
         return Estimates(
             self.plan, self.draws, (self.baseline.plan, self.baseline.draws) if self.baseline else None
         )
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        return Pairs(self.plan, medians(self.draws))
 
     @property
     def converged(self) -> bool:
@@ -222,6 +230,29 @@ class Fitted(Reported):
     def _doses_reaching(self, level: Array) -> Iterator[Row]:
         agents = list(self.plan.level.effects.dosing)
         return doses.doses_reaching(self.estimates, agents, level, None, doses.FURTHEST)
+
+    @cached_property
+    def studies(self) -> list[Row]:
+        return list(study_rows(self.plan)) if self._compares else []
+
+    @cached_property
+    def covariates(self) -> list[Row]:
+        """By comparison."""
+        return list(covariate_rows(self.pairs)) if self._compares else []
+
+    @cached_property
+    def trial_results(self) -> list[Row]:
+        return list(trial_results(self.pairs)) if self._compares else []
+
+    @cached_property
+    def pairwise(self) -> list[Row]:
+        """A meta-analysis of each direct comparison, beside the network's estimate if there is one."""
+        network = self.estimates if self.plan.consistent else None
+        return list(pairwise(self.pairs, network)) if self._compares else []
+
+    @property
+    def _compares(self) -> bool:
+        return self.plan.nodes in ("treatments", "comparisons")
 
     def _contrasts(
         self, treatments: list[Treatment], scale: str, new_study: bool = False, against_first: bool = False

@@ -23,8 +23,10 @@ class Family:
     fitted: Callable[[Array], Array]  # from the parameter
     observed: Callable[[Inputs], Array]  # the fitted value of the saturated model
     deviance: Callable[[Inputs, Array], Array]  # of the fitted values, against that model
+    precision: Callable[[Inputs, Array], Array]  # one over the variance of `observed`, at the fitted values
     saturated: Callable[[Inputs], Array]  # the log likelihood of that model
     shown: Callable[[Inputs], Array]  # the outcome as people quote it: a share, a mean or a rate
+    quoted: str  # a row's data in a table of studies, with the inputs in braces
     replicate: Drawing  # a new response for each row, given all else that was observed
     simulate: Drawing  # wholly new data on the same design
     blank: Mapping[str, float]  # inputs with which a row says nothing
@@ -75,7 +77,7 @@ def _draw_poisson(rows: Inputs, expected: Array, rng: np.random.Generator) -> In
     return {"events": rng.poisson(np.minimum(expected, 1e15)).astype(float)}
 
 
-def _binomial(simulate: Drawing) -> Family:
+def _binomial(simulate: Drawing, quoted: str) -> Family:
     return Family(
         response="events",
         parameter="logit_p",
@@ -83,10 +85,12 @@ def _binomial(simulate: Drawing) -> Family:
         fitted=lambda logit_p: 1 / (1 + np.exp(np.minimum(-logit_p, 700))),
         observed=_share,
         deviance=_binomial_deviance,
+        precision=lambda rows, p: rows["n"] / np.maximum(p * (1 - p), 1e-100),
         saturated=lambda rows: (
             _log_poisson(rows["events"]) + _log_poisson(rows["n"] - rows["events"]) - _log_poisson(rows["n"])
         ),
         shown=_share,
+        quoted=quoted,
         replicate=_draw_binomial,
         simulate=simulate,
         blank={"events": 0, "n": 0},
@@ -95,9 +99,9 @@ def _binomial(simulate: Drawing) -> Family:
 
 
 FAMILIES = {
-    "binomial": _binomial(_draw_binomial),
+    "binomial": _binomial(_draw_binomial, "{events:.0f}/{n:.0f}"),
     # Ordered categories are multinomial, which is the same as a chain of binomials.
-    "binomial_chain": _binomial(_draw_chain),
+    "binomial_chain": _binomial(_draw_chain, "{events:.0f}/{total:.0f}"),
     "normal": Family(
         response="mean",
         parameter="theta",
@@ -105,8 +109,10 @@ FAMILIES = {
         fitted=np.asarray,
         observed=lambda rows: rows["mean"],
         deviance=lambda rows, mean: ((rows["mean"] - mean) / rows["se"]) ** 2,
+        precision=lambda rows, _: rows["se"] ** -2.0,
         saturated=lambda rows: -np.log(rows["se"] * math.sqrt(2 * math.pi)),
         shown=lambda rows: rows["mean"],
+        quoted="{mean:.6g} (SE {se:.3g})",
         replicate=_draw_normal,
         simulate=_draw_normal,
         blank={"se": 1e300},
@@ -121,8 +127,10 @@ FAMILIES = {
         deviance=lambda rows, expected: (
             2 * (_log_ratio(rows["events"], expected) + expected - rows["events"])
         ),
+        precision=lambda _, expected: 1 / np.maximum(expected, 1e-100),
         saturated=lambda rows: _log_poisson(rows["events"]),
         shown=lambda rows: rows["events"] / rows["exposure"],
+        quoted="{events:.0f} in an exposure of {exposure:.8g}",
         replicate=_draw_poisson,
         simulate=_draw_poisson,
         blank={"events": 0, "exposure": 0},

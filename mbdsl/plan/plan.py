@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mbdsl.data.arithmetic import Array
+from mbdsl.data.characteristics import Characteristics
 from mbdsl.data.numbers import NUMBER
 from mbdsl.data.trials import Treatment, Trials, treatment_order
 from mbdsl.ir.expression import number_text
@@ -55,6 +56,7 @@ class Plan:
     omitted: frozenset[int] = frozenset()  # the studies that are left out of the fit
     questions: Questions = field(default_factory=Questions)
     description: Description = field(default_factory=Description)
+    characteristics: Characteristics = field(default_factory=Characteristics)  # of the trials as read
 
     @property
     def level(self) -> Predictor:

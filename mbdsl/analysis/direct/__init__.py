@@ -1,0 +1,1 @@
+"""The evidence itself: what each trial and each comparison shows, without the rest of the network."""
