@@ -51,7 +51,9 @@ class Fitted(Reported):
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the draws once, and no path."""
-        state = {name: value for name, value in vars(self).items() if name not in ("draws", "estimates", "pairs")}
+        state = {
+            name: value for name, value in vars(self).items() if name not in ("draws", "estimates", "pairs")
+        }
         return state | {"plan": without_folders(self.plan)}
 
     @property
