@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from mbdsl.api.simulation import Simulation
     from mbdsl.ir import (
         Baseline,
+        Bias,
         Curve,
         Data,
         Decision,
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
         Prior,
         Regression,
         Spec,
+        Weight,
     )
     from mbdsl.simulation import Trial
     from mbdsl.syntax import expression, load, parse
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Appraisal",
     "Baseline",
+    "Bias",
     "Curve",
     "Data",
     "Decision",
@@ -44,6 +47,7 @@ __all__ = [
     "Simulation",
     "Spec",
     "Trial",
+    "Weight",
     "compile",
     "expression",
     "fit",

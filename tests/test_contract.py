@@ -60,6 +60,7 @@ EFFECTS = {
     "random, with a stated prior on mu": "prior mu ~ normal(0.2, 3)",
     "curves and a class": "dose emax\ndose monotone(increasing) for b\nexchangeable emax",
     "a covariate": "dose linear\nregress age by agent",
+    "weights and a bias": "weight 0.3 where age > 52\nbias where age > 50 against a exchangeable",
     "baseline risk": "effects fixed\nregress baseline_risk by agent",
     "baseline risk with random effects": "regress baseline_risk",
     "unrelated": "consistency unrelated uncorrelated",
@@ -197,6 +198,7 @@ def test_every_back_end_agrees_with_the_printed_program(likelihood, link, kind):
     drawn = np.array([block.simulated(fitted, rng)[block.family.response] for _ in range(1500)])
     kept = ~plan.omitted_arms[block.arm] & (block.inputs.get("later", 0) == 0)
     mean, variance = moments[0] if moments else (block.at_rows(eta), block.family.variance(block.inputs))
+    variance = variance * block.inputs.get("weight", 1)  # Real patients are drawn, and then weighted.
     assert np.abs(drawn[:, kept].mean(axis=0) - mean[kept]).max() < 4.5 * np.sqrt(variance[kept].max() / 1500)
     assert drawn[:, kept].var(axis=0) == pytest.approx(variance[kept], rel=0.2)
     if block.correlations and len(block.correlations[0]) == 2:

@@ -85,4 +85,6 @@ def test_mistakes(lines, message):
 
 
 def test_a_model_with_fixed_effects_may_inherit_it_on_any_scale():
-    assert spec("effects random\nprior tau ~ turner()", "model a {}", "model b {\nlink log\neffects fixed\n}")["b"].priors
+    assert spec(
+        "effects random\nprior tau ~ turner()", "model a {}", "model b {\nlink log\neffects fixed\n}"
+    )["b"].priors

@@ -57,7 +57,7 @@ class Estimates:
         if not isinstance(at, Mapping | None):
             raise error("covariate values go in a mapping", hint='as in at={"age": 50}')
         settings = self.plan.outcome.settings
-        columns = dict.fromkeys(modifier.covariate.column for modifier in self.plan.level.modifiers)
+        columns = dict.fromkeys(modifier.covariate.column for modifier in self.plan.level.regressions)
         for name, value in (at or {}).items():
             choose(str(name), [*columns, *settings], "covariate", Origin())
             if name in settings and not (isinstance(value, Real) and 0 < float(value) < np.inf):

@@ -176,6 +176,9 @@ def _remedy(plan: Plan, variable: Variable, sparse: bool) -> str:
         )
     if any(variable.symbol in block.symbols for block in plan.blocks):
         return f"Too few patients lie between this cut-off and the last: leave it out, or {informative}."
+    biases = {modifier.symbol for modifier in level.modifiers if modifier.covariate.bias}
+    if biases & {variable.symbol, *(member.symbol for member in members)} and not variable.exchangeable:
+        return f"Too few comparisons have studies both with and without this bias: {informative}."
     if variable.role == "sd":
         return (
             f"There are too few {'agents or doses' if members else 'studies'} to tell: {informative}, "

@@ -89,6 +89,7 @@ COVARIATE = record(
     values=ARRAY,
     centre=NUMBER,
     latent=FLAG,
+    bias=FLAG,
     limits=NUMBERS,
 )
 PREDICTOR = record(

@@ -52,7 +52,8 @@ class Networks:
             (agent, form if form in NO_CURVE else "") for agent, form in ((None, model.dose), *model.dose_for)
         ]
         files = tuple(data.origin.file for data in model.data)
-        columns = tuple(regression.column for regression in model.regress), model.needs_classes
+        covariates = tuple((regression.column, regression.formula) for regression in model.regress)
+        columns = covariates, model.weights, model.bias, model.needs_classes
         outcome = model.likelihood, model.link_name
         frame = self.frame.get(model.name) if isinstance(self.frame, Mapping) else self.frame
         key = id(frame), model.data, files, model.where, outcome, model.reference, tuple(forms), columns

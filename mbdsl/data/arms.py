@@ -12,15 +12,18 @@ from mbdsl.data.numbers import MISSING, rounded
 from mbdsl.data.outcomes import CONTRAST, Fault
 from mbdsl.data.remarks import remarks
 from mbdsl.data.selection import check_tested_labels, select
+from mbdsl.data.study_values import WEIGHT, StudyValues, bias_column
 from mbdsl.data.table import UNSAVED, UNSAVED_FAULT, Table
 from mbdsl.ir.data import LABEL_ROLES, LIST_ROLES, Data
-from mbdsl.ir.expression import Name
+from mbdsl.ir.expression import Expression, Name
+from mbdsl.ir.expression_text import expression_text
 from mbdsl.ir.model import Model
 from mbdsl.ir.problems import Origin, Problems, error, listing
 
 # Categories that start with a digit: 18-54, 65+, 2nd line, 3b. Others, such as "52.5 (8.1)", are numbers
 # gone wrong.
 CATEGORY = re.compile(r"[0-9.]+\s*((-|\u2013|to)\s*[0-9.]+|\+)[^-0-9]*|[0-9](st|nd|rd|th|[abL])\b.*")
+Cells = tuple[list[float] | list[str], Faults]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +40,7 @@ class Arm:
     contrast: bool = False
     versus: "Arm | None" = None  # in a table with one comparison a row
     group: str | None = None  # its class; None if the table cannot say
-    covariates: dict[str, float | str] = field(default_factory=dict)
+    covariates: dict[str, float | str] = field(default_factory=dict)  # with any weight and biases
     relative_variance: float | None = None  # the role `arm_variance`
     table: int = 0  # which of the model's tables it is in
     index: int = 0  # its place in that table, once that has one arm or one comparison a row
@@ -84,7 +87,7 @@ def read_arms(model: Model, tables: list[tuple[Data, Table]], problems: Problems
     for place, (data, table) in enumerate(tables):
         with fatal.gather():
             reading.layouts.append(layout := find_layout(model, data, table, problems))
-            reading.rows += _rows(layout, place, problems)
+            reading.rows += _rows(model, layout, place, problems)
     fatal.check()
     for layout in reading.layouts:
         roles = layout.roles
@@ -97,7 +100,7 @@ def read_arms(model: Model, tables: list[tuple[Data, Table]], problems: Problems
     return reading
 
 
-def _rows(layout: Layout, place: int, problems: Problems) -> Iterator[Arm]:
+def _rows(model: Model, layout: Layout, place: int, problems: Problems) -> Iterator[Arm]:
     columns, roles = layout.columns, layout.roles.assigned
     wanted = {*layout.identity, "n", "versus_n", "se", "arm_variance"}
     wanted |= {role for form in layout.forms for role in form}
@@ -111,11 +114,11 @@ def _rows(layout: Layout, place: int, problems: Problems) -> Iterator[Arm]:
         mirrored = {first: roles[second] for first, second in seconds.items() if second in roles}
         sides.append(Columns(columns.table, roles | mirrored))
     selected = select(layout.where, sides, labels["study"], problems)
+    covariates = _of_studies(model, StudyValues(sides, labels["study"], selected))
     columns.tested += [test for side in sides[1:] for test in side.tested]
 
     table, contrast = columns.table, layout.outcome is CONTRAST
     classes = {role: columns.labels(Name(name=role)) for role in ("class", "versus_class") if role in roles}
-    covariates = {node.name: _covariate(columns, node) for node in layout.covariates}
     first_row: dict[str, int] = {}
     for row, study in enumerate(labels["study"]):
         faults = [fault for role, column in labels.items() for fault in _label_faults(role, column[row])]
@@ -165,11 +168,26 @@ def subject(arm: Arm, table: Table) -> str:
     return f"study {arm.study}, arm {table.arms[arm.index]}" if table.arms else f"study {arm.study}"
 
 
-def _covariate(columns: Columns, node: Name) -> tuple[list[float] | list[str], Faults]:
+def _of_studies(model: Model, values: StudyValues) -> dict[str, Cells]:
+    by_name = {
+        regression.column: _covariate(
+            values, regression.formula or Name(name=regression.column, origin=regression.origin)
+        )
+        for regression in model.regress
+        if not regression.latent
+    }
+    trust = {bias_column(bias): values.condition(bias.where) for bias in model.bias}
+    if model.weights:
+        trust[WEIGHT] = values.weights(model)
+    return by_name | {name: (numbers.tolist(), faults) for name, (numbers, faults) in trust.items()}
+
+
+def _covariate(of_studies: StudyValues, node: Expression) -> Cells:
     """A column is text only if it has no number in it: one stray word must not turn ages into categories."""
-    if not columns.holds_labels(node):
-        values, faults = columns.numbers(node)
-        large = (f"{node.name} is too large", "check the cell")
+    columns = of_studies.sides[0]
+    if not (isinstance(node, Name) and columns.holds_labels(node)):
+        values, faults = columns.numbers(node) if isinstance(node, Name) else of_studies.numbers(node)
+        large = (f"{expression_text(node)} is too large", "check the cell")
         return values.tolist(), faults | dict.fromkeys(np.flatnonzero(np.abs(values) > 1e15).tolist(), large)
     labels = columns.labels(node)
     blank = (f"{node.name} is blank", "fill it in, or leave the row out with 'where'")

@@ -1,4 +1,5 @@
-"""What the rows say of whole treatments (their classes) and of whole studies (their covariates)."""
+"""What the rows say of whole treatments (their classes) and of whole studies (their covariates, weights and
+biases)."""
 
 import numpy as np
 
@@ -6,7 +7,9 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.data.arms import Arm
 from mbdsl.data.numbers import MISSING
 from mbdsl.data.studies import natural
+from mbdsl.data.study_values import WEIGHT, bias_column
 from mbdsl.data.trials import Treatment
+from mbdsl.ir.expression_text import expression_text
 from mbdsl.ir.model import Model
 from mbdsl.ir.problems import Problems, error
 from mbdsl.ir.statements import Regression
@@ -51,6 +54,20 @@ def read_covariates(model: Model, studies: list[list[Arm]]) -> dict[str, dict[st
             covariates[regression.column] = _by_study(regression, studies)
     problems.check()
     return covariates
+
+
+def read_trust(model: Model, studies: list[list[Arm]]) -> dict[str, Array]:
+    """Each study's weight, and whether it meets the condition of each bias."""
+    subjects = {bias_column(bias): f"whether {expression_text(bias.where)}" for bias in model.bias}
+    if model.weights:
+        subjects[WEIGHT] = "their weight"
+    problems = Problems()
+    for name, subject in subjects.items():
+        for rows in (rows for rows in studies if len({row.covariates[name] for row in rows}) > 1):
+            hint = "this is about whole studies: repeat the value on every row, or use study_any or study_all"
+            problems.add(f"study {rows[0].study}: its rows differ in {subject}", rows[0].origin, hint)
+    problems.check()
+    return {name: np.array([rows[0].covariates[name] for rows in studies]) for name in subjects}
 
 
 def _by_study(regression: Regression, studies: list[list[Arm]]) -> dict[str | None, Array]:

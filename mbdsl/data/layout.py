@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from mbdsl.data.columns import Columns
 from mbdsl.data.outcomes import CONTRAST, OUTCOMES, Outcome
 from mbdsl.data.roles import Roles
+from mbdsl.data.study_values import expressions
 from mbdsl.data.table import Table
 from mbdsl.ir.checks import ARM_LINKS
 from mbdsl.ir.data import Data
-from mbdsl.ir.expression import Expression, Name
+from mbdsl.ir.expression import Expression
 from mbdsl.ir.model import Model
 from mbdsl.ir.problems import Problems, error, listing
 
@@ -23,7 +24,6 @@ class Layout:
     identity: tuple[str, ...]  # the roles that say which arm a row is
     columns: Columns
     where: tuple[Expression, ...]
-    covariates: tuple[Name, ...]
 
 
 def find_layout(model: Model, data: Data, table: Table, problems: Problems) -> Layout:
@@ -74,15 +74,14 @@ def find_layout(model: Model, data: Data, table: Table, problems: Problems) -> L
                 if name.name not in roles.assigned and name.name not in roles.missing:
                     columns.find(name)
             where.append(condition)
-    covariates = tuple(Name(name=r.column, origin=r.origin) for r in model.regress if not r.latent)
-    for name in covariates:
+    for name in (name for expression in expressions(model) for name in expression.names()):
         with roles.problems.gather():
             roles.require({name.name} & roles.stated.keys())
             if name.name not in roles.assigned:
                 columns.find(name)
     roles.problems.check()
     roles.check_hidden_treatments(columns)
-    return Layout(roles, outcome, forms, identity, columns, tuple(where), covariates)
+    return Layout(roles, outcome, forms, identity, columns, tuple(where))
 
 
 def _holds_contrasts(roles: Roles, arms: Outcome) -> bool:

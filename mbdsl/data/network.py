@@ -24,6 +24,7 @@ class Network(Trials):
     left_out: frozenset[str]  # those, and the doses, that `where` removes
     classes: dict[Treatment, str]  # if the model needs them
     covariates: dict[str, dict[str | None, Array]]  # column: level, or None for numbers: each study's value
+    trust: dict[str, Array]  # each study's weight, and whether it meets the condition of each bias
     roles: dict[str, dict[str, str]]
     tables: tuple[Table, ...]  # as they were read, one for each `data` statement
     notes: tuple[str, ...]

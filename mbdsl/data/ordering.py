@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from mbdsl.data.arms import Arm, Reading
-from mbdsl.data.attributes import read_classes, read_covariates
+from mbdsl.data.attributes import read_classes, read_covariates, read_trust
 from mbdsl.data.network import Network
 from mbdsl.data.observations import Contrasts, observe
 from mbdsl.data.studies import Study, natural
@@ -80,6 +80,7 @@ def build_network(model: Model, reading: Reading, studies: dict[str, Study], sou
         - {label for arm in arms for label in (arm.name, trialled(arm).label)},
         read_classes(members, classless, placebo) if model.needs_classes else {},
         read_covariates(model, rows) if sound else {},
+        read_trust(model, rows) if sound else {},
         reading.roles,
         reading.tables,
         reading.all_notes,

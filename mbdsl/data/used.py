@@ -6,11 +6,13 @@ from dataclasses import replace
 from mbdsl.data.arms import Arm
 from mbdsl.data.network import Network
 from mbdsl.data.numbers import TWO_READINGS
+from mbdsl.data.study_values import WEIGHT, bias_column
 from mbdsl.data.table import Table
 from mbdsl.ir.checks import WITHIN_CLASS
 from mbdsl.ir.data import LIST_ROLES, ROLES, Data
-from mbdsl.ir.expression import Binary, Name, Text, number_text
+from mbdsl.ir.expression import Binary, Name, Text, number_text, operand
 from mbdsl.ir.model import Model
+from mbdsl.ir.statements import Weight
 
 # The name of a baseline arm that `where` left out. Its study's contrasts cannot be read without it.
 ANCHOR = "(baseline arm left out)"
@@ -35,7 +37,23 @@ def as_used(model: Model, network: Network) -> tuple[Model, list[Table]]:
         role = "treatment" if rows[0].dose is None else "agent"
         where.append(Binary(operator="!=", left=Name(name=role), right=Text(value=ANCHOR)))
     names = {arm.name for row in rows for arm in (row, row.versus) if arm}
-    return _about_what_is_left(model, network, names).replace(data=statements, where=where), copies
+    left = _from_columns(_about_what_is_left(model, network, names), network)
+    return left.replace(data=statements, where=where), copies
+
+
+def _from_columns(model: Model, network: Network) -> Model:
+    """The copies hold what each expression gave, and not the columns that it was worked out from."""
+    return model.replace(
+        regress=[regression.replace(formula=None) for regression in model.regress],
+        weights=[Weight(value=Name(name=WEIGHT))] if model.weights else [],
+        bias=[
+            bias.replace(
+                where=Binary(operator="==", left=Name(name=bias_column(bias)), right=operand(1)),
+                against=[label for label in bias.against if label not in network.left_out],
+            )
+            for bias in model.bias
+        ],
+    )
 
 
 def _without_traces(network: Network) -> list[Arm]:
@@ -105,7 +123,11 @@ def _text(cell: Cell) -> str:
 
 def _about_what_is_left(model: Model, network: Network, names: set[str]) -> Model:
     """Without the statements about treatments that `where` removed, which the copies would not know."""
-    gone = network.left_out - {*network.classes.values(), *network.covariates}
+    gone = network.left_out - {
+        *network.classes.values(),
+        *network.covariates,
+        *(bias.name for bias in model.bias),
+    }
     common_dose = model.common_dose
     if isinstance(common_dose, tuple):
         common_dose = tuple(pair for pair in common_dose if pair[0] in names) or 1.0

@@ -23,6 +23,7 @@ from mbdsl.plan import Plan
 from mbdsl.plan.blocks import Block
 from mbdsl.plan.evidence import Evidence, fitted_values
 from mbdsl.plan.prediction import redrawn_arms
+from mbdsl.plan.rewrites import unweighted
 from mbdsl.plan.variables import Draws
 
 LEVEL = 0.05
@@ -144,7 +145,7 @@ def _row(plan: Plan, outcome: Replicated) -> Row:
 
 
 def _finish(fit: Fitted) -> Check:
-    plan, (draws, eta) = fit.plan, fit.with_arms
+    plan, (draws, eta) = unweighted(fit.plan), fit.with_arms
     rng = np.random.default_rng([plan.seed, zlib.crc32(eta[0].tobytes()), 1])
     first_arms, unit = eta[:, plan.trials.baseline], plan.level.unit
     # With the same random effects. Under a slope on baseline risk, the arms do not all rise by one unit.

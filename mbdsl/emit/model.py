@@ -10,7 +10,7 @@ from mbdsl.emit.arrays import Arrays
 from mbdsl.emit.sites import Site, assembled, sites_of
 from mbdsl.ir.priors import FAMILIES
 from mbdsl.plan import Plan
-from mbdsl.plan.blocks import Block
+from mbdsl.plan.blocks import WEIGHT, Block
 from mbdsl.plan.equations import Equations
 from mbdsl.plan.formulas import Equation, Formula, names_in, parse_python
 from mbdsl.plan.predictors import Predictor
@@ -186,6 +186,12 @@ class ModelText:
         distribution = python.expression(
             family.printed, **{name: lookup(name) for name in names if name != "dist"}
         )
+        if WEIGHT in block.inputs:
+            assert isinstance(distribution, ast.Call)
+            distribution.keywords.append(ast.keyword("validate_args", ast.Constant(False)))
+            body += python.comment(
+                "A down-weighted study has a share of its patients, so counts may be fractions."
+            )
         sample = python.statements(
             "numpyro.sample(NAME, FAMILY, obs=OBSERVED)",
             NAME=named(family.response),

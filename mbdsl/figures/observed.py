@@ -26,7 +26,7 @@ class Observed(NamedTuple):
 
 
 def _outcomes(plan: Plan, block: Block) -> Observed:
-    inputs, axis, notes = block.inputs, plan.scale.observed, []
+    inputs, axis, notes = block.unweighted.inputs, plan.scale.observed, []
     if published := int(plan.gives_contrasts.sum()):
         notes.append(f"Not shown, as they give only contrasts: {counted(published, 'trial')}.")
     if len(set(inputs.get("followup", ()))) > 1:

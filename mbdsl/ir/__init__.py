@@ -8,10 +8,11 @@ from mbdsl.ir.model import Model
 from mbdsl.ir.priors import Distribution, Prior
 from mbdsl.ir.problems import InputError, Origin, Problem
 from mbdsl.ir.spec import Spec
-from mbdsl.ir.statements import Baseline, Fix, Regression
+from mbdsl.ir.statements import Baseline, Bias, Fix, Regression, Weight
 
 __all__ = [
     "Baseline",
+    "Bias",
     "Curve",
     "Data",
     "Decision",
@@ -26,4 +27,5 @@ __all__ = [
     "Regression",
     "Role",
     "Spec",
+    "Weight",
 ]

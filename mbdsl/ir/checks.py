@@ -5,10 +5,10 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from mbdsl.ir.curves import BUILT_IN, FORMULAS, find_curve
-from mbdsl.ir.expression import WORD, Name, check_logic, check_plain
+from mbdsl.ir.expression import WORD
 from mbdsl.ir.problems import Problems, choose, error, listing, suggest
 from mbdsl.ir.published import PUBLISHED
-from mbdsl.ir.statements import BASELINE_RISK
+from mbdsl.ir.statements import BASELINE_RISK, check_condition
 
 if TYPE_CHECKING:
     from mbdsl.ir.model import Model
@@ -71,15 +71,14 @@ def _words(model: "Model", problems: Problems) -> None:
 
 def _where(model: "Model", problems: Problems) -> None:
     for condition in model.where:
-        check_plain(condition)
-        if not condition.names():
-            hint = "quotes mean a constant; a column with an awkward name goes in `backticks`"
-            problems.add("this condition is a constant: it tests no column", condition.origin, hint)
-        elif isinstance(condition, Name):
-            hint = f"compare it with something, as in 'where {condition.name} == 1'"
-            problems.add("a column alone is not a condition", condition.origin, hint)
-        else:
-            check_logic(condition)
+        with problems.gather():
+            check_condition(condition)
+    for earlier, weight in pairwise(model.weights):
+        if earlier.subject == weight.subject:
+            problems.add("these studies are given two weights", weight.origin, "keep one")
+    for first, bias in pairwise(model.bias):
+        if first.name.casefold() == bias.name.casefold():
+            problems.add(f"two bias terms are called {bias.name}", bias.origin, "keep one, or rename it")
 
 
 def _forms(model: "Model", problems: Problems) -> None:
@@ -100,6 +99,8 @@ def _names(model: "Model", problems: Problems) -> None:
     taken |= {f"log_{name}" for curve in curves for name in curve.positive}
     if model.regress:
         taken.add("beta")
+    if model.bias:
+        taken.add("bias")
     if model.likelihood == "ordinal":
         taken |= {"gap", "cutoff"}
     if model.baseline:
@@ -175,7 +176,7 @@ def _priors(model: "Model", problems: Problems) -> None:
                     f"keep this line to the models with 'link {paper.link}', or state another prior on tau",
                 )
         if prior.label is not None and (
-            prior.name in ("mu", "baseline.mean") or (is_sd and prior.name != "beta.sd")
+            prior.name in ("mu", "baseline.mean") or (is_sd and prior.name not in ("beta.sd", "bias.sd"))
         ):
             cause = f"{prior.name} does not belong to a treatment or an agent, so its prior takes no 'for'"
             problems.add(cause, prior.origin.of("label"), "remove the 'for' part")

@@ -11,10 +11,10 @@ from pydantic import Field, field_validator, model_validator
 from mbdsl.ir.checks import DIAGNOSTICS, LINKS, WITHIN_CLASS, check_model
 from mbdsl.ir.curves import NO_CURVE, Curve, canonical, find_curve
 from mbdsl.ir.data import Data
-from mbdsl.ir.expression import Operand, number_text
+from mbdsl.ir.expression import Expression, Operand, number_text
 from mbdsl.ir.priors import Distribution, Prior
 from mbdsl.ir.record import Label, Record
-from mbdsl.ir.statements import Baseline, Constant, Fix, Regression, Value
+from mbdsl.ir.statements import Baseline, Bias, Constant, Fix, Regression, Value, Weight
 
 MAX_CURVES, MAX_COVARIATES = 100, 50
 MAX_ORDERED, MAX_TARGETS = 2000, 20
@@ -47,6 +47,8 @@ class Model(Record):
     common: tuple[str, ...] = ()
     fix: tuple[Fix, ...] = ()
     regress: Annotated[tuple[Regression, ...], Field(max_length=MAX_COVARIATES)] = ()
+    weights: Annotated[tuple[Weight, ...], Field(max_length=MAX_COVARIATES)] = ()
+    bias: Annotated[tuple[Bias, ...], Field(max_length=MAX_COVARIATES)] = ()
     consistency: str = "assumed"
     priors: tuple[Prior, ...] = ()
     baseline: Baseline | None = None
@@ -72,6 +74,8 @@ class Model(Record):
         "common",
         "fix",
         "regress",
+        "weights",
+        "bias",
         "predict_at",
         "diagnose",
         "order",
@@ -94,9 +98,10 @@ class Model(Record):
     @field_validator("regress", mode="before")
     @classmethod
     def _from_columns(cls, value: Any) -> Any:
-        columns = [value] if isinstance(value, str) else value
+        columns = [value] if isinstance(value, str | Expression) else value
         if not isinstance(columns, list | tuple):
             return columns
+        columns = [Regression(formula=each) if isinstance(each, Expression) else each for each in columns]
         return [Regression(column=column) if isinstance(column, str) else column for column in columns]
 
     @field_validator("reference", mode="before")
@@ -130,10 +135,17 @@ class Model(Record):
     def _as_set(cls, items: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(sorted(set(items)))
 
-    @field_validator("curves", "regress")
+    @field_validator("weights")
+    @classmethod
+    def _by_condition(cls, weights: tuple[Weight, ...]) -> tuple[Weight, ...]:
+        return tuple(sorted(weights, key=lambda weight: weight.subject))
+
+    @field_validator("curves", "regress", "bias")
     @classmethod
     def _by_name(cls, items: tuple[Any, ...]) -> tuple[Any, ...]:
-        return tuple(sorted(items, key=lambda item: item.name if isinstance(item, Curve) else item.column))
+        return tuple(
+            sorted(items, key=lambda item: item.column if isinstance(item, Regression) else item.name)
+        )
 
     @field_validator("dose")
     @classmethod
@@ -236,6 +248,8 @@ class Model(Record):
                 names.append(name)
         for regression in model.regress:
             names += ["beta.mean", "beta.sd"] if regression.slopes == "exchangeable" else ["beta"]
+        for bias in model.bias:
+            names += ["bias.mean", "bias.sd"] if bias.exchangeable else ["bias"]
         if model.baseline and model.baseline.pooled:
             names += ["baseline.mean", "baseline.sd"]
             if not all(regression.latent for regression in model.regress):

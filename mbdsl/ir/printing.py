@@ -6,86 +6,19 @@ from mbdsl.ir.curves import Curve
 from mbdsl.ir.data import FILE_SETTINGS, Data, Role
 from mbdsl.ir.decision import Decision
 from mbdsl.ir.expression import (
-    COMPARISONS,
-    NAME,
-    WORD,
-    Binary,
     Call,
-    Expression,
-    FromModel,
-    Membership,
-    Name,
-    Number,
-    Random,
-    Table,
-    Text,
-    Unary,
     number_text,
 )
+from mbdsl.ir.expression_text import column_text as column_text
+from mbdsl.ir.expression_text import expression_text as expression_text
+from mbdsl.ir.expression_text import label_text as label_text
+from mbdsl.ir.expression_text import quoted as quoted
+from mbdsl.ir.expression_text import value_text as value_text
 from mbdsl.ir.model import Model
 from mbdsl.ir.priors import Distribution, Prior
-from mbdsl.ir.statements import Baseline, Regression
+from mbdsl.ir.statements import Baseline, Bias, Regression, Weight
 
-OR, AND, NOT, COMPARISON, SUM, PRODUCT, SIGN, POWER, ATOM = range(9)
-BINDING = {"or": OR, "and": AND, "+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT, "^": POWER}
-BINDING |= dict.fromkeys(COMPARISONS, COMPARISON)
 BASE_CASE = "base_case"
-
-
-def quoted(text: str, mark: str = '"') -> str:
-    return mark + text.replace(mark, mark * 2) + mark
-
-
-def label_text(label: str) -> str:
-    return label if WORD.fullmatch(label) else quoted(label)
-
-
-def column_text(name: str) -> str:
-    return name if NAME.fullmatch(name) and name not in ("not", "none") else quoted(name, "`")
-
-
-def value_text(value: float | str) -> str:
-    return quoted(value) if isinstance(value, str) else number_text(value)
-
-
-def expression_text(node: Expression, at_least: int = OR) -> str:
-    """Print an expression, in brackets if it binds less tightly than its place needs."""
-    binding = ATOM
-    match node:
-        case Number():
-            text = node.spelling
-        case Text():
-            text = quoted(node.value)
-        case Name():
-            text = column_text(node.name)
-        case Call():
-            text = f"{node.function}({', '.join(map(expression_text, node.arguments))})"
-        case Table():
-            text = f"{{ {', '.join(f'{label_text(k)}: {expression_text(v)}' for k, v in node.entries)} }}"
-        case FromModel():
-            named = {"versus": node.versus, "cutoff": node.cutoff}
-            rest = "".join(f", {k} = {label_text(v)}" for k, v in named.items() if v is not None)
-            text = f"{node.function}({node.model}{rest})"
-        case Random():
-            names = [""] * (len(node.arguments) - len(node.keywords)) + [
-                f"{name} = " for name in node.keywords
-            ]
-            given = (name + expression_text(value) for name, value in zip(names, node.arguments, strict=True))
-            text = f"{node.family}({', '.join(given)})"
-        case Unary():
-            binding, sign = (NOT, "not ") if node.operator == "not" else (SIGN, "-")
-            text = sign + expression_text(node.operand, binding)
-        case Membership():
-            binding, operator = COMPARISON, "not in" if node.negated else "in"
-            choices = ", ".join(map(expression_text, node.choices))
-            text = f"{expression_text(node.item, SUM)} {operator} [{choices}]"
-        case Binary():
-            binding = BINDING[node.operator]
-            left, right = {POWER: (ATOM, SIGN), COMPARISON: (SUM, SUM)}.get(binding, (binding, binding + 1))
-            text = f"{expression_text(node.left, left)} {node.operator} {expression_text(node.right, right)}"
-        case _:
-            raise TypeError(node)
-    return text if binding >= at_least else f"({text})"
 
 
 def role_text(role: Role) -> str:
@@ -130,7 +63,31 @@ def regression_text(regression: Regression) -> str:
     slopes = {"shared": "", "exchangeable": " exchangeable"}.get(
         regression.slopes, f" by {regression.slopes}"
     )
-    return f"regress {column_text(regression.column)}{centre}{slopes}"
+    subject = column_text(regression.column)
+    if regression.formula:
+        text = expression_text(regression.formula)
+        if text != regression.column:
+            subject = f"{subject} = {text}"
+        else:
+            subject = text if isinstance(regression.formula, Call) else f"({text})"
+    return f"regress {subject}{centre}{slopes}"
+
+
+def weight_text(weight: Weight) -> str:
+    text = f"weight {expression_text(weight.value)}"
+    return f"{text} where {expression_text(weight.where)}" if weight.where else text
+
+
+def bias_text(bias: Bias) -> str:
+    condition, words = expression_text(bias.where), ["bias"]
+    if bias.name != condition:
+        words.append(quoted(bias.name) if bias.name == "where" else label_text(bias.name))
+    words.append(f"where {condition}")
+    if bias.against:
+        words.append(f"against {', '.join(map(label_text, bias.against))}")
+    if bias.exchangeable:
+        words.append("exchangeable")
+    return " ".join(words)
 
 
 def baseline_text(baseline: Baseline) -> str:
@@ -182,6 +139,7 @@ def _statements(model: Model) -> list[tuple[str, ...]]:
     lines += [f"{kind} {text}" for kind in ("exchangeable", "common") for text in getattr(model, kind)]
     lines += [f"fix {fix.parameter} = {number_text(fix.value)}{_for(fix.label)}" for fix in model.fix]
     lines += map(regression_text, model.regress)
+    lines += [*map(weight_text, model.weights), *map(bias_text, model.bias)]
     if model.baseline:
         lines.append(baseline_text(model.baseline))
     for agent, at in ((None, model.predict_at), *model.predict_at_for):

@@ -8,6 +8,7 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from mbdsl.ir.decision import Decision
+from mbdsl.ir.expression_text import column_text
 from mbdsl.ir.model import Model
 from mbdsl.ir.printing import spec_text
 from mbdsl.ir.priors import Prior
@@ -17,6 +18,9 @@ from mbdsl.ir.record import Record
 OWNERS = {
     "tau": "effects random",
     "beta": "regress",
+    "bias": "bias where ..., without exchangeable",
+    "bias.mean": "bias where ... exchangeable",
+    "bias.sd": "bias where ... exchangeable",
     "mu.mean": "regress baseline_risk, with no prior on mu",
     "mu.sd": "regress baseline_risk, with no prior on mu",
     "mu.shift": "regress baseline_risk, with no prior on mu",
@@ -147,6 +151,9 @@ def unused_predictions(models: Sequence[Model]) -> list[Problem]:
             problems.add("no model has a curve to predict from", model.origin.of(place), hint)
         for name in (name for name, _ in model.predict_with if name not in known):
             hint = "followup matters under 'link cloglog'" if name == "followup" else suggest(name, known)
+            for regression in model.regress:
+                if regression.formula and name in (used.name for used in regression.formula.names()):
+                    hint = f"give the value of the covariate itself, {column_text(regression.column)}"
             origin = model.origin.of(("predict_with", name))
             problems.add(f"no model depends on '{name}'", origin, hint or f"add 'regress {name}'")
     return problems

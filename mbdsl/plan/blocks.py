@@ -12,6 +12,8 @@ from mbdsl.plan.families import FAMILIES, Family, Inputs
 from mbdsl.plan.formulas import OPERATIONS, Equation, Formula, Solved, evaluate
 from mbdsl.plan.variables import Draws
 
+WEIGHT = "weight"  # an input of the blocks in which some study is down-weighted
+
 
 class Mixing(NamedTuple):
     """A sparse matrix. Row r of its product with x is the sum of weight * x[column] where row is r."""
@@ -126,10 +128,36 @@ class Block:
 
     def simulated(self, fitted: Array, rng: np.random.Generator) -> Inputs:
         """New values of the inputs that were observed."""
+        if WEIGHT in self.inputs:
+            real, weight = self.unweighted, self.inputs[WEIGHT]
+            drawn = real.simulated(fitted / weight ** self.family.scaling.get(self.family.parameter, 0), rng)
+            return {
+                name: values * weight ** self.family.scaling.get(name, 0) for name, values in drawn.items()
+            }
         if not self.correlations:
             return self.family.simulate(self.inputs, fitted, rng)
         colouring = Mixing.of([_power(matrix, 0.5) for matrix in self.correlations])
         return {"mean": fitted + self.inputs["se"] * colouring.times(rng.standard_normal(len(fitted)))}
+
+    def weighted(self, weight: Array) -> "Block":
+        """With each row's likelihood raised to a power. But for a constant, that is the likelihood of that
+        share of its patients, with the same results. So the inputs are scaled, and counts may be
+        fractions."""
+        powers = self.family.scaling
+        inputs = {
+            name: values * weight ** powers[name] for name, values in self.inputs.items() if name in powers
+        }
+        return replace(self, inputs={**self.inputs, **inputs, WEIGHT: weight})
+
+    @cached_property
+    def unweighted(self) -> "Block":
+        """With the data as they were observed."""
+        if WEIGHT not in self.inputs:
+            return self
+        inputs = dict(self.weighted(1 / self.inputs[WEIGHT]).inputs)
+        del inputs[WEIGHT]
+        counts = {name: values.round() for name, values in inputs.items() if name in ("events", "n", "total")}
+        return replace(self, inputs=inputs | counts)
 
     def blanked(self, rows: Array) -> "Block":
         """With data that say nothing in some rows. Shapes stay, so that one executable serves."""

@@ -69,7 +69,7 @@ class Equations:
         terms = [formula("effect[node]", effect=effect, node=node)]
         for modifier in predictor.modifiers:
             if not modifier.covariate.latent:
-                meaning = "a covariate, less its centre"
+                meaning = "1 if open to a bias" if modifier.covariate.bias else "a covariate, less its centre"
                 x = self._datum(f"{modifier.symbol}_x", modifier.covariate.centred, "study", meaning)
                 terms.append(formula("slope * x[study]", slope=self._slopes(modifier), x=x))
         mean = self._define(named("mean_effect"), combined("+", terms), "The mean effect of each arm.")

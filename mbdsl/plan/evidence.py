@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from mbdsl.data.arithmetic import Array
-from mbdsl.plan.blocks import Block
+from mbdsl.plan.blocks import WEIGHT, Block
 from mbdsl.plan.plan import Plan
 from mbdsl.plan.variables import Draws
 
@@ -111,6 +111,14 @@ class Evidence:
         return sum(parts, np.zeros(self.arms)) / -2
 
     @cached_property
+    def _ruled_out(self) -> Array:
+        """For each arm, a log likelihood that one event against the odds falls far below, at any weight."""
+        least = np.full(self.arms, -0.5)
+        for block in self.of_arms:
+            least[block.arm] = -0.5 * block.inputs.get(WEIGHT, 1.0)
+        return least
+
+    @cached_property
     def bounded(self) -> tuple[Array, Array]:
         """Whether each arm's data rule out very low values (it has events), and very high ones."""
         sure = self.contrast_variance > 0
@@ -118,7 +126,7 @@ class Evidence:
             if block.family.variance:
                 sure[block.arm] = True
         low, high = self.limits
-        below, above = (self.log_likelihood(self.crude + far) < -0.5 for far in (-FAR, FAR))
+        below, above = (self.log_likelihood(self.crude + far) < self._ruled_out for far in (-FAR, FAR))
         observed = np.isin(np.arange(self.arms), self.plan.row_arms)
         return observed & below | sure | np.isfinite(low), observed & above | sure | np.isfinite(high)
 
@@ -128,7 +136,7 @@ class Evidence:
         one."""
         ends = (np.where(np.isfinite(limit), limit, self.crude) for limit in self.limits)
         return [
-            np.isfinite(limit) & (self.log_likelihood(end) > -0.5)
+            np.isfinite(limit) & (self.log_likelihood(end) > self._ruled_out)
             for limit, end in zip(self.limits, ends, strict=True)
         ]
 

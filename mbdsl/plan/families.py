@@ -30,13 +30,14 @@ class Family:
     replicate: Drawing  # a new response for each row, given all else that was observed
     simulate: Drawing  # wholly new data on the same design
     blank: Mapping[str, float]  # inputs with which a row says nothing
+    scaling: Mapping[str, float]  # the power of the number of patients that inputs, or the parameter, go with
     variance: Callable[[Inputs], Array] | None = None  # of each row, if it is known
     size: str | None = None  # the input that is 0 in a row that holds nobody
 
 
 def _log_ratio(count: Array, expected: Array) -> Array:
     """count * log(count / expected), which is 0 for a count of 0."""
-    return np.asarray(count * np.log(np.maximum(count, 1) / np.maximum(expected, 1e-290)))
+    return np.asarray(count * np.log(np.where(count > 0, count, 1) / np.maximum(expected, 1e-290)))
 
 
 def _log_poisson(count: Array) -> Array:
@@ -50,7 +51,7 @@ def _binomial_deviance(rows: Inputs, p: Array) -> Array:
 
 
 def _share(rows: Inputs) -> Array:
-    return np.asarray(rows["events"] / np.maximum(rows["n"], 1))
+    return np.asarray(rows["events"] / np.where(rows["n"] > 0, rows["n"], 1))
 
 
 def _draw_binomial(rows: Inputs, p: Array, rng: np.random.Generator) -> Inputs:
@@ -94,6 +95,7 @@ def _binomial(simulate: Drawing, quoted: str) -> Family:
         replicate=_draw_binomial,
         simulate=simulate,
         blank={"events": 0, "n": 0},
+        scaling={"events": 1, "n": 1, "total": 1},
         size="n",
     )
 
@@ -116,6 +118,7 @@ FAMILIES = {
         replicate=_draw_normal,
         simulate=_draw_normal,
         blank={"se": 1e300},
+        scaling={"se": -0.5},
         variance=lambda rows: np.minimum(rows["se"], 1e150) ** 2,
     ),
     "poisson": Family(
@@ -134,5 +137,6 @@ FAMILIES = {
         replicate=_draw_poisson,
         simulate=_draw_poisson,
         blank={"events": 0, "exposure": 0},
+        scaling={"events": 1, "exposure": 1, "expected": 1},
     ),
 }

@@ -54,9 +54,14 @@ class Covariate:
     centre: float
     latent: bool = False  # whether it is baseline risk, which the model works out
     limits: tuple[float, float] = (0.0, 0.0)  # of its values in the studies that compare their arms
+    # Whether it marks the studies that are open to the bias named by `level`. Then it has no column, and
+    # every answer is at its centre, 0.
+    bias: bool = False
 
     @property
     def label(self) -> str:
+        if self.bias:
+            return f"bias[{self.level}]"
         return self.column if self.level is None else f"{self.column}={self.level}"
 
     @property
@@ -106,6 +111,11 @@ class Predictor:
     def named(self, name: str) -> str:
         """What formulas call one of this predictor's arrays or equations."""
         return name if self.name == LEVEL else f"{self.name}_{name}"
+
+    @property
+    def regressions(self) -> tuple[Modifier, ...]:
+        """The modifiers that describe a population, as a bias does not."""
+        return tuple(modifier for modifier in self.modifiers if not modifier.covariate.bias)
 
     @property
     def risk(self) -> Modifier | None:

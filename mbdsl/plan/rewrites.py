@@ -20,6 +20,11 @@ def without(plan: Plan, studies: Collection[int]) -> Plan:
     return replace(plan, omitted=plan.omitted | frozenset(studies))
 
 
+def unweighted(plan: Plan) -> Plan:
+    """With every study's data as they were observed."""
+    return replace(plan, blocks=tuple(block.unweighted for block in plan.blocks))
+
+
 def with_variables(plan: Plan, changed: Sequence[Variable]) -> Plan:
     """Each takes the place of the variable with its symbol, or is added."""
     variables = plan.variable | {variable.symbol: variable for variable in changed}

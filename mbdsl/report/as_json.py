@@ -91,7 +91,9 @@ def _answers(fit: Fitted) -> dict[str, Any]:
     answers: dict[str, Any] = {
         "scale": {"effect": plan.scale.on_link, "outcome": plan.scale.outcome},
         "extrapolated": list(_beyond_trialled_doses(fit)),
-        "centres": {modifier.covariate.label: modifier.covariate.centre for modifier in plan.level.modifiers},
+        "centres": {
+            modifier.covariate.label: modifier.covariate.centre for modifier in plan.level.regressions
+        },
         "effects_at": plan.questions.effects_at,
         "effects": _against_reference(fit.effects),
     }

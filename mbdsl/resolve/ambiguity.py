@@ -43,6 +43,8 @@ def _uses_of_the_reference(model: Model, network: Network) -> list[tuple[str, Or
             uses.append(
                 (f"{regression.column} modifies the effects against the reference", regression.origin)
             )
+    for bias in (bias for bias in model.bias if not bias.against):
+        uses.append(("this bias is in the effects against the reference", bias.origin))
     # Beside a curve, d is counted from placebo.
     if not any(map(model.curve_of, network.doses)):
         if several and (kind := model.sharing("d").kind) != "independent":

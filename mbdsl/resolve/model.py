@@ -17,10 +17,11 @@ from mbdsl.plan.formulas import formula
 from mbdsl.plan.plan import Derived, Nodes
 from mbdsl.plan.predictors import LEVEL, Heterogeneity, Predictor
 from mbdsl.plan.priors import EFFECT_SD
-from mbdsl.plan.questions import Description, Questions, ReferenceOutcome
+from mbdsl.plan.questions import Description, Passage, Questions, ReferenceOutcome
 from mbdsl.plan.rewrites import without_empty_studies
 from mbdsl.resolve import wording
 from mbdsl.resolve.baselines import check_clear_of_limits, resolve_baselines
+from mbdsl.resolve.bias import resolve_biases, trust_methods, weighted, weights_fingerprint
 from mbdsl.resolve.connectivity import check_connected
 from mbdsl.resolve.declarations import Declarations, Element, halfnormal, normal, stated_prior
 from mbdsl.resolve.effects import check_finite, resolve_effects
@@ -88,13 +89,15 @@ class Resolver:
         compared = self._compared(evidence)
         effects = resolve_effects(declared, network, unit, self.nodes, compared)
         modifiers = resolve_modifiers(declared, network, evidence.crude, unit, compared)
+        modifiers += resolve_biases(declared, network, unit, compared)
         level = Predictor(LEVEL, unit, None, effects, modifiers, heterogeneity)
         plan = replace(plan, predictors=(level,), variables=tuple(declared.variables.values()))
         level = replace(level, baselines=resolve_baselines(declared, network, evidence.crude, plan))
 
         plan = replace(plan, predictors=(level,), variables=tuple(declared.variables.values()))
         plan = replace(plan, variables=tuple(map(declared.variables.__getitem__, _in_order(plan))))
-        plan = without_empty_studies(plan)
+        # Weights come last, so that they move no default prior, centre or knot.
+        plan = weighted(without_empty_studies(plan), network)
         check_clear_of_limits(declared, plan)
         return self.described(
             replace(plan, derived=_derived(plan), questions=self._questions(plan)), connected
@@ -117,7 +120,7 @@ class Resolver:
 
     def pooled_baseline(self, parent: Plan, regressed: bool = True) -> Plan:
         declared = Declarations(self.model)
-        modifiers = parent.level.modifiers if regressed else ()
+        modifiers = parent.level.regressions if regressed else ()
         plan = pool_baseline(declared, parent, self.likelihood.in_own_units, modifiers)
         self.declared.reachable |= declared.reachable
         described = replace(
@@ -128,7 +131,7 @@ class Resolver:
         return replace(plan, description=replace(described, notation=described.methods))
 
     def _questions(self, plan: Plan) -> Questions:
-        model, modifiers = self.model, plan.level.modifiers
+        model, modifiers = self.model, plan.level.regressions
         regressed = {modifier.covariate.column for modifier in modifiers}
         population = {k: v for k, v in model.predict_with if k in regressed or k in plan.outcome.settings}
         # The direct estimate of a node-split has the prior of an effect, unless that favours one sign.
@@ -190,10 +193,12 @@ class Resolver:
     def _description(self, plan: Plan, notes: list[str]) -> Description:
         model, network, declared = self.model, self.network, self.declared
         fingerprint = network.fingerprint + (f"-{len(plan.omitted)}" if plan.omitted else "")
+        fingerprint += weights_fingerprint(network)
+        trust = ((Passage(sentence),) for sentence in trust_methods(model, network, plan))
         in_dose_units = {name for curve in model.used_curves for name in curve.in_dose_units}
         return Description(
             title=wording.title(model, plan),
-            methods=tuple(wording.methods(model, plan, self.likelihood)),
+            methods=(*wording.methods(model, plan, self.likelihood), *trust),
             notation=tuple(wording.equations(plan, self.likelihood)),
             priors=tuple(prior for v in plan.variables for prior in declared.used.get(v.symbol, ())),
             notes=tuple(dict.fromkeys([*notes, *remarks(model, network, plan)])),

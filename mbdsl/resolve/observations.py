@@ -4,7 +4,7 @@ import numpy as np
 
 from mbdsl.data import Network
 from mbdsl.data.observations import Observations
-from mbdsl.plan.blocks import Block
+from mbdsl.plan.blocks import WEIGHT, Block
 from mbdsl.plan.formulas import Equation, names_in, substituted
 from mbdsl.plan.predictors import LEVEL
 from mbdsl.plan.questions import Outcome
@@ -13,7 +13,7 @@ from mbdsl.resolve.likelihoods import Likelihood
 
 GAP = "gap"  # between two cut-offs of an ordinal outcome
 NEW_ARM = {"events": 0.0, "later": 0.0} | dict.fromkeys(
-    ("n", "total", "mean", "se", "unit", "exposure", "followup"), 1.0
+    ("n", "total", "mean", "se", "unit", "exposure", "followup", WEIGHT), 1.0
 )
 
 

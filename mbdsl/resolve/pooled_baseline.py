@@ -105,7 +105,7 @@ def typical_baseline(plan: Plan, stated: ReferenceOutcome, population: At) -> fl
     if not known.any():
         return risk.centre
     crude = risk.values[known]
-    observed = [modifier for modifier in plan.level.modifiers if not modifier.covariate.latent]
+    observed = [modifier for modifier in plan.level.regressions if not modifier.covariate.latent]
     if not observed:
         return float(crude.mean())
     columns = np.transpose([modifier.covariate.values[known] for modifier in observed])

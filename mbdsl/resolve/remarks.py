@@ -7,14 +7,16 @@ from mbdsl.ir.model import Model
 from mbdsl.ir.problems import counted, listing
 from mbdsl.plan import Plan
 from mbdsl.plan.population import extrapolations
+from mbdsl.resolve.bias import weight_remarks
 from mbdsl.resolve.study_baseline import baseline_remarks
 
 
 def remarks(model: Model, network: Network, plan: Plan) -> Iterator[str]:
-    effects, modifiers, risk = plan.level.effects, plan.level.modifiers, plan.level.risk
+    effects, modifiers, risk = plan.level.effects, plan.level.regressions, plan.level.risk
     yield from extrapolations(modifiers, {})
     yield from extrapolations(modifiers, plan.questions.population, model.origin)
     yield from baseline_remarks(plan)
+    yield from weight_remarks(model, network)
     if plan.omitted:
         names = listing(network.studies[study] for study in sorted(plan.omitted))
         yield (

@@ -42,7 +42,7 @@ def baseline_remarks(plan: Plan) -> Iterator[str]:
             f"Study {name} has no arm of {reference}, so the baseline is what such an arm would have shown "
             "there, given the network's effects."
         )
-    modifiers = [modifier for modifier in plan.level.modifiers if not modifier.covariate.latent]
+    modifiers = [modifier for modifier in plan.level.regressions if not modifier.covariate.latent]
     differing = [
         f"{modifier.covariate.label} is {modifier.covariate.values[study]:.4g}, not {value:.4g}"
         for modifier, value in zip(modifiers, covariate_values(modifiers, {}), strict=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from mbdsl.ir import Curve, Model
 from mbdsl.ir.expression import number_text
-from mbdsl.ir.printing import expression_text, regression_text
+from mbdsl.ir.printing import bias_text, expression_text, regression_text, weight_text
 from mbdsl.ir.problems import listing
 from mbdsl.ir.published import PUBLISHED
 from mbdsl.plan import Plan
@@ -32,6 +32,7 @@ def title(model: Model, plan: Plan) -> str:
     for fix in model.fix:
         parts.append(f"{fix.parameter} = {number_text(fix.value)}{_for(fix.label)}")
     parts += map(regression_text, model.regress)
+    parts += [*map(weight_text, model.weights), *map(bias_text, model.bias)]
     if plan.nodes == "designs":
         parts.append("design-by-treatment interaction")
     elif plan.nodes == "comparisons":
@@ -238,8 +239,9 @@ def _sharing(model: Model) -> Iterator[str]:
 
 def _covariates(model: Model, plan: Plan) -> Iterator[str]:
     slopes = {regression.column: SLOPES[regression.slopes] for regression in model.regress}
+    formulas = {r.column: expression_text(r.formula) for r in model.regress if r.formula}
     treatments = list(plan.trials.treatments)
-    for number, modifier in enumerate(plan.level.modifiers, 1):
+    for number, modifier in enumerate(plan.level.regressions, 1):
         covariate, taken = modifier.covariate, modifier.slopes_of(treatments, plan.trials)
         unmodified = (
             t.label for t, slope in zip(treatments, taken, strict=True) if slope == modifier.slope.size
@@ -250,6 +252,8 @@ def _covariates(model: Model, plan: Plan) -> Iterator[str]:
             what = (
                 f"an indicator of {covariate.label}" if covariate.level else f"the study's {covariate.label}"
             )
+        if formulas.get(covariate.column, covariate.column) != covariate.column:
+            what += f", defined as {formulas[covariate.column]}"
         yield (
             f"Covariate c{number} was {what}, centred at {covariate.centre:.6g}. It had "
             f"{slopes[covariate.column]}, and none for {listing(unmodified)}."

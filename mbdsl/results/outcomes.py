@@ -49,7 +49,9 @@ def analyses(plans: Mapping[str, Plan]) -> list[Analysis]:
 
 def _points(plan: Plan) -> Points:
     """What was observed, by study and arm. A study may have two arms of one treatment."""
-    observed = [value for block in plan.blocks for value in block.inputs[block.family.response].tolist()]
+    observed = [
+        value for block in plan.blocks for value in block.unweighted.inputs[block.family.response].tolist()
+    ]
     points: Points = {}
     for point in plan.points:
         points.setdefault((point.study, point.label), []).append(observed[point.row])

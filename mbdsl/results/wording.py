@@ -36,7 +36,7 @@ def conditions(plan: Plan, at: At | None = None, absolute: bool = False) -> str:
     if at is None:
         at = plan.questions.population if absolute else plan.questions.effects_at
     columns: dict[str, list[Covariate]] = {}
-    for covariate in (modifier.covariate for modifier in plan.level.modifiers):
+    for covariate in (modifier.covariate for modifier in plan.level.regressions):
         if not (absolute and covariate.latent):
             columns.setdefault(covariate.column, []).append(covariate)
     values = [_stated(column, at[column]) for column in columns if column in at]

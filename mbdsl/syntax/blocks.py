@@ -133,6 +133,8 @@ def _read_block(statements: list[Any], read: Reader, source: Source, problems: P
 def _subject(said: Said) -> str:
     if said.field == "priors":
         return f"the prior on {said.value.name}" + (f" for {said.value.label}" if said.value.label else "")
+    if said.field == "weights":
+        return "the weight of these studies"
     if said.field == "quantities":
         return str(said.item)
     if said.field == SHARING:

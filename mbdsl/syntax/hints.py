@@ -24,7 +24,12 @@ HINTS = (
     (r"\bnodesplit\b.*§", 'name comparisons as in nodesplit(B vs A, "t-PA" vs A)'),
     (r"=\s*\{.*§=", "write each option as option: value"),
     (r"^\s*\w+\s*§<-", "define a quantity with ="),
-    (r"\bregress\s[^§]*§[,+*]", "write one 'regress' line for each column"),
+    (r"\bregress\s[^§]*§[,+]", "write one 'regress' line for each column"),
+    (r"\bregress\s[^§]*§([-*/^<>0-9]|[=!]=)", "put an expression in brackets, as in regress (1 / n)"),
+    (
+        r"\bbias\s[^§]*§(for|vs)\b|\bweight\s[^§]*§(for|if)\b",
+        'choose studies with where, as in: where study in ["A", "B"]',
+    ),
     (r"\bregress\s+[\w.]+\s+§(?!cent|exch|by)\w", "a column name with spaces goes in `backticks`"),
     (r"\bbaseline\s.*§%", "give a probability, such as 0.12"),
     (r"\bpredict\s+at\s.*[0-9]\s*§(?!fo)[^\W\d]", "give the dose as a number, without its unit"),
@@ -40,7 +45,7 @@ HINTS = (
     (r"^\s*§base[ -]case\b", "write base_case, as one word"),
     (r"^\s*focus\s.*§,", "a model has one focus"),
     (
-        r"\b(reference|for|from|options|order|focus|equivalent_dose)\s+\S[^§]*§\S",
+        r"\b(reference|for|from|against|options|order|focus|equivalent_dose)\s+\S[^§]*§\S",
         'a label with spaces or punctuation goes in quotes, as in "t-PA"',
     ),
     (r"\beffects\s*§$", "write 'effects fixed' or 'effects random'"),

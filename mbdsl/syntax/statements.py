@@ -10,7 +10,7 @@ from mbdsl.ir.data import FILE_SETTINGS, Data, Role
 from mbdsl.ir.expression import number_text
 from mbdsl.ir.priors import FAMILIES, Prior
 from mbdsl.ir.problems import Origin, Problems, choose, error, suggest
-from mbdsl.ir.statements import Baseline, Fix, Regression
+from mbdsl.ir.statements import Baseline, Bias, Fix, Regression, Weight
 from mbdsl.syntax.parser import Source
 from mbdsl.syntax.values import (
     build_distribution,
@@ -30,7 +30,7 @@ class Said(NamedTuple):
 
 
 Sayings = dict[tuple[str, object], Said]
-# The item of `where all`, `regress none` and `diagnose none`, which drop what was inherited.
+# The item of `where all`, `regress none` and the like, which drop what was inherited.
 CLEAR = "(clear)"
 # The one key of `exchangeable`, `common`, `fix` and `independent`, as each replaces the others.
 SHARING = "sharing"
@@ -77,6 +77,15 @@ def read_statement(tree: Any, source: Source) -> Iterator[Said]:
                 yield Said(SHARING, str(name) if label is None else (str(name), label), ("fix", fix), origin)
         case "regress":
             yield _regression(parts, source)
+        case "weight":
+            yield _weight(parts, source)
+        case "bias":
+            yield _bias(parts, source)
+        case "no_bias":
+            if build_label(parts[0]) != "none":
+                hint = "write it as in: bias where concealed == 0"
+                raise error("a bias needs a condition that chooses its studies", origin, hint)
+            yield Said("bias", CLEAR, None, origin)
         case "baseline":
             yield Said("baseline", None, _baseline(parts, source), origin)
         case "predict_at":
@@ -186,19 +195,49 @@ def _curve(parts: list[Any], source: Source) -> Curve:
 
 
 def _regression(parts: list[Any], source: Source) -> Said:
-    column, *options = parts
-    origin = source.origin(column)
-    if column == "none" and not options:
-        return Said("regress", CLEAR, None, origin)
+    subject, *options = parts
     stated: dict[str, Any] = {
         option.data: _value(option.children[0], source)
         if option.data == "centre"
         else str(option.children[0])
         for option in options
     }
-    return Said(
-        "regress", unquote(column), Regression(column=unquote(column), origin=origin, **stated), origin
+    if subject.data == "regressor":
+        column, formula = subject.children
+        origin, stated["column"] = source.origin(column), unquote(column)
+        if column == "none" and not (formula or options):
+            return Said("regress", CLEAR, None, origin)
+    else:
+        origin, formula = source.origin(subject), subject if subject.data == "call" else subject.children[0]
+    regression = Regression(formula=formula and build_expression(formula, source), origin=origin, **stated)
+    return Said("regress", regression.column, regression, origin)
+
+
+def _weight(parts: list[Any], source: Source) -> Said:
+    value, where = parts
+    origin = source.origin(value)
+    if value.data == "name" and value.children[0] == "none" and not where:
+        return Said("weights", CLEAR, None, origin)
+    weight = Weight(
+        value=build_expression(value, source), where=where and build_expression(where, source), origin=origin
     )
+    return Said("weights", weight.subject, weight, origin)
+
+
+def _bias(parts: list[Any], source: Source) -> Said:
+    name, where, controls, exchangeable = parts
+    places: dict[Any, Origin] = {
+        build_label(label): source.origin(label) for label in (controls.children if controls else ())
+    }
+    named: dict[str, Any] = {"name": build_label(name)} if name else {}
+    bias = Bias(
+        where=build_expression(where, source),
+        against=tuple(places),
+        exchangeable=bool(exchangeable),
+        origin=replace(source.origin(name or where), parts=places),
+        **named,
+    )
+    return Said("bias", bias.name, bias, bias.origin)
 
 
 def _baseline(parts: list[Any], source: Source) -> Baseline:
