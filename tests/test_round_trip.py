@@ -128,6 +128,8 @@ def models(draw, name):
         common_dose=draw(st.none() | common),
         regress=draw(st.lists(regressions, max_size=1)),
         consistency=draw(st.sampled_from(CONSISTENCY)),
+        describe=draw(st.sampled_from([(), ("age",), ("none",), ("mean age", "year")])),
+        risk_of_bias=draw(st.sampled_from([None, "rob", "none", "RoB 2"])),
         diagnose=draw(st.sampled_from([(), ("ume",), ("all", "loo")])),
         splits=draw(st.sampled_from([(), [("vs", "t-PA@2")]])),
         ess=draw(st.sampled_from([1000, 100, 100_000])),

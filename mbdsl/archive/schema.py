@@ -24,6 +24,7 @@ from mbdsl.archive.codecs import (
     record,
     several,
 )
+from mbdsl.data.characteristics import Characteristic, Characteristics
 from mbdsl.data.trials import Treatment, Trials
 from mbdsl.plan.blocks import Block
 from mbdsl.plan.effects import Curve, Dosing, Effects, Term
@@ -159,6 +160,7 @@ DESCRIPTION = record(
     left_out=TEXTS,
     fingerprint=TEXT,
 )
+CHARACTERISTIC = record(Characteristic, column=TEXT, levels=TEXTS, values=ARRAY)
 PLAN = record(
     Plan,
     name=TEXT,
@@ -175,6 +177,12 @@ PLAN = record(
     omitted=several(WHOLE, frozenset),
     questions=QUESTIONS,
     description=DESCRIPTION,
+    characteristics=record(
+        Characteristics,
+        sizes=ARRAY,
+        covariates=several(CHARACTERISTIC),
+        risk_of_bias=optional(CHARACTERISTIC),
+    ),
 )
 
 # What the sampler left, but for the draws, which are in the fit's netCDF file.
@@ -228,6 +236,10 @@ FIT_TABLES = record(
     doses=ROWS,
     target_doses=ROWS,
     equivalent_doses=ROWS,
+    studies=ROWS,
+    covariates=ROWS,
+    trial_results=ROWS,
+    pairwise=ROWS,
 )
 RUN_TABLES = record(
     dict,

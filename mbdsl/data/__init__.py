@@ -54,7 +54,7 @@ class Networks:
         files = tuple(data.origin.file for data in model.data)
         covariates = tuple((regression.column, regression.formula) for regression in model.regress)
         columns = covariates, model.weights, model.bias, model.needs_classes
-        outcome = model.likelihood, model.link_name
+        outcome = model.likelihood, model.link_name, model.describe, model.risk_of_bias
         frame = self.frame.get(model.name) if isinstance(self.frame, Mapping) else self.frame
         key = id(frame), model.data, files, model.where, outcome, model.reference, tuple(forms), columns
         if key not in self.read:

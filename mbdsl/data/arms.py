@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
+from mbdsl.data.characteristics import UNREPORTED
 from mbdsl.data.columns import Columns, Faults, Numbers
 from mbdsl.data.layout import Layout, find_layout
 from mbdsl.data.numbers import MISSING, rounded
@@ -41,6 +43,7 @@ class Arm:
     versus: "Arm | None" = None  # in a table with one comparison a row
     group: str | None = None  # its class; None if the table cannot say
     covariates: dict[str, float | str] = field(default_factory=dict)  # with any weight and biases
+    described: dict[str, float | str | None] = field(default_factory=dict)  # None if it is not reported
     relative_variance: float | None = None  # the role `arm_variance`
     table: int = 0  # which of the model's tables it is in
     index: int = 0  # its place in that table, once that has one arm or one comparison a row
@@ -114,11 +117,15 @@ def _rows(model: Model, layout: Layout, place: int, problems: Problems) -> Itera
         mirrored = {first: roles[second] for first, second in seconds.items() if second in roles}
         sides.append(Columns(columns.table, roles | mirrored))
     selected = select(layout.where, sides, labels["study"], problems)
-    covariates = _of_studies(model, StudyValues(sides, labels["study"], selected))
+    of_studies = StudyValues(sides, labels["study"], selected)
+    covariates = _of_studies(model, of_studies)
     columns.tested += [test for side in sides[1:] for test in side.tested]
 
     table, contrast = columns.table, layout.outcome is CONTRAST
     classes = {role: columns.labels(Name(name=role)) for role in ("class", "versus_class") if role in roles}
+    described = {column: _described(of_studies, Name(name=column)) for column in model.describe}
+    if judged := model.risk_of_bias:
+        described[judged] = list(map(_judgement, columns.labels(Name(name=judged)))), {}
     first_row: dict[str, int] = {}
     for row, study in enumerate(labels["study"]):
         faults = [fault for role, column in labels.items() for fault in _label_faults(role, column[row])]
@@ -137,11 +144,13 @@ def _rows(model: Model, layout: Layout, place: int, problems: Problems) -> Itera
             contrast=contrast,
             group=classes["class"][row] if "class" in classes else None,
             covariates={column: cells[row] for column, (cells, _) in covariates.items()},
+            described={column: cells[row] for column, (cells, _) in described.items()},
             relative_variance=_variance(numbers.get("arm_variance"), row, number_faults),
             table=place,
             index=row,
         )
         number_faults += [unreadable[row] for _, unreadable in covariates.values() if row in unreadable]
+        number_faults += [unreadable[row] for _, unreadable in described.values() if row in unreadable]
         if layout.roles.paired:
             versus = replace(
                 arm,
@@ -197,6 +206,20 @@ def _covariate(of_studies: StudyValues, node: Expression) -> Cells:
             hint = "enter the number alone; if these are categories, start each with a letter"
             faults[row] = f"{node.name} is '{label[:40]}', which is neither a number nor a category", hint
     return labels, faults
+
+
+def _described(of_studies: StudyValues, node: Name) -> tuple[list[float | str | None], Faults]:
+    """As a covariate, but it may be missing."""
+    (cells, faults), labels = _covariate(of_studies, node), of_studies.sides[0].labels(node)
+    missing = [MISSING.fullmatch(label) or label.casefold() == UNREPORTED for label in labels]
+    known: list[Any] = [None if lacking else cell for lacking, cell in zip(missing, cells, strict=True)]
+    return known, {row: fault for row, fault in faults.items() if not missing[row]}
+
+
+def _judgement(label: str) -> str | None:
+    """Cochrane's signs for high and unclear risk are not blanks."""
+    missing = MISSING.fullmatch(label) and label not in ("-", "\u2013", "?")
+    return None if missing or label.casefold() == UNREPORTED else label
 
 
 def _label_faults(role: str, label: str) -> Iterator[Fault]:

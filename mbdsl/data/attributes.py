@@ -86,7 +86,7 @@ def _by_study(regression: Regression, studies: list[list[Arm]]) -> dict[str | No
     levels: list[str | None] = [*texts] or [None]
     table = []
     for rows in studies:
-        by_arm = sorted((row.covariates[column], _size(row)) for row in rows)
+        by_arm = sorted((row.covariates[column], row_size(row)) for row in rows)
         cells = np.array(
             [[value if level is None else value == level for level in levels] for value, _ in by_arm], float
         )
@@ -100,6 +100,6 @@ def _by_study(regression: Regression, studies: list[list[Arm]]) -> dict[str | No
     return dict(zip(levels, np.transpose(table), strict=True))
 
 
-def _size(row: Arm) -> float:
+def row_size(row: Arm) -> float:
     sizes = [arm.n or 0 for arm in (row, row.versus) if arm]
     return sum(sizes) if all(sizes) else 0

@@ -7,6 +7,19 @@ import numpy as np
 from mbdsl.data.arithmetic import Array
 
 UNREPORTED = "not reported"
+# The first words of the usual judgements of the risk of bias, from the least to the most severe.
+JUDGEMENTS = (
+    ("low", "+"),
+    ("some", "unclear", "moderate", "medium", "?"),
+    ("high", "serious", "-", "\u2013"),
+    ("critical",),
+)
+
+
+def severity(level: str) -> int | None:
+    """None unless it is one of the usual judgements."""
+    word = level.casefold().partition(" ")[0]
+    return next((i for i, words in enumerate(JUDGEMENTS) if word in words), None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from mbdsl.data.study_values import expressions
 from mbdsl.data.table import Table
 from mbdsl.ir.checks import ARM_LINKS
 from mbdsl.ir.data import Data
-from mbdsl.ir.expression import Expression
+from mbdsl.ir.expression import Expression, Name
 from mbdsl.ir.model import Model
 from mbdsl.ir.problems import Problems, error, listing
 
@@ -74,7 +74,13 @@ def find_layout(model: Model, data: Data, table: Table, problems: Problems) -> L
                 if name.name not in roles.assigned and name.name not in roles.missing:
                     columns.find(name)
             where.append(condition)
-    for name in (name for expression in expressions(model) for name in expression.names()):
+    described = [Name(name=c, origin=model.origin.of("describe").of(c)) for c in model.describe]
+    if model.risk_of_bias is not None:
+        described.append(Name(name=model.risk_of_bias, origin=model.origin.of("risk_of_bias")))
+    for name in (name for name in described if name.name in ("study", "treatment", "agent", "dose")):
+        cause = f"the table of studies always shows the {name.name}"
+        roles.problems.add(cause, name.origin, "name a column that says something else of the studies")
+    for name in (name for expression in (*expressions(model), *described) for name in expression.names()):
         with roles.problems.gather():
             roles.require({name.name} & roles.stated.keys())
             if name.name not in roles.assigned:

@@ -1,13 +1,14 @@
 """The validated network: studies, treatments and arms, in an order that the rows' order cannot change."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.arms import Arm
+from mbdsl.data.characteristics import Characteristics
 from mbdsl.data.observations import Contrasts, Observations
 from mbdsl.data.table import Table
 from mbdsl.data.trials import Treatment, Trials
@@ -31,6 +32,7 @@ class Network(Trials):
     studies_left_out: tuple[str, ...] = ()  # by `where`, which may leave a study no arm or only one
     rows: tuple[Arm, ...] = ()  # those that the network is made from, in the tables' order
     cutoffs: tuple[str, ...] = ()  # every one that the spec lists, whether or not a row reports it
+    characteristics: Characteristics = field(default_factory=Characteristics)
 
     @property
     def arm_studies(self) -> int:

@@ -6,6 +6,8 @@ import numpy as np
 
 from mbdsl.data.arms import Arm, Reading
 from mbdsl.data.attributes import read_classes, read_covariates, read_trust
+from mbdsl.data.characteristics import Characteristics
+from mbdsl.data.described import read_characteristics
 from mbdsl.data.network import Network
 from mbdsl.data.observations import Contrasts, observe
 from mbdsl.data.studies import Study, natural
@@ -66,6 +68,7 @@ def build_network(model: Model, reading: Reading, studies: dict[str, Study], sou
     classless = {placebo} | (
         set() if any(t.dose and model.curve_of(t.agent) for t in treatments) else {reference}
     )
+    covariates = read_covariates(model, rows) if sound else {}
     return Network(
         tuple(names),
         tuple(treatments),
@@ -79,7 +82,7 @@ def build_network(model: Model, reading: Reading, studies: dict[str, Study], sou
         frozenset(label for arm in reading.arms for label in (arm.name, trialled(arm).label))
         - {label for arm in arms for label in (arm.name, trialled(arm).label)},
         read_classes(members, classless, placebo) if model.needs_classes else {},
-        read_covariates(model, rows) if sound else {},
+        covariates,
         read_trust(model, rows) if sound else {},
         reading.roles,
         reading.tables,
@@ -87,6 +90,7 @@ def build_network(model: Model, reading: Reading, studies: dict[str, Study], sou
         tuple(sorted({row.study for row in reading.rows if row.study} - studies.keys(), key=natural)),
         _used_rows(reading, studies),
         reading.cutoffs,
+        read_characteristics(model, rows, arms, covariates) if sound else Characteristics(),
     )
 
 

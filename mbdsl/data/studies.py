@@ -37,8 +37,9 @@ def group_studies(reading: Reading, problems: Problems) -> dict[str, Study]:
     _check_spelling(((arm.study, arm) for arm in arms), "studies", problems)
     _check_spelling(((arm.name, arm) for arm in arms), "treatments", problems)
     _check_spelling(((arm.group, arm) for arm in arms if arm.group and arm.dose != 0), "classes", problems)
-    for column in arms[0].covariates if arms else ():
-        levels = ((level, arm) for arm in arms if isinstance(level := arm.covariates[column], str))
+    for column in arms[0].described | arms[0].covariates if arms else ():
+        cells = ((arm.covariates.get(column, arm.described.get(column)), arm) for arm in arms)
+        levels = ((level, arm) for level, arm in cells if isinstance(level, str))
         _check_spelling(levels, f"values of {column}", problems)
     marked = [arm for arm in arms if arm.study.startswith("#") and arm.selected]
     if 0 < len(marked) < len(arms) / 2:

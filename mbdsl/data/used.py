@@ -69,6 +69,7 @@ def _without_traces(network: Network) -> list[Arm]:
                 n=None if "se" in arm.values else arm.n,
                 group=None,
                 covariates=kept[arm.study].covariates,
+                described=kept[arm.study].described,
             )
         # An agent that is left with dose 0 alone would otherwise give the placebo its name.
         name = network.placebo.agent if arm.dose == 0 else arm.name
@@ -109,6 +110,8 @@ def _copy(rows: list[Arm], cutoffs: tuple[str, ...], file: str) -> tuple[dict[st
         else:
             roles[role] = name = f"{role} (role)" if role in cutoffs else role
             columns[name] = [record.get(role) for record in records]
+    for name in (name for name in rows[0].described if name not in columns):
+        columns[name] = [row.described[name] for row in rows]
     columns |= {name: list(cells) for name, cells in covariates.items()}
     texts = [[_text(cell) for cell in cells] for cells in columns.values()]
     return roles, Table(file, list(columns), 1, list(range(2, len(rows) + 2)), texts, ",")

@@ -63,6 +63,8 @@ class Model(Record):
     focus: Label | None = None
     target_dose: Annotated[tuple[Constant, ...], Field(max_length=MAX_TARGETS)] = ()  # effects to reach
     equivalent_dose: Annotated[tuple[Label, ...], Field(max_length=MAX_TARGETS)] = ()
+    describe: Annotated[tuple[Label, ...], Field(max_length=MAX_COVARIATES)] = ()  # columns, not in the fit
+    risk_of_bias: Label | None = None  # a column
     ess: Annotated[int, Field(ge=100, le=100_000)] = 1000
     seed: Annotated[int, Field(ge=0, lt=2**53)] = 1
 
@@ -81,6 +83,7 @@ class Model(Record):
         "order",
         "target_dose",
         "equivalent_dose",
+        "describe",
         mode="before",
     )
     @classmethod
@@ -118,7 +121,7 @@ class Model(Record):
             return Baseline.model_validate({"distribution": value})
         return Baseline.model_validate({"value": value}) if isinstance(value, Real) else value
 
-    @field_validator("order", "target_dose", "equivalent_dose")
+    @field_validator("order", "target_dose", "equivalent_dose", "describe")
     @classmethod
     def _each_once(cls, items: tuple[Any, ...]) -> tuple[Any, ...]:
         if repeated := [item for item, count in Counter(items).items() if count > 1]:

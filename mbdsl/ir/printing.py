@@ -113,6 +113,10 @@ def _directions(model: Model) -> Iterator[str]:
         yield f"target_dose {', '.join(map(number_text, model.target_dose))}"
     if model.equivalent_dose:
         yield f"equivalent_dose {', '.join(map(label_text, model.equivalent_dose))}"
+    if model.describe:
+        yield f"describe {', '.join(map(column_text, model.describe))}"
+    if model.risk_of_bias is not None:
+        yield f"risk_of_bias {column_text(model.risk_of_bias)}"
 
 
 def _statements(model: Model) -> list[tuple[str, ...]]:

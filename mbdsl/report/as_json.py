@@ -18,7 +18,7 @@ from mbdsl.results import Run
 def results_json(run: Run) -> str:
     return dumps(
         {
-            "models": {name: _model(fit) for name, fit in run.models.items()},
+            "models": {name: _model(fit) | _evidence(fit) for name, fit in run.models.items()},
             "comparison": {row.name: without(row._asdict(), "name") for row in run.compared},
             "loo": {row["model"]: without(row, "model") for row in published(run.loo_rows)},
             "decisions": {name: decision_json(appraised) for name, appraised in run.decisions.items()},
@@ -72,6 +72,10 @@ def _model(fit: Fitted) -> dict[str, Any]:
     for word, further in fit.further.items():
         model[word] = _model(further) | {"data": model["data"]}
     return model
+
+
+def _evidence(fit: Fitted) -> dict[str, list[Row]]:
+    return {name: getattr(fit, name) for name in ("studies", "covariates", "trial_results", "pairwise")}
 
 
 def _pair(row: Row) -> str:

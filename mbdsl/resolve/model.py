@@ -66,6 +66,7 @@ class Resolver:
             outcome=new_arm(network, self.likelihood),
             ess=model.ess,
             seed=model.seed,
+            characteristics=network.characteristics,
         )
 
     def plan(self, connected: bool = True) -> Plan:

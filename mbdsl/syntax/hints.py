@@ -43,6 +43,12 @@ HINTS = (
     (r"\bdata\s+(wide\s+)?§", 'the file name goes in quotes, as in data "trials.csv"'),
     (r"^\s*outcome\s+§", 'the title goes in quotes, as in outcome "Response at 8 weeks"'),
     (r"^\s*§base[ -]case\b", "write base_case, as one word"),
+    (r"^\s*§risk[ -]of[ -]bias\b", "write risk_of_bias, as one word"),
+    (r"^\s*risk_of_bias\s.*§,", "name the overall judgement here, and any other columns after 'describe'"),
+    (
+        r"^\s*(describe|risk_of_bias)\s[^§]*§\S",
+        "write a column without quotes, or in `backticks` if it has spaces or punctuation",
+    ),
     (r"^\s*focus\s.*§,", "a model has one focus"),
     (
         r"\b(reference|for|from|against|options|order|focus|equivalent_dose)\s+\S[^§]*§\S",

@@ -111,6 +111,13 @@ def read_statement(tree: Any, source: Source) -> Iterator[Said]:
             yield Said(str(tree.data), None, list(map(build_label, parts)), origin)
         case "target_dose":
             yield Said("target_dose", None, [build_number(effect, source) for effect in parts], origin)
+        case "describe":
+            places: dict[object, Origin] = {unquote(column): source.origin(column) for column in parts}
+            columns = [] if parts == ["none"] else list(map(unquote, parts))
+            yield Said("describe", None, columns, replace(origin, parts=places))
+        case "risk_of_bias":
+            judged = None if parts == ["none"] else unquote(parts[0])
+            yield Said("risk_of_bias", None, judged, source.origin(parts[0]))
         case "sampler":
             for name, value in (keyword.children for keyword in parts):
                 choose(name, ("ess", "seed"), "sampler setting", source.origin(name))

@@ -12,6 +12,7 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.plan import Plan
 from mbdsl.plan.blocks import Block
 from mbdsl.plan.evidence import Evidence
+from mbdsl.plan.rewrites import unweighted
 from mbdsl.plan.variables import Draws
 
 
@@ -28,8 +29,9 @@ class Pairs:
     1."""
 
     def __init__(self, plan: Plan, variables: Draws) -> None:
-        """`variables` is one draw, which gives any ordinal cut-offs."""
-        self.plan, self.variables, self.evidence = plan, variables, Evidence(plan, variables)
+        """`variables` is one draw, which gives any ordinal cut-offs. No study is down-weighted here."""
+        self.plan, self.variables = unweighted(plan), variables
+        self.evidence = Evidence(self.plan, variables)
         trials = plan.trials
         keys, self.group = np.unique(
             np.column_stack([trials.study, trials.treatment]), axis=0, return_inverse=True
@@ -37,7 +39,11 @@ class Pairs:
         self.group_study, self.group_treatment = keys.T
         starts = np.searchsorted(self.group_study, np.arange(len(trials.studies) + 1)).tolist()
         groups = np.array([p for span in map(range, starts, starts[1:]) for p in combinations(span, 2)])
-        self.compared, comparison = np.unique(self.group_treatment[groups], axis=0, return_inverse=True)
+        shown = np.array([trials.place[treatment] for treatment in plan.shown if treatment in trials.place])
+        places, comparison = np.unique(
+            np.argsort(shown)[self.group_treatment[groups]], axis=0, return_inverse=True
+        )
+        self.compared = shown[places]  # (comparisons, 2), in the order in which the treatments are shown
         order = np.argsort(comparison, kind="stable")
         self.groups, self.comparison = groups[order], comparison[order]  # (pairs, 2) and (pairs,)
         self.study = self.group_study[self.groups[:, 0]]

@@ -10,7 +10,7 @@ from mbdsl.analysis.direct.pairs import Pairs
 from mbdsl.analysis.direct.pooling import chi_squared_tail, needs_correction, pool, trial_counts
 from mbdsl.analysis.estimates import Estimates
 from mbdsl.analysis.rows import Row
-from mbdsl.analysis.summaries import estimate, summarise
+from mbdsl.analysis.summaries import summarise
 from mbdsl.plan import Plan
 from mbdsl.plan.questions import Scale
 
@@ -30,10 +30,6 @@ def interval(name: str, value: float, variance: float) -> Row:
 def ends_of(row: Row, name: str) -> Row:
     """Three such columns, in the form of a posterior summary."""
     return dict(zip(("median", "lower", "upper"), (row[name + end] for end in ENDS), strict=True))
-
-
-def interval_text(row: Row, name: str, scale: Scale) -> str:
-    return "no estimate" if row[name] is None else estimate(ends_of(row, name), scale.is_ratio)
 
 
 def on_scale(rows: Iterable[Row], scale: Scale, which: str) -> Iterator[Row]:

@@ -37,7 +37,7 @@ def study_rows(plan: Plan) -> Iterator[Row]:
 def _arms(plan: Plan) -> list[str]:
     """Each arm's treatment and what was seen in it. An ordinal arm has a count for each cut-off."""
     seen: dict[int, list[str]] = {}
-    for block in (block for block in plan.blocks if block.versus is None):
+    for block in (block.unweighted for block in plan.blocks if block.versus is None):
         columns = {name: values.tolist() for name, values in block.inputs.items()}
         for i, (arm, cutoff) in enumerate(zip(block.arm.tolist(), block.labels, strict=True)):
             text = block.family.quoted.format_map({name: values[i] for name, values in columns.items()})
