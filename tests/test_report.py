@@ -167,7 +167,10 @@ def test_the_page_is_self_contained_and_labels_stay_text(saved):
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
 def test_the_page_in_chromium(saved, tmp_path):
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    flags = (
+        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+        "--disable-component-update --disable-sync"
+    )
     browser = [
         "chromium",
         *flags.split(),
@@ -182,8 +185,8 @@ def test_the_page_in_chromium(saved, tmp_path):
         "Findings",
         "Evidence",
         "Methods",
-        "Model comparison",
         "Effects",
+        "Model comparison",
         "Checks",
         "Decisions",
         "Spec",

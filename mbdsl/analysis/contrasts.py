@@ -6,7 +6,7 @@ import numpy as np
 
 from mbdsl.analysis.estimates import Estimates
 from mbdsl.analysis.rows import Row
-from mbdsl.analysis.summaries import SUMMARY, estimate, summarise
+from mbdsl.analysis.summaries import LEVEL, SUMMARY, estimate_column, summarise
 from mbdsl.data.trials import Treatment
 from mbdsl.ir.problems import Origin, choose
 from mbdsl.plan.questions import At, Scale
@@ -24,6 +24,7 @@ def contrasts(
     at: At | None = None,
     new_study: bool = False,
     against_first: bool = False,
+    level: float = LEVEL,
 ) -> Iterator[Row]:
     """Each treatment against each that comes before it, or only against the first."""
     name, outside = measure(estimates.plan.scale, scale), estimates.beyond(at)
@@ -33,7 +34,7 @@ def contrasts(
         differences = effects[:, a + 1 :] - effects[:, [a]]
         if scale == "natural":
             differences = estimates.plan.scale.natural(differences)
-        for b, summary in enumerate(summarise(differences), a + 1):
+        for b, summary in enumerate(summarise(differences, level), a + 1):
             extrapolated = beyond[a] or beyond[b]
             yield {
                 "treatment": labels[b],
@@ -44,14 +45,31 @@ def contrasts(
             }
 
 
+def reverse(row: Row) -> Row:
+    """A contrast on the link scale, the other way round."""
+    negated = {"mean": -row["mean"], "median": -row["median"], "lower": -row["upper"], "upper": -row["lower"]}
+    return row | negated | {"treatment": row["versus"], "versus": row["treatment"]}
+
+
+def _both_ways(rows: Sequence[Row], labels: Sequence[str]) -> dict[tuple[str, str], Row]:
+    wanted = set(labels)
+    chosen = [row for row in rows if row["treatment"] in wanted and row["versus"] in wanted]
+    return {(row["treatment"], row["versus"]): row for row in (*chosen, *map(reverse, chosen))}
+
+
 def league_text(rows: Sequence[Row], labels: Sequence[str], exponentiate: bool) -> list[list[str]]:
     """Cell [i][j] is treatment i against treatment j, from rows of contrasts on the link scale."""
-    cells = {}
-    for row in rows:
-        reverse = {"median": -row["median"], "lower": -row["upper"], "upper": -row["lower"]}
-        cells[row["treatment"], row["versus"]] = estimate(row, exponentiate)
-        cells[row["versus"], row["treatment"]] = estimate(reverse, exponentiate)
+    by_pair = _both_ways(rows, labels)
+    cells = dict(zip(by_pair, estimate_column(by_pair.values(), exponentiate), strict=True))
     return [[cells.get((row, column), "") for column in labels] for row in labels]
+
+
+def league_sides(rows: Sequence[Row], labels: Sequence[str]) -> list[list[int]]:
+    """[i][j] is 1 if the interval of i against j lies wholly above no effect, -1 if below, and else 0."""
+    sides = {
+        pair: int(row["lower"] > 0) - int(row["upper"] < 0) for pair, row in _both_ways(rows, labels).items()
+    }
+    return [[sides.get((row, column), 0) for column in labels] for row in labels]
 
 
 def league_numbers(
@@ -61,11 +79,12 @@ def league_numbers(
     statistic: str,
     at: At | None,
     new_study: bool,
+    level: float,
 ) -> list[list[float]]:
     choose(statistic, SUMMARY, "statistic", Origin())
     effects = estimates.effects(treatments, at, new_study)
     shown = estimates.plan.scale.natural if scale == "natural" else np.asarray
     return [
-        [cell[statistic] for cell in summarise(shown(effects[:, [row]] - effects))]
+        [cell[statistic] for cell in summarise(shown(effects[:, [row]] - effects), level)]
         for row in range(len(treatments))
     ]

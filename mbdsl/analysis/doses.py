@@ -8,6 +8,7 @@ import numpy as np
 from mbdsl.analysis.contrasts import measure
 from mbdsl.analysis.estimates import Estimates, named
 from mbdsl.analysis.rows import Row
+from mbdsl.analysis.summaries import LEVEL, quantile_points
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.numbers import rounded
 from mbdsl.data.trials import Treatment
@@ -69,9 +70,9 @@ class Search:
             return peak, "largest effect in the trialled range"
         return limit, "plateau"
 
-    def dose(self, level: Array, side: Array, beyond: bool = False) -> Row:
+    def dose(self, level: Array, side: Array, credible: float, beyond: bool = False) -> Row:
         """Where the curve first passes `level`, upwards if `side` is positive. No such dose counts as
-        infinity."""
+        infinity. `credible` is the probability of the interval."""
         reached = side * (self.values - level) >= -1e-12 * np.abs(level)
         first = reached.argmax(axis=1)[:, None]
         low, high = self.grid[np.maximum(first - 1, 0)], self.grid[first]
@@ -83,7 +84,7 @@ class Search:
         with np.errstate(all="ignore"):
             high = low + (high - low) * np.clip(np.nan_to_num((level - below) / (above - below), nan=1), 0, 1)
         doses = np.where(reached.any(axis=1), np.where(first > 0, high, self.least)[:, 0], np.inf)
-        median, lower, upper = np.quantile(doses, [0.5, 0.025, 0.975], method="inverted_cdf").tolist()
+        median, lower, upper = np.quantile(doses, quantile_points(credible), method="inverted_cdf").tolist()
         return {
             "median": median,
             "lower": lower,
@@ -100,6 +101,7 @@ def effective_doses(
     agents: Sequence[str],
     percents: Sequence[float] = (50, 90),
     within_trials: bool = False,
+    credible: float = LEVEL,
 ) -> Iterator[Row]:
     percents = list(percents) if isinstance(percents, Iterable) else [percents]
     if not all(isinstance(percent, Real) and 0 < percent < 100 for percent in percents):
@@ -108,12 +110,17 @@ def effective_doses(
         search = Search(estimates, agent)
         greatest, of = search.greatest(within_trials)
         for percent in percents:
-            dose = search.dose(greatest * percent / 100, np.sign(greatest))
+            dose = search.dose(greatest * percent / 100, np.sign(greatest), credible)
             yield {"agent": agent, "dose": f"ED{number_text(percent)}", **dose, "of": of}
 
 
 def doses_reaching(
-    estimates: Estimates, agents: Sequence[str], level: Array, at: At | None, furthest: float
+    estimates: Estimates,
+    agents: Sequence[str],
+    level: Array,
+    at: At | None,
+    furthest: float,
+    credible: float = LEVEL,
 ) -> Iterator[Row]:
     """`level` is an effect against the reference. A curve reaches it by leaving placebo in its direction."""
     if not (isinstance(furthest, Real) and 1 <= furthest <= GRID[-1]):
@@ -123,7 +130,7 @@ def doses_reaching(
         search = Search(estimates, agent, furthest)
         # The reference and the covariates move the whole curve by one amount.
         shift = estimates.effects([Treatment(agent, search.top)], at) - search.curve(np.array([search.top]))
-        dose = search.dose(level - shift, side, estimates.beyond(at))
+        dose = search.dose(level - shift, side, credible, estimates.beyond(at))
         yield {"agent": agent, **dose, "searched_to": float(search.grid[-1])}
 
 

@@ -7,17 +7,17 @@ import numpy as np
 
 from mbdsl.analysis.estimates import Estimates
 from mbdsl.analysis.rows import Row
-from mbdsl.analysis.summaries import Summary, summarise
+from mbdsl.analysis.summaries import LEVEL, Summary, summarise
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Treatment
 from mbdsl.plan.questions import At
 
 
 def _rows(
-    estimates: Estimates, treatments: Sequence[Treatment], at: At | None, values: Array
+    estimates: Estimates, treatments: Sequence[Treatment], at: At | None, values: Array, level: float
 ) -> Iterator[Row]:
     cutoffs = [{"cutoff": name} for name in estimates.plan.outcome.cutoffs] or [{}]
-    summaries = iter(summarise(values.reshape(len(values), -1)))
+    summaries = iter(summarise(values.reshape(len(values), -1), level))
     outside = estimates.beyond(at, absolute=True)
     for treatment in treatments:
         beyond = outside or estimates.extrapolated(treatment)
@@ -26,9 +26,13 @@ def _rows(
 
 
 def predictions(
-    estimates: Estimates, treatments: Sequence[Treatment], at: At | None = None, new_study: bool = False
+    estimates: Estimates,
+    treatments: Sequence[Treatment],
+    at: At | None = None,
+    new_study: bool = False,
+    level: float = LEVEL,
 ) -> list[Row]:
-    return list(_rows(estimates, treatments, at, estimates.outcomes(treatments, at, new_study)))
+    return list(_rows(estimates, treatments, at, estimates.outcomes(treatments, at, new_study), level))
 
 
 def absolute_effects(
@@ -37,6 +41,7 @@ def absolute_effects(
     versus: Treatment,
     at: At | None = None,
     new_study: bool = False,
+    level: float = LEVEL,
 ) -> Iterator[Row]:
     treatments = [treatment for treatment in treatments if treatment != versus]
     control, outcomes = np.split(estimates.outcomes([versus, *treatments], at, new_study), [1], axis=1)
@@ -48,7 +53,9 @@ def absolute_effects(
             measures["risk ratio" if risk else scale.effect] = outcomes / control
     measures["risk difference" if risk else "difference"] = outcomes - control
     sign = -1 if estimates.plan.questions.better == "lower" else 1
-    for rows in zip(*(_rows(estimates, treatments, at, values) for values in measures.values()), strict=True):
+    for rows in zip(
+        *(_rows(estimates, treatments, at, values, level) for values in measures.values()), strict=True
+    ):
         by_measure = dict(zip(measures, rows, strict=True))
         if risk:
             by_measure["NNT"] = rows[-1] | number_needed(rows[-1], sign)

@@ -6,6 +6,7 @@ import numpy as np
 
 from mbdsl.analysis.estimates import Estimates
 from mbdsl.analysis.rows import Row
+from mbdsl.analysis.summaries import LEVEL, quantile_points
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Treatment
 from mbdsl.ir.problems import error
@@ -31,12 +32,16 @@ def rank_probabilities(estimates: Estimates, treatments: Sequence[Treatment], at
     return np.asarray(np.clip((rises - falls).reshape(count, -1).cumsum(axis=1)[:, :-1], 0, 1).round(12))
 
 
-def ranks(estimates: Estimates, treatments: Sequence[Treatment], at: At | None = None) -> Iterator[Row]:
+def ranks(
+    estimates: Estimates, treatments: Sequence[Treatment], at: At | None = None, level: float = LEVEL
+) -> Iterator[Row]:
     probabilities = rank_probabilities(estimates, treatments, at)
     places = np.arange(1, len(treatments) + 1)
     for treatment, p in zip(treatments, probabilities, strict=True):
         mean = float(np.clip(p @ places, 1, len(places)))
-        median, lower, upper = places[np.searchsorted(p.cumsum(), [0.5, 0.025, 0.975])].tolist()
+        median, lower, upper = places[
+            np.searchsorted(p.cumsum(), quantile_points(level)).clip(0, len(p) - 1)
+        ].tolist()
         yield {
             "treatment": treatment.label,
             "sucra": (len(places) - mean) / (len(places) - 1),

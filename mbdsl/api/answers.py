@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from mbdsl.analysis import Fitted, contrasts, doses, predictions, ranks
 from mbdsl.analysis.rows import Row
+from mbdsl.analysis.summaries import LEVEL
 from mbdsl.api.frames import data_frame
 from mbdsl.data.trials import Treatment
+from mbdsl.ir.problems import error
 from mbdsl.plan.questions import At
 
 if TYPE_CHECKING:
@@ -22,7 +24,8 @@ class Answers:
     """Treatments are labels, such as "placebo" or "sumatriptan@75"; on a curve, any dose will do.
 
     `at` gives covariate values, in place of those of `predict with`. `new_study` adds the variation between
-    studies. Without arguments, an answer is the table that was reported, and saved.
+    studies. `level` is the probability of an interval. Without arguments, an answer is the table that was
+    reported, and saved.
     """
 
     record: Fitted
@@ -31,15 +34,27 @@ class Answers:
         self,
         treatments: Labels = None,
         *,
+        versus: str | None = None,
         scale: Scale = "link",
         new_study: bool = False,
         at: At | None = None,
+        level: float = LEVEL,
     ) -> "pd.DataFrame":
-        """Each treatment against each earlier one. The natural scale is a ratio under a log-like link."""
-        chosen = self.record.estimates.treatments(treatments)
+        """Each treatment against each earlier one, or against `versus` alone. The natural scale is a ratio
+        under a log-like link."""
+        estimates = self.record.estimates
+        chosen = estimates.treatments(treatments)
+        if versus is not None:
+            control = self._versus(versus)
+            if not (others := [t for t in (self._shown(treatments)) if t != control]):
+                raise error(
+                    f"there is nothing to compare with {control.label}", hint="name another treatment"
+                )
+            rows = contrasts.contrasts(estimates, [control, *others], scale, at, new_study, True, level)
+            return data_frame(rows, "treatment", "versus")
         if len(chosen) == 1:
             chosen = [self._versus(None), *chosen]
-        return data_frame(self._contrasts(chosen, scale, at, new_study), "treatment", "versus")
+        return data_frame(self._contrasts(chosen, scale, at, new_study, level), "treatment", "versus")
 
     def league(
         self,
@@ -49,6 +64,7 @@ class Answers:
         statistic: str | None = None,
         new_study: bool = False,
         at: At | None = None,
+        level: float = LEVEL,
     ) -> "pd.DataFrame":
         """Each row against each column: the median and interval as text, or a `statistic` such as
         "median"."""
@@ -56,7 +72,7 @@ class Answers:
 
         estimates, plan = self.record.estimates, self.record.plan
         chosen, reading = (
-            estimates.treatments(treatments),
+            self._shown(treatments),
             f"{contrasts.measure(plan.scale, scale)} of the row",
         )
         if estimates.beyond(at):
@@ -64,22 +80,30 @@ class Answers:
         labels = [treatment.label for treatment in chosen]
         cells: list[list[Any]]
         if statistic is None:
-            rows = self._contrasts(chosen, "link", at, new_study)
+            rows = self._contrasts(estimates.treatments(treatments), "link", at, new_study, level)
             cells = contrasts.league_text(rows, labels, scale == "natural" and plan.scale.is_ratio)
             labels = [f"{t.label} (extrapolated)" if estimates.extrapolated(t) else t.label for t in chosen]
         else:
-            cells = contrasts.league_numbers(estimates, chosen, scale, statistic, at, new_study)
+            cells = contrasts.league_numbers(estimates, chosen, scale, statistic, at, new_study, level)
         return pd.DataFrame(
             cells, pd.Index(labels, name=reading), pd.Index(labels, name="against the column")
         )
 
     def predictions(
-        self, treatments: Labels = None, *, new_study: bool = False, at: At | None = None
+        self,
+        treatments: Labels = None,
+        *,
+        new_study: bool = False,
+        at: At | None = None,
+        level: float = LEVEL,
     ) -> "pd.DataFrame":
         """The absolute outcome under each treatment, from `baseline`."""
         estimates = self.record.estimates
-        rows = self.record.predictions if treatments is None and at is None and not new_study else []
-        rows = rows or predictions.predictions(estimates, estimates.treatments(treatments), at, new_study)
+        usual = treatments is None and at is None and not new_study and level == LEVEL
+        rows = self.record.predictions if usual else []
+        rows = rows or predictions.predictions(
+            estimates, estimates.treatments(treatments), at, new_study, level
+        )
         return data_frame(rows, "treatment", "cutoff")
 
     def absolute_effects(
@@ -89,35 +113,46 @@ class Answers:
         versus: str | None = None,
         new_study: bool = False,
         at: At | None = None,
+        level: float = LEVEL,
     ) -> "pd.DataFrame":
         """Risk ratios, risk differences and numbers needed to treat, against the reference or `versus`."""
         estimates = self.record.estimates
-        usual = treatments is None and versus is None and at is None and not new_study
+        usual = treatments is None and versus is None and at is None and not new_study and level == LEVEL
         rows: Iterable[Row] = self.record.absolute_effects if usual else []
         chosen, control = estimates.treatments(treatments), self._versus(versus)
-        rows = rows or predictions.absolute_effects(estimates, chosen, control, at, new_study)
+        rows = rows or predictions.absolute_effects(estimates, chosen, control, at, new_study, level)
         return data_frame(rows, "treatment", "versus", "cutoff", "measure")
 
-    def ranks(self, treatments: Labels = None, *, at: At | None = None) -> "pd.DataFrame":
-        """SUCRA, the probability of being best, and the mean and median rank with its 95% interval."""
-        return data_frame(self._ranks(treatments, at), "treatment").drop(columns="probabilities")
+    def ranks(
+        self, treatments: Labels = None, *, at: At | None = None, level: float = LEVEL
+    ) -> "pd.DataFrame":
+        """SUCRA, the probability of being best, and the mean and median rank with its interval."""
+        return data_frame(self._ranks(treatments, at, level), "treatment").drop(columns="probabilities")
 
     def rank_probabilities(self, treatments: Labels = None, *, at: At | None = None) -> "pd.DataFrame":
         """The probability that each treatment has each rank, 1 being the best."""
-        ranked = self._ranks(treatments, at)
+        ranked = self._ranks(treatments, at, LEVEL)
         rows = ({"treatment": row["treatment"]} | dict(enumerate(row["probabilities"], 1)) for row in ranked)
         return data_frame(rows, "treatment").rename_axis(columns="rank")
 
     def effective_doses(
-        self, agents: Labels = None, *, percents: Sequence[float] = (50, 90), within_trials: bool = False
+        self,
+        agents: Labels = None,
+        *,
+        percents: Sequence[float] = (50, 90),
+        within_trials: bool = False,
+        level: float = LEVEL,
     ) -> "pd.DataFrame":
         """ED50 and ED90 in the data's units: of the plateau, or of the largest effect in the trialled
         range."""
         estimates = self.record.estimates
         chosen = doses.agents_with_curves(estimates, agents)
-        if agents is None and isinstance(percents, tuple) and percents == (50, 90) and not within_trials:
+        usual = agents is None and not within_trials and level == LEVEL
+        if usual and isinstance(percents, tuple) and percents == (50, 90):
             return data_frame(self.record.doses, "agent", "dose")
-        return data_frame(doses.effective_doses(estimates, chosen, percents, within_trials), "agent", "dose")
+        return data_frame(
+            doses.effective_doses(estimates, chosen, percents, within_trials, level), "agent", "dose"
+        )
 
     def target_doses(
         self,
@@ -128,35 +163,49 @@ class Answers:
         versus: str | None = None,
         at: At | None = None,
         up_to: float = doses.FURTHEST,
+        level: float = LEVEL,
     ) -> "pd.DataFrame":
         """The lowest dose of each agent that reaches an effect, such as an odds ratio of 3, against the
         reference. It is sought `up_to` so many times the agent's top trialled dose."""
         estimates = self.record.estimates
         chosen = doses.agents_with_curves(estimates, agents)
-        level = doses.target_level(estimates, effect, self._versus(versus), scale, at)
-        return data_frame(doses.doses_reaching(estimates, chosen, level, at, up_to), "agent")
+        target = doses.target_level(estimates, effect, self._versus(versus), scale, at)
+        return data_frame(doses.doses_reaching(estimates, chosen, target, at, up_to, level), "agent")
 
     def equivalent_doses(
-        self, treatment: str, agents: Labels = None, *, at: At | None = None, up_to: float = doses.FURTHEST
+        self,
+        treatment: str,
+        agents: Labels = None,
+        *,
+        at: At | None = None,
+        up_to: float = doses.FURTHEST,
+        level: float = LEVEL,
     ) -> "pd.DataFrame":
         """The lowest dose of each agent that has the same effect as a treatment."""
         estimates = self.record.estimates
         chosen = doses.agents_with_curves(estimates, agents)
-        level = estimates.effects([self._versus(str(treatment))], at)
-        return data_frame(doses.doses_reaching(estimates, chosen, level, at, up_to), "agent")
+        target = estimates.effects([self._versus(str(treatment))], at)
+        return data_frame(doses.doses_reaching(estimates, chosen, target, at, up_to, level), "agent")
+
+    def _shown(self, labels: Labels) -> list[Treatment]:
+        """Those named, or else all in the spec's order."""
+        return self.record.plan.shown if labels is None else self.record.estimates.treatments(labels)
 
     def _versus(self, label: str | None) -> Treatment:
         return self.record.estimates.treatments(None if label is None else [label])[0]
 
-    def _contrasts(self, chosen: list[Treatment], scale: str, at: At | None, new_study: bool) -> list[Row]:
+    def _contrasts(
+        self, chosen: list[Treatment], scale: str, at: At | None, new_study: bool, level: float
+    ) -> list[Row]:
         record = self.record
-        if chosen == record.paired and at is None and not new_study and scale in ("link", "natural"):
+        usual = at is None and not new_study and level == LEVEL
+        if usual and chosen == record.paired and scale in ("link", "natural"):
             return record.contrasts if scale == "link" else record.natural_contrasts
-        return list(contrasts.contrasts(record.estimates, chosen, scale, at, new_study))
+        return list(contrasts.contrasts(record.estimates, chosen, scale, at, new_study, level=level))
 
-    def _ranks(self, labels: Labels, at: At | None) -> list[Row]:
+    def _ranks(self, labels: Labels, at: At | None, level: float) -> list[Row]:
         record, estimates = self.record, self.record.estimates
-        if labels is None and at is None and record.ranks:
+        if labels is None and at is None and level == LEVEL and record.ranks:
             return record.ranks
         chosen = record.plan.trials.treatments if labels is None else estimates.treatments(labels)
-        return list(ranks.ranks(estimates, chosen, at))
+        return list(ranks.ranks(estimates, chosen, at, level))

@@ -1,16 +1,21 @@
 """One fitted model, as the user sees it."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mbdsl.analysis.check import Check
 from mbdsl.analysis.deviance import Goodness
 from mbdsl.analysis.identification import Finding
 from mbdsl.analysis.rows import flat
+from mbdsl.analysis.summaries import LEVEL, Summary, parameter_summaries
 from mbdsl.api.answers import Answers
 from mbdsl.api.frames import data_frame
+from mbdsl.archive.inputs import of_one_model
 from mbdsl.ir.problems import error
+from mbdsl.results import Run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,7 +24,10 @@ if TYPE_CHECKING:
     from mbdsl.figures.methods import FitPlots
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Fit(Answers):
+    source: Run | None = None  # the run that it is a model of, with no fits. A check's own fit has none
+
     @property
     def converged(self) -> bool:
         """If False, no number from this fit can be trusted, and `failure` says why."""
@@ -63,11 +71,15 @@ class Fit(Answers):
         """The synthesis of the reference arms, if the model has `baseline pooled`."""
         return self._further.get("baseline")
 
-    def parameters(self) -> "pd.DataFrame":
-        """Mean, SD, median, 95% interval, R-hat and ESS of each parameter."""
-        return data_frame(
-            ({"parameter": key, **row} for key, row in self.record.summaries.items()), "parameter"
-        )
+    def parameters(self, *, level: float = LEVEL) -> "pd.DataFrame":
+        """Mean, SD, median, interval, R-hat and ESS of each parameter."""
+        summaries = self.record.summaries
+        if level != LEVEL:
+            drawn: dict[str, Summary] = {}
+            for fit in filter(None, (self.record.baseline, self.record)):
+                drawn |= parameter_summaries(fit.plan, fit.posterior, level)
+            summaries = {key: drawn[key] for key in summaries}
+        return data_frame(({"parameter": key, **row} for key, row in summaries.items()), "parameter")
 
     def deviance(self) -> "pd.DataFrame":
         """The posterior mean residual deviance of each data point, and its leverage."""
@@ -89,6 +101,19 @@ class Fit(Answers):
         from mbdsl.api.draws import draws_tree
 
         return draws_tree(self.record)
+
+    def save(self, folder: str | Path) -> None:
+        """Write a results folder for this model alone. `mbdsl.open(folder)[name]` reads it back."""
+        from mbdsl.archive.writing import save
+
+        if self.source is None:
+            raise error(
+                "this fit is part of another model's", hint="save that model, which holds this fit too"
+            )
+        name, inputs = self.record.name, self.source.inputs
+        save(
+            replace(self.source, inputs=of_one_model(inputs, name), models={name: self.record}), Path(folder)
+        )
 
     @property
     def plot(self) -> "FitPlots":

@@ -1,6 +1,7 @@
 """All the fits and decisions of a spec, as the user sees them."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,6 +9,7 @@ from mbdsl.api.appraisal import Appraisal
 from mbdsl.api.fit import Fit
 from mbdsl.api.frames import data_frame
 from mbdsl.results import Run
+from mbdsl.results.beside import sensitivity, side_by_side
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,7 +22,8 @@ class Results(Mapping[str, Fit]):
 
     def __init__(self, record: Run) -> None:
         self.record = record
-        self.models = {name: Fit(fit) for name, fit in record.models.items()}
+        source = replace(record, models={}, decisions={})
+        self.models = {name: Fit(fit, source) for name, fit in record.models.items()}
         self.decisions = {name: Appraisal(decision) for name, decision in record.decisions.items()}
 
     def __getitem__(self, name: str) -> Fit:
@@ -40,6 +43,18 @@ class Results(Mapping[str, Fit]):
     def comparison(self) -> "pd.DataFrame":
         """DIC, pD, residual deviance and between-study SD. DICs compare only within one `dataset`."""
         return data_frame(self.record.comparison_rows(), "model")
+
+    def sensitivity(self, outcome: str | None = None) -> "pd.DataFrame":
+        """Each effect of a base case, and the same in its sensitivity analyses, on the natural scale.
+        `outcome` is a title, or the name of one of its models. The default is the first."""
+        rows = sensitivity(self.record.models, self.record.outcome(outcome)).rows()
+        return data_frame(rows, "treatment", "versus", "model")
+
+    def outcomes(self) -> "pd.DataFrame":
+        """The effects of each outcome's base case, on the natural scale, if two or more have any in
+        common."""
+        rows = side_by_side(self.record.models, self.record.outcomes).rows() if self.models else ()
+        return data_frame(rows, "treatment", "versus", "model")
 
     def loo(self) -> "pd.DataFrame":
         """The models that have `diagnose loo`, each against the best of its group, with a standard error."""

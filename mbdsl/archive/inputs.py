@@ -1,6 +1,7 @@
 """What a run was made from: its spec, on copies of the rows and columns that its models used."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from mbdsl.archive.folder import FileNames
@@ -9,6 +10,7 @@ from mbdsl.data.used import as_used
 from mbdsl.ir import Decision, Model, Spec
 from mbdsl.report.spreadsheets import csv_bytes
 from mbdsl.results import Inputs
+from mbdsl.syntax import parse
 
 
 def as_run(
@@ -40,3 +42,11 @@ def as_run(
         {path: content for content, path in paths.items()},
         source,
     )
+
+
+def of_one_model(inputs: Inputs, name: str) -> Inputs:
+    """Without the other models, their tables or any decision."""
+    model = parse(inputs.spec)[name]
+    comments = "".join(line for line in inputs.spec.splitlines(keepends=True) if line.startswith("#"))
+    tables = {data.path: inputs.tables[data.path] for data in model.data if data.path in inputs.tables}
+    return replace(inputs, spec=comments + Spec.trimmed([model]).to_mbn(), tables=tables)

@@ -27,8 +27,10 @@ from mbdsl.archive.netcdf import netcdf_bytes
 from mbdsl.emit import emit
 from mbdsl.figures.gallery import exhibits
 from mbdsl.report.as_json import results_json
+from mbdsl.report.contents import report_sections, report_title
 from mbdsl.report.page import report_html
 from mbdsl.report.spreadsheets import tables
+from mbdsl.report.word import report_docx
 from mbdsl.results import Run
 from mbdsl.sampling import Posterior
 from mbdsl.syntax.layout import formatted
@@ -54,7 +56,11 @@ def _views(run: Run) -> dict[str, bytes]:
         for owner, table, content in tables(run)
     }
     files |= {name("figures", figure.name, ".svg"): figure.svg.encode() for figure in figures}
-    return files | {"report.html": report_html(run, figures).encode()}
+    title, sections = report_title(run), report_sections(run, figures)
+    return files | {
+        "report.html": report_html(title, sections).encode(),
+        "report.docx": report_docx(title, sections),
+    }
 
 
 def _inputs(run: Run) -> Iterator[tuple[str, bytes]]:

@@ -13,7 +13,7 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.figures.sheet import Sheet
 from mbdsl.figures.style import RED, SKY, Style, series, vary
 from mbdsl.figures.ticks import span
-from mbdsl.figures.wording import MARKS, among, distrust, with_marks
+from mbdsl.figures.wording import MARKS, among, distrust, subject, with_marks
 from mbdsl.ir.problems import Origin, choose
 from mbdsl.plan.priors import prior_draws
 from mbdsl.plan.variables import Variable
@@ -65,13 +65,16 @@ def priors_figure(fit: Fitted, asked: Sequence[str] | None) -> Figure:
     unknowns, unidentified = _unknowns(fit), fit.unidentified
     ranked = sorted(unknowns, key=lambda key: (unknowns[key].variable.role != "sd", key not in unidentified))
     keys = _chosen(asked, ranked, MOST_PRIORS)
-    notes = ["Within a panel both densities have one scale, so a vague prior lies flat along the axis."]
+    notes = [
+        "A posterior that follows its prior, or is cut off by it, owes much to that prior.",
+        "Within a panel both densities have one scale, so a vague prior lies flat along the axis.",
+    ]
     if unidentified & set(keys):
         notes.append(MARKS["*"])
     if asked is None:
         notes.append(among(len(keys), len(ranked), "that come first: SDs, then any not identified"))
     legend = [("Posterior", {"color": SKY, "lw": 7}), ("Prior", PRIOR)]
-    sheet = Sheet(f"Priors and posteriors: {fit.name}", distrust(fit), notes, legend, "Value", "Density")
+    sheet = Sheet(f"Priors and posteriors: {subject(fit)}", distrust(fit), notes, legend, "Value", "Density")
     panels = sheet.panels([with_marks(key, key in unidentified) for key in keys])
     for axes, key in zip(panels, keys, strict=True):
         variable, element, posterior = unknowns[key]
@@ -115,7 +118,7 @@ def traces_figure(fit: Fitted, asked: Sequence[str] | None) -> Figure:
     if asked is None:
         notes.append(among(len(keys), len(traces), "that mixed worst"))
     legend = [(f"Chain {i}", style | {"lw": 1.2}) for i, style in enumerate(styles, 1)]
-    sheet = Sheet(f"Traces: {fit.name}", distrust(fit), notes, legend, "Draw, after warm-up")
+    sheet = Sheet(f"Traces: {subject(fit)}", distrust(fit), notes, legend, "Draw, after warm-up")
     titles = [f"{key} (R-hat {traces[key].rhat:.3f})" for key in keys]
     for axes, key in zip(sheet.panels(titles, separate_y=True), keys, strict=True):
         chains = traces[key].chains

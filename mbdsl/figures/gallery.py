@@ -1,11 +1,11 @@
-"""Every figure that a report shows, as SVG with a caption."""
+"""Every figure that a report shows, with its caption."""
 
 import gc
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from matplotlib.figure import Figure
 
@@ -13,42 +13,29 @@ from mbdsl.analysis import Fitted
 from mbdsl.figures import overlay
 from mbdsl.figures.decision_plots import DECISION_CAPTIONS, DecisionPlots
 from mbdsl.figures.methods import FitPlots, ResultsPlots
-from mbdsl.figures.svg import as_svg
+from mbdsl.figures.raster import Raster, rasters
+from mbdsl.figures.sheet import Picture
+from mbdsl.figures.svg import as_svg, without_caption
 from mbdsl.figures.wording import not_shown
 from mbdsl.ir.problems import InputError, Origin, choose, listing
 from mbdsl.results import Run
 
+# What a caption says beside the figure's own title and notes, by the kind of figure.
 CAPTIONS = {
-    "network": "A line joins two treatments that a trial compares, and is wider for more trials.",
-    "network-doses": "The same network with a node for each dose. A line is wider for more trials.",
-    "observed": "Each point is an observed arm. Compare along a line, which joins one trial's arms.",
-    "overlay": "Each curve and its 95% band should pass near any split estimates, which assume no curve.",
-    "curves": "The fitted effect at each dose, with its 95% band. Dotted lines are extrapolations.",
-    "outcomes": "The outcome predicted at each dose from the model's baseline, with its 95% band. "
-    "Dotted lines are extrapolations.",
-    "forest": "Each effect's median and 95% credible interval. The upright line is no effect.",
-    "league": "Each cell is its row against its column. A triangle marks a 95% interval clear of the null.",
-    "ranks": "A larger box is a likelier rank, and 1 is the best. Ranks hide how much treatments differ.",
-    "deviance": "A point that is fitted well has a deviance of about 1. Look for groups that lie higher.",
-    "leverage": "A point outside the outer parabola adds more than 3 to the DIC. "
-    "Up to about 1 in 12 do so by chance.",
-    "ume": "A point far below the line is fitted better when each comparison has an effect of its own.",
-    "nodesplit": "Direct and indirect estimates should agree. Wide intervals can hide a real difference.",
-    "influence": "How far an effect moves when each study is left out, in SDs of its posterior.",
-    "predictive": "At least about 19 in 20 outcomes should lie within the bars of their replicates.",
-    "priors": "A posterior that follows its prior, or is cut off by it, owes much to that prior.",
-    "traces": "The chains of the parameters that mixed worst. They should overlap and show no drift.",
     **DECISION_CAPTIONS,
 }
 CHECKS = ("deviance", "leverage", "ume", "nodesplit", "influence", "predictive", "priors", "traces")
 
 
 class Exhibit(NamedTuple):
-    section: str  # evidence, comparison, effects, checks or decisions
+    section: str  # evidence, outcomes, effects, comparison, checks or decisions
     owner: str  # the model or decision, if it has one
     name: str  # unique, and fit for a file
     caption: str
-    svg: str
+    svg: str  # whole, to stand alone
+    kind: str
+    body: str  # the SVG without its title and notes, which are in the caption
+    rasters: tuple[Raster, ...]  # the same as PNG
 
 
 class Wanted(NamedTuple):
@@ -59,10 +46,11 @@ class Wanted(NamedTuple):
     remark: str = ""
 
 
-def _evidence(run: Run) -> Iterator[Wanted]:
+def _evidence(run: Run, featured: Sequence[str]) -> Iterator[Wanted]:
     datasets: dict[str, list[Fitted]] = {}
     for fit in run.models.values():
         datasets.setdefault(fit.plan.description.fingerprint, []).append(fit)
+    datasets = {key: fits for key, fits in datasets.items() if any(fit.name in featured for fit in fits)}
     for fits in datasets.values():
         # A lumped model has lost the doses.
         fullest = max(fits, key=lambda fit: (len(fit.plan.trials.doses), len(fit.plan.trials.treatments)))
@@ -75,8 +63,21 @@ def _evidence(run: Run) -> Iterator[Wanted]:
         yield Wanted("evidence", owner, "observed", plots.observed)
 
 
+def _effects(run: Run, name: str) -> Iterator[Wanted]:
+    plan, plots = run.models[name].plan, FitPlots(run.models[name])
+    yield Wanted("effects", name, "forest", plots.forest)
+    if plan.consistent and plan.questions.focus:
+        yield Wanted(
+            "effects", name, "forest-reference", partial(plots.forest, versus=plan.tabulated[0].label)
+        )
+    yield Wanted("effects", name, "ranks", plots.ranks)
+    if any(name == outcome.base_case for outcome in run.outcomes):
+        yield Wanted("effects", name, "sensitivity", partial(ResultsPlots(run).sensitivity, name))
+
+
 def _wanted(run: Run, featured: Sequence[str]) -> Iterator[Wanted]:
-    yield from _evidence(run)
+    yield from _evidence(run, featured)
+    yield Wanted("outcomes", "", "side-by-side", ResultsPlots(run).outcomes)
     curves = ResultsPlots(run).curves
     for group in overlay.groups(run, featured):
         names = [fit.name for fit in group]
@@ -89,7 +90,7 @@ def _wanted(run: Run, featured: Sequence[str]) -> Iterator[Wanted]:
             yield Wanted("effects", name, "curves", partial(curves, [name]))
             if run.models[name].plan.questions.baseline:
                 yield Wanted("effects", name, "outcomes", partial(curves, [name], absolute=True))
-            yield from (Wanted("effects", name, k, getattr(plots, k)) for k in ("forest", "league", "ranks"))
+            yield from _effects(run, name)
         for kind in (kind for kind in CHECKS if name in featured or kind in run.models[name].checks):
             yield Wanted("checks", name, kind, getattr(plots, kind))
     for name, appraised in run.decisions.items():
@@ -120,6 +121,9 @@ def exhibits(run: Run, featured: Sequence[str]) -> list[Exhibit]:
             name = f"{stem}-{len(by_name)}"
         # A figure that does not apply to a model raises this error, and is skipped.
         with suppress(InputError):
-            svg = as_svg(draw(), f"fig-{name}-id")
-            by_name[name] = Exhibit(section, owner, name, f"{CAPTIONS[kind]} {remark}".strip(), svg)
+            figure = cast(Picture, draw())
+            caption = " ".join(filter(None, [figure.caption, CAPTIONS.get(kind), remark]))
+            svg = as_svg(figure, f"fig-{name}-id")
+            body = without_caption(svg, *figure.body)
+            by_name[name] = Exhibit(section, owner, name, caption, svg, kind, body, rasters(figure))
     return list(by_name.values())

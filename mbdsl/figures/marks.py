@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
+from matplotlib.transforms import ScaledTranslation, Transform
 from numpy.typing import ArrayLike
 
 from mbdsl.data.arithmetic import Array
@@ -74,15 +75,27 @@ def table(
     pitch = max(pitch, LINE * lines + 0.04, min(0.35, 1.4 / len(labels)))
     top = LINE * lines_of(column[0] for column in texts)
     axes = sheet.panel(width, pitch * len(labels), left=width_of(labels) + 0.1, right=starts[-1], top=top)
+    rows_of(axes, labels)
+    for start, (heading, *cells) in zip(starts, texts, strict=False):
+        axes.text(1, -0.5, heading, transform=_beside(axes, start, 0.03), va="bottom", style="italic")
+        place = _beside(axes, start)
+        for row, cell in enumerate(cells):
+            axes.text(1, row, cell, transform=place, va="center_baseline")
+    return axes
+
+
+def rows_of(axes: Axes, labels: Sequence[str]) -> None:
+    """Make y the row, from 0 at the top, with a label on the left of each, and a stripe under every other."""
     axes.set(ylim=(len(labels) - 0.5, -0.5), yticks=[])
     axes.spines["left"].set_visible(False)
-    place = axes.get_yaxis_transform()
     boxes(axes, 0.5, np.arange(0, len(labels), 2), 1, 1, FAINT)
-    axes.patches[0].set(transform=place, zorder=0)
+    axes.patches[-1].set(transform=axes.get_yaxis_transform(), zorder=0)
+    place = _beside(axes, -0.08)
     for row, label in enumerate(labels):
-        axes.text(-0.08 / width, row, label, transform=place, ha="right", va="center_baseline")
-    for start, (heading, *cells) in zip(1 + starts / width, texts, strict=False):
-        axes.text(start, -0.5 - 0.03 / pitch, heading, transform=place, va="bottom", style="italic")
-        for row, cell in enumerate(cells):
-            axes.text(start, row, cell, transform=place, va="center_baseline")
-    return axes
+        if label:
+            axes.text(0, row, label, transform=place, ha="right", va="center_baseline")
+
+
+def _beside(axes: Axes, right: float, up: float = 0) -> Transform:
+    """x is a share of the panel's width and y a row, and then both move by so many inches."""
+    return axes.get_yaxis_transform() + ScaledTranslation(right, up, axes.figure.dpi_scale_trans)

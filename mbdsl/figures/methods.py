@@ -1,4 +1,5 @@
-"""The `plot` of a fit and of results. Each method gives a new matplotlib Figure."""
+"""The `plot` of a fit and of results. Each method gives a new matplotlib Figure, or draws in
+`ax` and gives the figure of that."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,11 +9,12 @@ from matplotlib.figure import Figure
 
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.estimates import named
-from mbdsl.figures import draws, effects, overlay, points, refits
+from mbdsl.analysis.summaries import LEVEL
+from mbdsl.figures import beside, draws, effects, overlay, points, refits
 from mbdsl.figures.curves import curves_figure
 from mbdsl.figures.network import network_figure
 from mbdsl.figures.observed import observed_figure
-from mbdsl.figures.style import styled
+from mbdsl.figures.sheet import Target, drawing
 from mbdsl.figures.wording import not_shown
 from mbdsl.ir.problems import Origin, choose, error
 from mbdsl.plan.questions import At
@@ -27,75 +29,86 @@ class FitPlots:
 
     fit: Fitted
 
-    @styled()
-    def network(self, by: Literal["agent", "dose"] = "agent") -> Figure:
+    def network(self, by: Literal["agent", "dose"] = "agent", *, ax: Target = None) -> Figure:
         """The comparisons that trials make, with a node for each agent or for each dose."""
-        return network_figure(self.fit.plan.trials, by)
+        with drawing(ax):
+            return network_figure(self.fit, by)
 
-    @styled()
-    def observed(self) -> Figure:
+    def observed(self, *, ax: Target = None) -> Figure:
         """Each arm's observed outcome against its dose, for each agent."""
-        return observed_figure(self.fit.plan)
+        with drawing(ax):
+            return observed_figure(self.fit.plan)
 
-    @styled()
-    def curves(self, *, absolute: bool = False, at: At | None = None) -> Figure:
+    def curves(self, *, absolute: bool = False, at: At | None = None, ax: Target = None) -> Figure:
         """Each agent's curve, over the split estimates of `diagnose ume`. `absolute` needs a baseline."""
-        return curves_figure([self.fit], (), absolute, at)
+        with drawing(ax):
+            return curves_figure([self.fit], (), absolute, at)
 
-    @styled()
-    def forest(self, treatments: Labels = None, *, versus: str | None = None, at: At | None = None) -> Figure:
-        """Each effect against the reference or `versus`, with its interval in a new study."""
-        return effects.forest_figure(self.fit, treatments, versus, at)
+    def forest(
+        self,
+        treatments: Labels = None,
+        *,
+        versus: str | None = None,
+        at: At | None = None,
+        level: float = LEVEL,
+        ax: Target = None,
+    ) -> Figure:
+        """Each effect against `versus` or the reference, or the focus against each, with prediction
+        intervals."""
+        with drawing(ax):
+            return effects.forest_figure(self.fit, treatments, versus, at, level)
 
-    @styled()
-    def league(self, treatments: Labels = None, *, at: At | None = None) -> Figure:
-        """Each row against each column. Above 12 treatments it marks the intervals without writing them."""
-        return effects.league_figure(self.fit, treatments, at)
+    def league(
+        self, treatments: Labels = None, *, at: At | None = None, level: float = LEVEL, ax: Target = None
+    ) -> Figure:
+        """Each row against each column."""
+        with drawing(ax):
+            return effects.league_figure(self.fit, treatments, at, level)
 
-    @styled()
-    def ranks(self, treatments: Labels = None, *, at: At | None = None) -> Figure:
+    def ranks(self, treatments: Labels = None, *, at: At | None = None, ax: Target = None) -> Figure:
         """The probability of each rank, among the trialled treatments or those named. Needs `better`."""
-        return effects.ranks_figure(self.fit, treatments, at)
+        with drawing(ax):
+            return effects.ranks_figure(self.fit, treatments, at)
 
-    @styled()
-    def deviance(self) -> Figure:
+    def deviance(self, *, ax: Target = None) -> Figure:
         """Each point's residual deviance, against dose if there are doses."""
-        return points.deviance_figure(self.fit)
+        with drawing(ax):
+            return points.deviance_figure(self.fit)
 
-    @styled()
-    def ume(self) -> Figure:
-        """Each point's deviance against that in the fit of `diagnose ume`."""
-        return points.ume_figure(self.fit)
+    def ume(self, *, ax: Target = None) -> Figure:
+        """Each point's deviance against that in the fit that the verdict of `diagnose ume` rests on."""
+        with drawing(ax):
+            return points.ume_figure(self.fit)
 
-    @styled()
-    def leverage(self) -> Figure:
+    def leverage(self, *, ax: Target = None) -> Figure:
         """Leverage against the deviance residual, with the parabolas of NICE DSU TSD 2."""
-        return points.leverage_figure(self.fit)
+        with drawing(ax):
+            return points.leverage_figure(self.fit)
 
-    @styled()
-    def nodesplit(self) -> Figure:
+    def nodesplit(self, *, ax: Target = None) -> Figure:
         """The direct, indirect and network estimates of `diagnose nodesplit`."""
-        return refits.nodesplit_figure(self.fit)
+        with drawing(ax):
+            return refits.nodesplit_figure(self.fit)
 
-    @styled()
-    def influence(self) -> Figure:
+    def influence(self, *, ax: Target = None) -> Figure:
         """How far leaving out each study moves an effect, from `diagnose influence`."""
-        return refits.influence_figure(self.fit)
+        with drawing(ax):
+            return refits.influence_figure(self.fit)
 
-    @styled()
-    def predictive(self) -> Figure:
+    def predictive(self, *, ax: Target = None) -> Figure:
         """Each arm's outcome beside its replicates from `diagnose predictive`."""
-        return points.predictive_figure(self.fit)
+        with drawing(ax):
+            return points.predictive_figure(self.fit)
 
-    @styled()
-    def priors(self, parameters: Labels = None) -> Figure:
+    def priors(self, parameters: Labels = None, *, ax: Target = None) -> Figure:
         """Prior against posterior. The default is nine parameters, the SDs and the unidentified first."""
-        return draws.priors_figure(self.fit, parameters)
+        with drawing(ax):
+            return draws.priors_figure(self.fit, parameters)
 
-    @styled()
-    def traces(self, parameters: Labels = None) -> Figure:
+    def traces(self, parameters: Labels = None, *, ax: Target = None) -> Figure:
         """Each chain's draws. The default is the four parameters that mixed worst."""
-        return draws.traces_figure(self.fit, parameters)
+        with drawing(ax):
+            return draws.traces_figure(self.fit, parameters)
 
 
 @dataclass(frozen=True)
@@ -104,8 +117,9 @@ class ResultsPlots:
 
     run: Run
 
-    @styled()
-    def curves(self, models: Labels = None, *, absolute: bool = False, at: At | None = None) -> Figure:
+    def curves(
+        self, models: Labels = None, *, absolute: bool = False, at: At | None = None, ax: Target = None
+    ) -> Figure:
         """Several models' curves, over the estimates of a split model of the same data.
 
         The default is the three with the lowest DIC. Effects are against the first one's reference.
@@ -125,4 +139,16 @@ class ResultsPlots:
             for name in named(models):
                 choose(name, run.models, "model", Origin())
             fits = [run.models[name] for name in dict.fromkeys(named(models))]
-        return curves_figure(fits, list(run.fits.values()), absolute, at, note)
+        with drawing(ax):
+            return curves_figure(fits, list(run.fits.values()), absolute, at, note)
+
+    def sensitivity(self, outcome: str | None = None, *, ax: Target = None) -> Figure:
+        """Each effect of a base case beside its sensitivity analyses. `outcome` is a title, or the name of
+        one of its models. The default is the first."""
+        with drawing(ax):
+            return beside.sensitivity_figure(self.run, self.run.outcome(outcome))
+
+    def outcomes(self, *, ax: Target = None) -> Figure:
+        """The effects of each outcome's base case, side by side."""
+        with drawing(ax):
+            return beside.outcomes_figure(self.run)

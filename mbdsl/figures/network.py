@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
-from mbdsl.data.trials import Trials
+from mbdsl.analysis import Fitted
 from mbdsl.figures.sheet import Sheet
 from mbdsl.figures.style import FONT, SKY, Style
 from mbdsl.figures.text import LINE, lines_of, width_of, wrapped
@@ -17,14 +17,16 @@ from mbdsl.ir.problems import Origin, choose, counted, error
 FEW = 12  # nodes, whose labels can lie flat
 
 
-def network_figure(trials: Trials, by: str) -> Figure:
+def network_figure(fit: Fitted, by: str) -> Figure:
+    trials = fit.plan.trials
     choose(by, ("agent", "dose"), "kind of node", Origin())
     if by == "dose" and not trials.doses:
         raise error(
             "this model has no doses", hint="give the data a dose column, and do not use 'dose lumped'"
         )
     node_names = [t.label if by == "dose" else t.agent for t in trials.treatments]
-    nodes = {name: i for i, name in enumerate(dict.fromkeys(node_names))}
+    shown = [treatment for treatment in fit.plan.shown if treatment in trials.place]
+    nodes = {name: i for i, name in enumerate(dict.fromkeys(node_names[trials.place[t]] for t in shown))}
     # A trial counts once for two agents, however many of their doses it has.
     studies = [
         sorted({nodes[node_names[t]] for t in arms})
@@ -46,8 +48,13 @@ def network_figure(trials: Trials, by: str) -> Figure:
     wide = radius + 0.25 + width_of(labels)
     high = wide if radial else radius + 0.25 + LINE * lines_of(labels)
     kind = f" by {by}" if trials.doses else ""
-    notes = ["Lines join what trials compare. A circle's area grows with its number of trials."]
-    sheet = Sheet(f"The network{kind}: {counted(len(studies), 'trial')}", "", notes, keys)
+    notes = [
+        "A line joins two treatments that a trial compares, and is wider for more trials.",
+        "A circle's area grows with its number of trials.",
+    ]
+    title = fit.plan.questions.outcome_title
+    heading = f"The network of {counted(len(studies), 'trial')}{kind}"
+    sheet = Sheet(f"{heading}: {title}" if title else heading, "", notes, keys)
     low = high - radius / 2 if len(nodes) == 3 else high
     axes = sheet.panel(2 * wide, high + low, left=0, right=0, bottom=0)
     axes.set(xlim=(-wide, wide), ylim=(-low, high))

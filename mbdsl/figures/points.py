@@ -16,7 +16,7 @@ from mbdsl.figures.marks import dots, intervals, limits
 from mbdsl.figures.sheet import Sheet
 from mbdsl.figures.style import DOT, FONT, GREY, ODD, RULE, WIDE
 from mbdsl.figures.ticks import span
-from mbdsl.figures.wording import check_rows, distrust, numbered
+from mbdsl.figures.wording import check_rows, distrust, numbered, subject
 from mbdsl.ir.problems import error
 
 NAMED = 5
@@ -87,7 +87,9 @@ def deviance_figure(fit: Fitted) -> Figure:
     worst, names = _worst(studies, labels, deviance, outlying)
     notes = ["A point that is fitted well has a deviance of about 1, which the line marks.", names]
     x = "Dose (points at one dose stand side by side)" if trials.doses else "Data points, in order of study"
-    sheet = Sheet(f"Residual deviance: {fit.name}", distrust(fit), notes, OUTLIERS, x, "Residual deviance")
+    sheet = Sheet(
+        f"Residual deviance: {subject(fit)}", distrust(fit), notes, OUTLIERS, x, "Residual deviance"
+    )
     for axes, panel in zip(sheet.panels([panel.title for panel in panels]), panels, strict=True):
         points = panel.points
         _scatter(axes, _across(axes, panel, points), deviance[points], outlying[points], worst, points)
@@ -101,9 +103,13 @@ def leverage_figure(fit: Fitted) -> Figure:
         fit, "study", "label", "residual", "leverage", "outlying"
     )
     worst, names = _worst(studies, labels, residual**2 + leverage, outlying)
-    notes = ["The parabolas join the points that add 1, 2 and 3 to the DIC.", names]
+    notes = [
+        "The parabolas join the points that add 1, 2 and 3 to the DIC.",
+        "Up to about 1 point in 12 lies outside the outer one by chance.",
+        names,
+    ]
     x = "Root of the residual deviance, negative if the model expects more than was seen"
-    sheet = Sheet(f"Leverage: {fit.name}", distrust(fit), notes, OUTLIERS, x, "Leverage")
+    sheet = Sheet(f"Leverage: {subject(fit)}", distrust(fit), notes, OUTLIERS, x, "Leverage")
     axes, grid = sheet.panel(), np.linspace(-1, 1, 41)
     for level in range(1, OUTLYING + 1):
         axes.plot(grid * level**0.5, level * (1 - grid**2), **RULE, ls="-" if level == OUTLYING else "--")
@@ -115,7 +121,8 @@ def leverage_figure(fit: Fitted) -> Figure:
 
 
 def ume_figure(fit: Fitted) -> Figure:
-    if not (ume := fit.further.get("ume")):
+    """Against the model that the check's verdict rests on."""
+    if not (ume := fit.further.get("interaction") or fit.further.get("ume")):
         hint = "add 'diagnose ume' to a model that assumes consistency"
         raise error(f"model '{fit.name}' has no unrelated mean effects fit", hint=hint)
     if all(each.converged for each in (fit, *fit.further.values())):
@@ -129,8 +136,11 @@ def ume_figure(fit: Fitted) -> Figure:
         causes += ", or to a curve or class that fits badly"
     notes = [f"Points far below the line of equality may point to {causes}.", names]
     keys = [("Data point", DOT), ("Deviance falls by more than 1", ODD)]
-    x, y = "Residual deviance in this model", "Residual deviance with unrelated mean effects"
-    sheet = Sheet(f"Deviance against the UME model's: {fit.name}", distrust(fit, ume), notes, keys, x, y)
+    freer = "design-by-treatment interaction" if "interaction" in fit.further else "unrelated mean effects"
+    x, y = "Residual deviance in this model", f"Residual deviance in the {freer} model"
+    sheet = Sheet(
+        f"Deviance against that of the {freer} model: {subject(fit)}", distrust(fit, ume), notes, keys, x, y
+    )
     axes = sheet.panel(3.8, 3.8)
     axes.axline((0, 0), (1, 1), **RULE)
     _scatter(axes, consistent, unrelated, improved, worst)
@@ -169,11 +179,12 @@ def predictive_figure(fit: Fitted) -> Figure:
         ("Observed", DOT),
         (f"Observed, with p below {LEVEL}", ODD),
     ]
+    notes = [method, "At least about 19 in 20 outcomes should lie within their bars.", names]
     x = "Arms, in order of their replicates' median"
     if plan.trials.doses:
         x = "Dose (arms at one dose stand side by side)"
     y = "" if mixed else measures[bool(is_contrast.any())]
-    sheet = Sheet(f"Predictive check: {fit.name}", warning, [method, names], keys, x, y)
+    sheet = Sheet(f"Predictive check: {subject(fit)}", warning, notes, keys, x, y)
     for axes, (panel, same_scale) in zip(sheet.panels(titles, separate_y=mixed), panels, strict=True):
         points = panel.points
         span(axes, "y", [observed[same_scale], replicates[:, same_scale]])

@@ -1,17 +1,19 @@
 """What the refits of node-splitting and of leaving out each study found."""
 
+import math
+
 import numpy as np
 from matplotlib.figure import Figure
 
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.rows import Row
-from mbdsl.analysis.summaries import estimate, summarise
+from mbdsl.analysis.summaries import estimate_column, summarise
 from mbdsl.diagnostics.influence import MARKED
 from mbdsl.figures.marks import dots, intervals, limits, segments, table
 from mbdsl.figures.sheet import Sheet
 from mbdsl.figures.style import ODD, RULE, series
 from mbdsl.figures.ticks import span
-from mbdsl.figures.wording import among, check_rows, effect_axis, population
+from mbdsl.figures.wording import among, check_rows, effect_axis, population, subject
 from mbdsl.ir.problems import listing
 
 MOST = 30  # rows
@@ -20,7 +22,7 @@ MOST = 30  # rows
 def _p(value: float) -> str:
     if value < 0.001:
         return "< 0.001"
-    return f"{value:.2f}" if value >= 0.1 else f"{value:.3f}"
+    return f"{value:.3f}"
 
 
 def nodesplit_figure(fit: Fitted) -> Figure:
@@ -36,10 +38,7 @@ def nodesplit_figure(fit: Fitted) -> Figure:
         (name, series(colour) | {"ls": "-", "marker": marker})
         for name, colour, marker in zip(parts, (0, 1, 6), "osD", strict=True)
     ]
-    columns = {
-        name: [estimate(summary, scale.is_ratio) for summary in parts[name]]
-        for name in ("Direct", "Indirect")
-    }
+    columns = {name: estimate_column(parts[name], scale.is_ratio) for name in ("Direct", "Indirect")}
     columns |= {"p": [_p(row["p"]) for row in rows], "Adjusted": [_p(row["p_adjusted"]) for row in rows]}
     notes = [
         "Medians with 95% credible intervals. The adjusted p allows for the number of splits.",
@@ -47,7 +46,7 @@ def nodesplit_figure(fit: Fitted) -> Figure:
         population(fit),
         among(len(rows), len(every), "splits with the smallest p"),
     ]
-    sheet = Sheet(f"Direct and indirect evidence: {fit.name}", warning, notes, keys, effect_axis(fit))
+    sheet = Sheet(f"Direct and indirect evidence: {subject(fit)}", warning, notes, keys, effect_axis(fit))
     axes = table(sheet, ["{treatment} vs {versus}".format_map(row) for row in rows], columns, 2.6, 0.4)
     values, null = [scale.natural(limits(summaries)) for summaries in parts.values()], float(scale.is_ratio)
     span(axes, "x", [null, *values], scale.is_ratio)
@@ -71,7 +70,9 @@ def influence_figure(fit: Fitted) -> Figure:
     rows = sorted(every, key=lambda row: (not row.get("best_changes"), -abs(row["shift"])))[:MOST]
     columns = {"Effect that moves most": [row["moves_most"] or "" for row in rows]}
     if "tau" in rows[0]:
-        columns[f"tau ({fit.summaries['tau']['median']:#.2g} with all)"] = [f"{r['tau']:#.2g}" for r in rows]
+        tau = fit.summaries["tau"]["median"]
+        decimals = max(2, 1 - math.floor(math.log10(tau)))
+        columns[f"tau ({tau:.{decimals}f} with all)"] = [f"{r['tau']:.{decimals}f}" for r in rows]
     if any(changes := list(map(_changes, rows))):
         columns["Also"] = changes
     notes = [
@@ -80,7 +81,7 @@ def influence_figure(fit: Fitted) -> Figure:
     ]
     keys = [(f"Moves by over {MARKED} SDs", ODD)]
     x = "Shift of the effect's mean without the study, in posterior SDs"
-    sheet = Sheet(f"Leaving out each study: {fit.name}", warning, notes, keys, x)
+    sheet = Sheet(f"Leaving out each study: {subject(fit)}", warning, notes, keys, x)
     axes = table(sheet, [f"Without {row['study']}" for row in rows], columns)
     shift, y = np.array([row["shift"] for row in rows]), np.arange(len(rows))
     span(axes, "x", [shift, -shift, -MARKED, MARKED])

@@ -1,27 +1,58 @@
 """The page that a figure is drawn on. Its margins, in inches, are worked out from the text they hold."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias, cast
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
-from matplotlib.transforms import Affine2D
+from matplotlib.transforms import Affine2D, offset_copy
 
-from mbdsl.figures.style import BLACK, FONT, GREY, Style, vary
-from mbdsl.figures.svg import as_svg
+from mbdsl.data.arithmetic import Array
+from mbdsl.figures.style import BLACK, FONT, GREY, Style, styled, vary
+from mbdsl.figures.svg import CAPTION, as_svg
 from mbdsl.figures.text import LINE, lines_of, width_of, wrapped
 from mbdsl.figures.ticks import Numbers
+from mbdsl.ir.problems import counted, error, printable
 
 EDGE, TICKS, KEY = 0.12, 0.5, 0.42
 NARROWEST = 6.0
 WARNING = "#B03A00"
 
 
+# The user's own axes, if the figure is to be drawn in those.
+_GIVEN: ContextVar[list[Axes] | None] = ContextVar("given", default=None)
+Target: TypeAlias = "Axes | Sequence[Axes] | Array | None"
+
+
+@contextmanager
+def drawing(ax: Target) -> Iterator[None]:
+    """Under our settings, and in the user's axes if there are any."""
+    given = None if ax is None else np.ravel(np.array(ax, object)).tolist()
+    if given is not None and not all(isinstance(axes, Axes) for axes in given):
+        raise error("ax takes a matplotlib Axes, or one for each panel", hint="make them with plt.subplots()")
+    token = _GIVEN.set(given)
+    try:
+        with styled():
+            yield
+    finally:
+        _GIVEN.reset(token)
+
+
 class Picture(Figure):
+    """A report cuts the title and the notes off, and makes them the caption."""
+
+    caption: str
+    caption_texts: list[Text]
+    body: tuple[float, float]  # what lies between them, in inches from the top
+
     def _repr_svg_(self) -> str:
         """Notebooks show no other figure until pyplot is imported."""
         return as_svg(self, f"figure{id(self)}")
@@ -64,7 +95,10 @@ class Sheet:
         top: float = 0,
         bottom: float = 0.27,
     ) -> list[Axes]:
-        (wide, high), titles = size, [wrapped(title, size[0]) for title in titles]
+        if (given := _GIVEN.get()) is not None:
+            return self._borrow(given, titles)
+        wide, high = size
+        titles = ["\n".join(wrapped(line, wide) for line in title.split("\n")) for title in titles]
         used = left + columns * (wide + gap) - gap + right
         inner = max(used, NARROWEST)
         left += EDGE + (inner - used) / 2
@@ -80,10 +114,12 @@ class Sheet:
         foot = end + LINE * lines_of([x]) + 0.1
         width, height = inner + 2 * EDGE, foot + key_height + LINE * lines_of([notes]) + EDGE + 0.04
 
-        self.figure = Picture((width, height))
+        self.figure = picture = Picture((width, height))
+        picture.caption = printable(" ".join(filter(None, [f"{self.title}.", *self.notes])))
+        picture.body = EDGE + 1.25 * LINE * lines_of([title]) - 0.03, foot + key_height + 0.02
         # In fractions of the figure, so that a tight bounding box or a new size moves everything alike.
         self.inches = Affine2D().scale(1 / width, -1 / height).translate(0, 1) + self.figure.transFigure
-        self.write(EDGE, EDGE, title, size=FONT + 2, weight="bold")
+        self.write(EDGE, EDGE, title, size=FONT + 2, weight="bold", gid=CAPTION)
         self.write(
             EDGE,
             EDGE + 1.25 * LINE * lines_of([title]),
@@ -104,7 +140,8 @@ class Sheet:
                 Line2D(xs, [level] * 3, transform=self.inches, **vary(style, markevery=[1]))
             )
             self.write(EDGE + across + KEY - 0.03, foot + down, label)
-        self.write(EDGE, foot + key_height + 0.04, notes, color=GREY)
+        self.write(EDGE, foot + key_height + 0.04, notes, color=GREY, gid=CAPTION)
+        picture.caption_texts = [text for text in picture.texts if text.get_gid() == CAPTION]
 
         panels = []
         for i, name in enumerate(titles):
@@ -121,6 +158,39 @@ class Sheet:
                 # An axis with no fixed place for its label measures all its ticks to find one.
                 axis.set_label_coords(0, 0)
             panels.append(axes)
+        return panels
+
+    def _borrow(self, given: list[Axes], titles: Sequence[str]) -> list[Axes]:
+        """The user's layout stands. The warning heads the first panel, and the keys and notes go below the
+        last."""
+        if len(given) < len(titles):
+            cause = f"this figure has {counted(len(titles), 'panel')}, and ax gives {len(given)}"
+            raise error(cause, hint=f"pass them all, as in ax=plt.subplots(1, {len(titles)})[1]")
+        panels = given[: len(titles)]
+        self.figure = cast(Figure, panels[0].figure)
+        for axes, title in zip(panels, titles, strict=True):
+            axes.set_xlabel(printable(self.x), size=FONT, parse_math=False)
+            axes.set_ylabel(printable(self.y), size=FONT, parse_math=False)
+            axes.set_title(title or printable(self.title), size=FONT + 1, pad=16, parse_math=False)
+            axes.tick_params(labelsize=FONT - 0.5)
+        if self.warning:
+            panels[0].annotate(
+                self.warning, (0.5, 1), (0, 3), panels[0].title, "offset points", ha="center", color=WARNING
+            )
+        last, width = panels[-1], max(panels[-1].bbox.width / self.figure.dpi, 3)
+        below = offset_copy(last.transAxes, self.figure, y=-0.45)
+        handles = [Line2D([], [], **style) for _, style in self.keys]
+        legend = last.legend(
+            handles,
+            [wrapped(label, width - KEY) for label, _ in self.keys],
+            loc="upper left",
+            bbox_to_anchor=(0, 0),
+            bbox_transform=below,
+            frameon=False,
+            borderaxespad=0,
+        )
+        notes = wrapped(" ".join(filter(None, self.notes)), width)
+        last.annotate(notes, (0, 0), xycoords=legend, va="top", color=GREY)
         return panels
 
     def write(self, x: float, y: float, text: str, **style: Any) -> None:

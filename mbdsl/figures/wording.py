@@ -16,6 +16,12 @@ def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def subject(fit: Fitted) -> str:
+    """What a title says that a figure is of."""
+    title = fit.plan.questions.outcome_title
+    return f"{title} (model {fit.name})" if title else fit.name
+
+
 def distrust(*fits: Fitted) -> str:
     names = dict.fromkeys(fit.name for fit in fits if not fit.converged)
     return f"NOT TRUSTWORTHY: a fit of {listing(names)} did not converge." if names else ""
@@ -45,8 +51,10 @@ def population(fit: Fitted, at: At | None = None) -> str:
     return f"Effects are {values}." if values else ""
 
 
-def effect_axis(fit: Fitted, versus: str = "") -> str:
+def effect_axis(fit: Fitted, versus: str = "", treatment: str = "") -> str:
     label = capital(fit.plan.scale.effect)
+    if treatment:
+        label += f" of {treatment}"
     if versus:
         label += f" against {versus}"
     return f"{label} (log scale)" if fit.plan.scale.is_ratio else label

@@ -1,53 +1,27 @@
 """One fit's estimates, predictions, ranks and doses, for reading."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from mbdsl.analysis import Fitted
+from mbdsl.analysis.pairs import leading_pairs, pair_effects
 from mbdsl.analysis.rows import Row
-from mbdsl.analysis.summaries import estimate
+from mbdsl.analysis.summaries import estimate_column, interval_column
+from mbdsl.plan import Plan
+from mbdsl.report.doses import describe_doses
 from mbdsl.report.layout import GAP, Block, Text, table
+from mbdsl.report.marks import Marker, effect_cells
 from mbdsl.results.wording import conditions, with_conditions
-
-FOOTNOTES = {
-    "*": "not identified by the data: see the warning below",
-    "†": "an extrapolation beyond the doses or covariates of the trials",
-}
-
-
-class Marker:
-    """Adds footnote marks to labels, and remembers which it has used."""
-
-    def __init__(self, fit: Fitted) -> None:
-        self.unidentified = fit.unidentified
-        self.used: set[str] = set()
-
-    def label(self, label: str, unidentified: bool, extrapolated: bool = False) -> str:
-        marks = ""
-        if unidentified:
-            marks += "*"
-        if extrapolated:
-            marks += "†"
-        self.used.update(marks)
-        return f"{label} {marks}".rstrip()
-
-    def treatment(self, label: str, extrapolated: bool) -> str:
-        return self.label(label, f"d[{label}]" in self.unidentified, extrapolated)
-
-    def footnotes(self) -> Iterator[Block]:
-        yield from (Text(f"{mark} {note}", "aside") for mark, note in FOOTNOTES.items() if mark in self.used)
-        if self.used:
-            yield GAP
 
 
 def describe_answers(fit: Fitted) -> Iterator[Block]:
     marker = Marker(fit)
     if fit.plan.consistent:
+        yield from _focus(fit, marker)
         yield from _effects(fit, marker)
         yield from _parameters(fit, marker, {f"d[{treatment.label}]" for treatment in fit.plan.tabulated})
         yield from _predictions(fit, marker)
         yield from _ranks(fit, marker)
-        yield from _doses(fit, marker)
+        yield from describe_doses(fit, marker)
     elif fit.plan.absolute:
         yield from _parameters(fit, marker, set())
     else:
@@ -56,18 +30,31 @@ def describe_answers(fit: Fitted) -> Iterator[Block]:
     yield from marker.footnotes()
 
 
+def _in_order(plan: Plan, rows: Iterable[Row]) -> list[Row]:
+    place = {treatment.label: i for i, treatment in enumerate(plan.shown)}
+    return sorted(rows, key=lambda row: place[row["treatment"]])
+
+
+def _focus(fit: Fitted, marker: Marker) -> Iterator[Block]:
+    if focus := fit.plan.questions.focus:
+        pairs, scale = leading_pairs(fit.plan), fit.plan.scale
+        cells = effect_cells(pair_effects(fit, pairs), scale, marker)
+        rows = ((pair.versus.label, cell) for pair, cell in zip(pairs, cells, strict=True))
+        yield from (table((f"{focus.label} against", f"{scale.effect} (95% CrI)"), rows), GAP)
+
+
 def _effects(fit: Fitted, marker: Marker) -> Iterator[Block]:
-    plan, scale = fit.plan, fit.plan.scale
+    plan, scale, effects = fit.plan, fit.plan.scale, _in_order(fit.plan, fit.effects)
     headings = [f"against {plan.trials.treatments[0].label}", f"{scale.effect} (95% CrI)"]
-    rows = [
-        [marker.treatment(row["treatment"], row["extrapolated"]), estimate(row, scale.is_ratio)]
-        for row in fit.effects
+    columns = [
+        [marker.treatment(row["treatment"], row["extrapolated"]) for row in effects],
+        estimate_column(effects, scale.is_ratio),
     ]
     if fit.new_study:
-        headings.append("in a new study")
-        for cells, row in zip(rows, fit.new_study, strict=True):
-            # Only the interval is shown: the median is the same, but for Monte Carlo error.
-            cells.append(estimate(row, scale.is_ratio).partition(" ")[2])
+        # Only the interval is shown: the median is the same, but for Monte Carlo error.
+        headings.append("95% prediction interval")
+        columns.append(interval_column(_in_order(plan, fit.new_study), scale.is_ratio))
+    rows = zip(*columns, strict=True)
     yield table(headings, rows)
     if at := conditions(plan):
         yield Text(f"These effects are {at}.", "aside")
@@ -77,9 +64,10 @@ def _effects(fit: Fitted, marker: Marker) -> Iterator[Block]:
 def _comparisons(fit: Fitted, marker: Marker) -> Iterator[Block]:
     """The effects of a model that does not assume consistency."""
     scale, d = fit.plan.scale, fit.plan.variable["d"]
+    cells = estimate_column([fit.summaries[key] for key in d.keys], scale.is_ratio)
     rows = [
-        (marker.label(label, key in fit.unidentified), estimate(fit.summaries[key], scale.is_ratio))
-        for label, key in zip(d.labels, d.keys, strict=True)
+        (marker.label(label, key in fit.unidentified), cell)
+        for label, key, cell in zip(d.labels, d.keys, cells, strict=True)
     ]
     yield table(("comparison", f"{scale.effect} (95% CrI)"), rows)
     if centres := conditions(fit.plan, {}):
@@ -91,10 +79,12 @@ def _parameters(fit: Fitted, marker: Marker, effects: set[str]) -> Iterator[Bloc
     """All but the `effects`, which have a table already, and the shifts of priors, which mean nothing
     alone."""
     shifts = {key for symbol in fit.plan.shifts for key in fit.plan.variable[symbol].keys}
+    keys = [key for key in fit.summaries if key not in effects and key not in shifts]
+    names = {key: f"{key} (between-study SD)" for key in fit.plan.tau.keys} if fit.plan.tau else {}
+    cells = estimate_column([fit.summaries[key] for key in keys])
     rows = [
-        (marker.label(key, key in fit.unidentified), estimate(summary))
-        for key, summary in fit.summaries.items()
-        if key not in effects and key not in shifts
+        (marker.label(names.get(key, key), key in fit.unidentified), cell)
+        for key, cell in zip(keys, cells, strict=True)
     ]
     if rows:
         yield table(("parameter", "median (95% CrI)"), rows)
@@ -109,49 +99,58 @@ def _predictions(fit: Fitted, marker: Marker) -> Iterator[Block]:
         return
     labels = ["treatment", "cut-off"] if plan.outcome.cutoffs else ["treatment"]
     headings = [*labels, f"{scale.outcome} (95% CrI)"]
-    rows = []
-    for row in fit.predictions:
+    rows, predictions = [], _in_order(plan, fit.predictions)
+    for row, cell in zip(predictions, estimate_column(predictions), strict=True):
         cutoff = [row["cutoff"]] if plan.outcome.cutoffs else []
-        rows.append([marker.treatment(row["treatment"], row["extrapolated"]), *cutoff, estimate(row)])
+        rows.append([marker.treatment(row["treatment"], row["extrapolated"]), *cutoff, cell])
 
     is_risk = scale.outcome == "probability"
+    words, key = _key_to_numbers_needed(plan)
     if is_risk or scale.is_ratio:
         measure = "NNT" if is_risk else "difference"
+        effects = [row for row in fit.absolute_effects if row["measure"] == measure]
+        texts = _numbers_needed(effects, words) if is_risk else estimate_column(effects)
         against_reference = {
-            (row["treatment"], row.get("cutoff")): _number_needed(row) if is_risk else estimate(row)
-            for row in fit.absolute_effects
-            if row["measure"] == measure
+            (row["treatment"], row.get("cutoff")): text for row, text in zip(effects, texts, strict=True)
         }
-        headings.append(measure)
-        for cells, row in zip(rows, fit.predictions, strict=True):
+        headings.append(f"{measure} (95% CrI)")
+        for cells, row in zip(rows, predictions, strict=True):
             cells.append(against_reference.get((row["treatment"], row.get("cutoff")), ""))
 
     yield Text(with_conditions(f"Predictions from {baseline.text}", plan, absolute=True), "heading")
     yield table(headings, rows, len(labels))
     if is_risk:
-        gain = "one fewer" if plan.questions.better == "lower" else "one more"
-        reference = plan.trials.treatments[0].label
-        yield Text(
-            f"NNT: patients treated for {gain} event than on {reference}; below 0, the reverse.", "aside"
-        )
+        yield Text(key, "aside")
     yield GAP
 
 
-def _number_needed(row: Row) -> str:
-    """An interval that includes no effect passes through infinity."""
-    median, lower, upper = (_number(row[name]) for name in ("median", "lower", "upper"))
-    if row["lower"] > 0 > row["upper"]:
-        return f"{median} ({lower}, ∞, {upper})"
-    return f"{median} ({lower}, {upper})"
+def _numbers_needed(rows: Sequence[Row], words: tuple[str, str]) -> list[str]:
+    """As in Altman (1998, BMJ 317:1309). `words` name a number above 0, and one below. An interval that
+    includes no effect passes through infinity."""
+
+    def number(value: float) -> str:
+        return f"{abs(value):.1f}" if abs(value) < 1e5 else ">100000"
+
+    cells = []
+    for median, lower, upper in ((row["median"], row["lower"], row["upper"]) for row in rows):
+        if lower > 0 > upper:
+            interval = f"{words[0]} {number(lower)} to ∞ to {words[1]} {number(upper)}"
+        else:
+            interval = " to ".join(map(number, sorted((lower, upper), key=abs)))
+        cells.append(f"{words[median < 0]} {number(median)} ({interval})")
+    return cells
 
 
-def _number(value: float) -> str:
-    if math.isinf(value):
-        return "∞"
-    if 100 <= abs(value) < 1e6:
-        return f"{value:.0f}"
-    figures = 3 if abs(value) >= 9.95 else 2
-    return f"{value:#.{figures}g}".rstrip(".")
+def _key_to_numbers_needed(plan: Plan) -> tuple[tuple[str, str], str]:
+    than = f"than on {plan.trials.treatments[0].label}"
+    if plan.questions.better:
+        key = (
+            f"NNTB is the number needed to treat for one more patient to benefit {than}, and NNTH for one "
+            "more to be harmed."
+        )
+        return ("NNTB", "NNTH"), key
+    key = f"NNT+ is the number needed to treat for one more event {than}, and NNT- for one fewer."
+    return ("NNT+", "NNT-"), key
 
 
 def _ranks(fit: Fitted, marker: Marker) -> Iterator[Block]:
@@ -168,38 +167,6 @@ def _ranks(fit: Fitted, marker: Marker) -> Iterator[Block]:
         for row in sorted(fit.ranks, key=lambda row: -row["sucra"])
     ]
     yield Text(with_conditions(f"Ranks, where {fit.plan.questions.better} is better", fit.plan), "heading")
-    yield from (table(("treatment", "SUCRA", "P(best)", "rank (95% CrI)"), rows), GAP)
-
-
-def _doses(fit: Fitted, marker: Marker) -> Iterator[Block]:
-    """Only for curves with a plateau. Any other maximum depends on the top dose that happened to be tried."""
-    dosing = fit.plan.level.effects.dosing
-    if not any(on.curve.bends for on in dosing.values()):
-        return
-    intervals: dict[str, list[str]] = {}
-    for row in fit.doses:
-        if dosing[row["agent"]].curve.bends and row["of"] == "plateau":
-            median, lower, upper = (_number(row[name]) for name in ("median", "lower", "upper"))
-            intervals.setdefault(row["agent"], []).append(f"{median} ({lower}, {upper})")
-    if intervals:
-        rows = [
-            (marker.label(agent, _shape_unidentified(fit, agent)), *doses, f"{dosing[agent].top:g}")
-            for agent, doses in intervals.items()
-        ]
-        yield Text("Doses for 50% and 90% of the plateau, in the data's units", "heading")
-        yield from (table(("agent", "ED50 (95% CrI)", "ED90 (95% CrI)", "top trialled"), rows), GAP)
-
-
-def _shape_unidentified(fit: Fitted, agent: str) -> bool:
-    """Whether a warning names a parameter that shapes an agent's curve, or the class mean behind one."""
-    plan, effects = fit.plan, fit.plan.level.effects
-    keys = []
-    for name in effects.dosing[agent].curve.parameters:
-        source = effects.sources[name]
-        element = source.index.get(agent, source.size)
-        if source.symbol and element < source.size and plan.variable[source.symbol].role == "nonlinear":
-            variable = plan.variable[source.symbol]
-            keys += [variable.name, variable.keys[element]]
-            if variable.exchangeable:
-                keys.append(plan.variable[variable.exchangeable[0]].keys[variable.classes[element]])
-    return not fit.unidentified.isdisjoint(keys)
+    yield table(("treatment", "SUCRA", "P(best)", "rank (95% CrI)"), rows)
+    key = "SUCRA is the share of the other treatments that each is expected to beat. Rank 1 is the best."
+    yield from (Text(key, "aside"), GAP)

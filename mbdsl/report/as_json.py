@@ -19,6 +19,7 @@ def results_json(run: Run) -> str:
     return dumps(
         {
             "models": {name: _model(fit) | _evidence(fit) for name, fit in run.models.items()},
+            "outcomes": [outcome._asdict() for outcome in run.outcomes],
             "comparison": {row.name: without(row._asdict(), "name") for row in run.compared},
             "loo": {row["model"]: without(row, "model") for row in published(run.loo_rows)},
             "decisions": {name: decision_json(appraised) for name, appraised in run.decisions.items()},
@@ -119,6 +120,10 @@ def _answers(fit: Fitted) -> dict[str, Any]:
         answers.setdefault("doses", {}).setdefault(row["agent"], {})[row["dose"]] = without(
             row, "agent", "dose"
         )
+    if fit.target_doses:
+        answers["target_doses"] = fit.target_doses
+    if fit.equivalent_doses:
+        answers["equivalent_doses"] = fit.equivalent_doses
     return answers
 
 

@@ -1,20 +1,30 @@
 """What the checks found, for reading."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.rows import Row
-from mbdsl.analysis.summaries import estimate
+from mbdsl.analysis.summaries import estimate_column
 from mbdsl.plan.questions import Scale
 from mbdsl.report.fits import with_trust
 from mbdsl.report.layout import GAP, Block, Table, Text, table
 from mbdsl.results import Run
-from mbdsl.results.wording import CHECK_TITLES
+from mbdsl.results.wording import CHECK_TITLES, amount
 
 MOST_ROWS = 12
-Cells = dict[str, str]  # by heading
+
+
+class Estimate(NamedTuple):
+    """It is written once its whole column is known."""
+
+    summary: Row
+    exponentiate: bool
+
+
+Cell = str | float | Estimate  # A float, too, takes the decimals of its column.
+Cells = Mapping[str, Cell]  # by heading
 
 
 class Layout(NamedTuple):
@@ -25,16 +35,16 @@ class Layout(NamedTuple):
 
 def _ume_cells(row: Row, scale: Scale) -> Cells:
     fits = (fit for fit in ("model", "split", "ume", "interaction") if fit in row)
-    return {"study": row["study"], "point": row["label"]} | {
-        f"{fit} deviance": f"{row[fit]:.1f}" for fit in fits
-    }
+    deviances = {f"{fit} deviance": f"{row[fit]:.1f}" for fit in fits}
+    return {"study": row["study"], "point": row["label"], **deviances}
 
 
 def _nodesplit_cells(row: Row, scale: Scale) -> Cells:
     return {
         "comparison": f"{row['treatment']} vs {row['versus']}",
-        "direct": estimate(row["direct"], scale.is_ratio),
-        "indirect": estimate(row["indirect"], scale.is_ratio),
+        "direct": Estimate(row["direct"], scale.is_ratio),
+        "indirect": Estimate(row["indirect"], scale.is_ratio),
+        "ratio" if scale.is_ratio else "difference": Estimate(row["difference"], scale.is_ratio),
         "p": f"{row['p']:.2f}" if row["p"] >= 0.01 else "<0.01",
     }
 
@@ -43,9 +53,9 @@ def _comparator_cells(row: Row, scale: Scale) -> Cells:
     trial = "{study}: {treatment} vs {versus}, by {comparator}".format_map(row)
     return {
         "trial, by way of": f"{trial} !" if row["outside"] else trial,
-        "the trial": estimate(row["trial"], scale.is_ratio),
-        "comparator alone": estimate(row["alone"], scale.is_ratio),
-        "whole network": estimate(row["network"], scale.is_ratio),
+        "the trial": Estimate(row["trial"], scale.is_ratio),
+        "comparator alone": Estimate(row["alone"], scale.is_ratio),
+        "whole network": Estimate(row["network"], scale.is_ratio),
     }
 
 
@@ -56,9 +66,9 @@ def _comparator_interest(row: Row) -> float:
 
 
 def _shift_cells(row: Row) -> Cells:
-    cells = {"moves most": row["moves_most"] or "", "by SDs": f"{row['shift']:+.2f}"}
+    cells: dict[str, Cell] = {"moves most": row["moves_most"] or "", "by SDs": f"{row['shift']:+.2f}"}
     if "tau" in row:
-        cells["tau"] = f"{row['tau']:#.2g}"
+        cells["tau"] = float(row["tau"])
     return cells
 
 
@@ -74,8 +84,8 @@ def _predictive_cells(row: Row, scale: Scale) -> Cells:
     return {
         "study": row["study"],
         "point": row["label"],
-        "observed": f"{row['observed']:.3g}",
-        "replicates": estimate(row),
+        "observed": float(row["observed"]),
+        "replicates": Estimate(row, False),
     }
 
 
@@ -95,10 +105,23 @@ LAYOUTS = {
 }
 
 
+def _written(column: Sequence[Cell]) -> list[str]:
+    estimates = [cell for cell in column if isinstance(cell, Estimate)]
+    texts = iter(
+        estimate_column([each.summary for each in estimates], any(e.exponentiate for e in estimates))
+    )
+    size = max((abs(cell) for cell in column if isinstance(cell, float)), default=0)
+    return [
+        next(texts) if isinstance(cell, Estimate) else cell if isinstance(cell, str) else amount(cell, size)
+        for cell in column
+    ]
+
+
 def _check_table(layout: Layout, rows: list[Row], scale: Scale) -> Table:
     by_heading = [layout.cells(row, scale) for row in rows]
     headings = list(dict.fromkeys(heading for cells in by_heading for heading in cells))
-    body = [[cells.get(heading, "") for heading in headings] for cells in by_heading]
+    columns = [_written([cells.get(heading, "") for cells in by_heading]) for heading in headings]
+    body = list(map(list, zip(*columns, strict=True)))
     for line, row in zip(body, rows, strict=True):
         line[0] = with_trust(line[0], row.get("converged", True))
     return table(headings, body, layout.labels)
@@ -116,6 +139,12 @@ def describe_check(name: str, fit: Fitted, word: str, most: float) -> Iterator[B
         notes = []
         if "treatment" in rows[0]:
             notes.append(f"Each effect is the {fit.plan.scale.effect}.")
+        if word == "nodesplit" and fit.plan.scale.is_ratio:
+            notes.append(
+                "The difference between direct and indirect is shown as their ratio, and 1 is agreement."
+            )
+        elif word == "nodesplit":
+            notes.append("The difference is direct minus indirect.")
         if any(row.get("outside") for row in rows):
             notes.append("! marks an estimate outside the trial's interval.")
         if len(rows) < len(check.rows):

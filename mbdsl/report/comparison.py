@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from mbdsl.analysis.summaries import estimate
+from mbdsl.analysis.summaries import estimate, estimate_column
 from mbdsl.report.fits import with_trust
 from mbdsl.report.layout import GAP, Block, Table, Text, table
 from mbdsl.results import Run
+from mbdsl.results.comparison import Compared
 
 
 def _table(rows: list[dict[str, str]]) -> Table:
@@ -13,37 +14,38 @@ def _table(rows: list[dict[str, str]]) -> Table:
 
 
 def describe_comparison(run: Run) -> Iterator[Block]:
-    fits = run.fits
-    several_datasets = run.compared[-1].dataset > 1
-    any_random = any(fit.plan.tau for fit in fits.values())
-    rows = []
-    for name, dataset, delta_dic in run.compared:
-        fit = fits[name]
-        points, deviance, pd, dic, error = fit.goodness
-        row = {"model": with_trust(name, fit.converged)}
-        if several_datasets:
-            row |= {"data": str(dataset), "points": str(points)}
-        row |= {
-            "DIC": f"{dic:.1f} ± {error:.1f}",
-            "ΔDIC": "" if delta_dic is None else f"{delta_dic:.1f}",
-            "pD": f"{pd:.1f}",
-            "Dres": f"{deviance:.1f}",
-        }
-        if any_random:
-            row["tau (95% CrI)"] = estimate(fit.summaries["tau"]) if fit.plan.tau else ""
-        rows.append(row)
-    if several_datasets:
-        caution = (
-            "These are fits to different data. DIC compares only those with the same number under 'data'."
-        )
-        yield from (Text("Model fit", "heading"), _table(rows), Text(caution, "warning"))
-    else:
-        points = fits[run.compared[0].name].goodness.points
-        yield from (Text(f"Model fit ({points} data points)", "heading"), _table(rows))
-    tau = "tau the between-study SD, " if any_random else ""
+    """Fits to different data never share a column of DICs."""
+    fits, datasets = run.fits, dict[int, list[Compared]]()
+    for compared in run.compared:
+        datasets.setdefault(compared.dataset, []).append(compared)
+    random = {name: fit.summaries["tau"] for name, fit in fits.items() if fit.plan.tau}
+    taus = dict(zip(random, estimate_column(random.values()), strict=True))
+
+    def cells(name: str, between: dict[str, str]) -> dict[str, str]:
+        goodness = fits[name].goodness
+        row = {"model": with_trust(name, fits[name].converged), **between}
+        row |= {"pD": f"{goodness.pd:.1f}", "Dres": f"{goodness.residual_deviance:.1f}"}
+        return row | {"tau (95% CrI)": taus.get(name, "")} if taus else row
+
+    alone = [rivals[0].name for rivals in datasets.values() if len(rivals) == 1 < len(datasets)]
+    for rivals in (rivals for rivals in datasets.values() if rivals[0].name not in alone):
+        rows = []
+        for name, _, delta in rivals:
+            dic = "{0.dic:.1f} ± {0.dic_mcse:.1f}".format(fits[name].goodness)
+            rows.append(cells(name, {"DIC": dic, "ΔDIC": "" if delta is None else f"{delta:.1f}"}))
+        heading = f"Model fit ({fits[rivals[0].name].goodness.points} data points)"
+        yield from (Text(heading, "heading"), _table(rows))
+        if len(datasets) > 1:
+            yield GAP
+    if alone:
+        yield Text("Fit of the models that share their data with no other", "heading")
+        yield from (_table([cells(name, {"points": str(fits[name].goodness.points)}) for name in alone]), GAP)
+    if len(datasets) > 1:
+        yield Text("These are fits to different data. DIC compares only those within one table.", "aside")
+    tau = "tau the between-study SD, " if taus else ""
     key = (
-        f"Dres is the residual deviance, {tau}and ± the Monte Carlo error, which a higher --ess shrinks. "
-        "A lower DIC is better, if the gap exceeds 3 by two Monte Carlo errors."
+        f"pD is the effective number of parameters, Dres the residual deviance, {tau}and ± the Monte Carlo "
+        "error. A lower DIC is better, if the gap exceeds 3 by two Monte Carlo errors."
     )
     yield from (Text(key, "aside"), GAP)
 

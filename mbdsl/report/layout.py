@@ -1,7 +1,9 @@
-"""The blocks that results are told in. The terminal and the page each render them, users' text as text."""
+"""The blocks that results are told in. The terminal, the page and the Word file each render them, users'
+text as text."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,7 @@ class Table:
     headings: tuple[str, ...]
     rows: tuple[tuple[str, ...], ...]
     labels: int  # how many of the first columns hold words. The rest hold numbers.
+    strong: frozenset[tuple[int, int]] = frozenset()  # the row and column of each cell in bold
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,14 @@ class Facts:
     """Short headings, each with a sentence beside it."""
 
     rows: tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class Folded:
+    """Blocks that the page shows only once the reader opens them, and the Word file puts in an appendix."""
+
+    summary: str
+    blocks: Sequence[Any]
 
 
 GAP = Text("")

@@ -3,19 +3,12 @@
 import re
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from mbdsl.syntax.highlight import spans
-
-
-class Folded(NamedTuple):
-    """Blocks that are shown, and printed, only once the reader opens them."""
-
-    summary: str
-    blocks: list[Any]
 
 
 def _equation(text: str) -> Markup:
@@ -24,18 +17,14 @@ def _equation(text: str) -> Markup:
     return Markup(re.sub(r"\^\{(.*?)\}", r"<sup>\1</sup>", with_subscripts))
 
 
-def _inline(svg: str) -> Markup:
-    """Matplotlib has escaped the text in its SVG."""
-    return Markup(svg[svg.index("<svg") :])
-
-
 @cache
 def _templates() -> Environment:
     loader = FileSystemLoader(Path(__file__).with_name("templates"))
     templates = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    templates.filters |= {"equation": _equation, "spans": spans, "inline": _inline}
+    # Matplotlib has escaped the text in its SVG, so that can go inline.
+    templates.filters |= {"equation": _equation, "spans": spans, "inline": Markup}
     templates.filters["kind"] = lambda block: type(block).__name__
     return templates
 

@@ -15,6 +15,7 @@ from mbdsl.decision import Appraised
 from mbdsl.report.columns import published, without
 from mbdsl.report.decision_data import decision_tables
 from mbdsl.results import Run
+from mbdsl.results.beside import sensitivity, side_by_side
 
 MOST_DRAWS = 10_000
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -74,6 +75,9 @@ def _of_run(run: Run) -> Iterator[Named]:
     yield "comparison", run.comparison_rows()
     yield "classes", run.class_rows()
     yield "loo", published(run.loo_rows)
+    yield "sensitivity", (row for outcome in run.outcomes for row in sensitivity(run.models, outcome).rows())
+    if run.outcomes:
+        yield "outcomes", side_by_side(run.models, run.outcomes).rows()
 
 
 def _of_fit(fit: Fitted) -> Iterator[Named]:
@@ -90,10 +94,12 @@ def _of_fit(fit: Fitted) -> Iterator[Named]:
     yield "absolute_effects", fit.absolute_effects
     yield "ranks", map(_rank_columns, fit.ranks)
     yield "doses", fit.doses
+    yield "target_doses", fit.target_doses
+    yield "equivalent_doses", fit.equivalent_doses
 
 
 def _league(fit: Fitted) -> Iterator[Row]:
-    scale, labels = fit.plan.scale, [treatment.label for treatment in fit.paired]
+    scale, labels = fit.plan.scale, [t.label for t in fit.plan.shown if t in fit.paired]
     corner = f"{scale.effect} of the row against the column"
     for label, cells in zip(labels, league_text(fit.contrasts, labels, scale.is_ratio), strict=True):
         yield dict(zip([corner, *labels], [label, *cells], strict=True))

@@ -7,29 +7,27 @@ from mbdsl.report.answers import describe_answers
 from mbdsl.report.checks import describe_checks
 from mbdsl.report.comparison import describe_classes, describe_comparison, describe_loo
 from mbdsl.report.decisions import describe_decisions
+from mbdsl.report.effect_tables import describe_sensitivity, describe_side_by_side
 from mbdsl.report.fits import describe_fit, describe_points, priors_text, sampler_text
 from mbdsl.report.layout import GAP, Block, Text, facts
 from mbdsl.report.network import describe_data
 from mbdsl.results import Run
+from mbdsl.results.outcomes import Analysis
 
 MOST_MODELS_IN_FULL = 3
-OPTIONS_HINT = Text("For a model's estimates, add --model NAME; for everything, --detail.", "aside")
+OPTIONS_HINT = Text("For another model in full, add --model NAME; for everything, --detail.", "aside")
 
 
 def describe_results(run: Run, detail: bool = False) -> Iterator[Block]:
-    fits = run.fits
+    fits, base_cases = run.fits, {outcome.base_case for outcome in run.outcomes}
     in_full = detail or len(run.models) <= MOST_MODELS_IN_FULL
     yield from describe_data({name: fit.plan for name, fit in run.models.items()})
-    if in_full:
-        for name, fit in fits.items():
-            yield from describe_fit(name, fit)
-            if detail or name in run.models:
-                yield from describe_answers(fit)
-            if detail:
-                yield from describe_points(fit)
-    else:
-        yield Text(counted(len(fits), "fit"), "heading")
-        yield facts([("Priors", priors_text(fits.values())), ("Sampler", sampler_text(fits.values()))])
+    for outcome in run.outcomes:
+        yield from _outcome(run, outcome, in_full, detail)
+    yield from describe_side_by_side(run)
+    if others := [fit for name, fit in fits.items() if not (in_full or name in base_cases)]:
+        yield Text(counted(len(others), "other fit"), "heading")
+        yield facts([("Priors", priors_text(others)), ("Sampler", sampler_text(others))])
         yield GAP
     if len(fits) > 1:
         yield from describe_comparison(run)
@@ -40,6 +38,23 @@ def describe_results(run: Run, detail: bool = False) -> Iterator[Block]:
     if not in_full:
         yield from (OPTIONS_HINT, GAP)
     yield from describe_concerns(run)
+
+
+def _outcome(run: Run, outcome: Analysis, in_full: bool, detail: bool) -> Iterator[Block]:
+    if outcome.title:
+        yield from (Text(f"Outcome: {outcome.title}", "heading"), GAP)
+    for name in outcome.models if in_full else [outcome.base_case]:
+        fit = run.models[name]
+        yield from describe_fit(outcome.heading(name), fit)
+        yield from describe_answers(fit)
+        if detail:
+            yield from describe_points(fit)
+        for word, further in fit.further.items() if in_full else ():
+            if further is not fit.baseline:
+                yield from describe_fit(f"{name}.{word}", further)
+                if detail:
+                    yield from (*describe_answers(further), *describe_points(further))
+    yield from describe_sensitivity(run, outcome)
 
 
 def describe_concerns(run: Run) -> Iterator[Block]:

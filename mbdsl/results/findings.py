@@ -1,17 +1,22 @@
-"""The few sentences that a report opens with, and the models that they are about."""
+"""The few sentences that a report opens with."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from mbdsl.analysis import Fitted
-from mbdsl.analysis.summaries import SUMMARY, estimate
+from mbdsl.analysis.pairs import leading_pairs, pair_effects
+from mbdsl.analysis.summaries import SUMMARY, estimate, estimate_column
 from mbdsl.decision import Appraised
 from mbdsl.diagnostics.ume import MEANINGFUL
 from mbdsl.ir.problems import counted, listing
+from mbdsl.results.beside import sensitivity
 from mbdsl.results.comparison import Compared
 from mbdsl.results.decision_findings import decision_findings
+from mbdsl.results.outcomes import Analysis
 from mbdsl.results.wording import CHECK_TITLES, with_conditions
+
+MOST_NAMED = 8  # effects in one sentence. Of more, it gives the range
 
 
 class Statement(NamedTuple):
@@ -21,16 +26,18 @@ class Statement(NamedTuple):
 
 def findings(
     models: Mapping[str, Fitted],
-    featured: Sequence[str],
+    outcomes: Sequence[Analysis],
     decisions: Mapping[str, Appraised],
     compared: Sequence[Compared],
 ) -> Iterator[Statement]:
     for name, appraised in decisions.items():
         if appraised.converged and appraised.decision.economic:
             yield Statement(f"Decision {name}.", " ".join(decision_findings(appraised)))
-    for name in featured:
-        if models[name].converged and models[name].plan.consistent:
-            yield Statement(f"Model {name}.", " ".join(_effects(models[name])))
+    for outcome in outcomes:
+        base = models[outcome.base_case]
+        if base.converged and base.plan.consistent:
+            sentences = [_evidence(base, outcome), *_effects(base), *_largest_move(models, outcome)]
+            yield Statement(f"{outcome.name.rstrip('.')}.", " ".join(sentences))
     datasets: dict[int, dict[str, Fitted]] = {}
     for row in compared:
         if row.delta_dic is not None and row.name in models:
@@ -38,10 +45,43 @@ def findings(
     for rivals in datasets.values():
         if len(rivals) > 1:
             yield Statement("Model fit.", _best_fit(rivals))
-    for name, fit in models.items():
-        for word, check in fit.checks.items():
+    for name in (name for outcome in outcomes for name in outcome.models):
+        for word, check in models[name].checks.items():
             if check.rows:
                 yield Statement(f"{CHECK_TITLES[word]}, {name}.", check.verdict)
+
+
+def _evidence(fit: Fitted, outcome: Analysis) -> str:
+    trials, patients = fit.plan.trials, fit.plan.description.patients
+    evidence = counted(len(trials.studies), "study", "studies")
+    if patients:
+        evidence += f" with {counted(patients, 'patient')}"
+    subject = "This model"
+    if outcome.title or outcome.sensitivity:
+        subject = f"The base case, model {fit.name}," if outcome.title else "This is the base case. It"
+    return f"{subject} compares {len(trials.treatments):,} treatments in {evidence}."
+
+
+def _largest_move(models: Mapping[str, Fitted], outcome: Analysis) -> Iterator[str]:
+    """In SDs of the base case's posterior, among the trusted analyses on its scale."""
+    beside = sensitivity(models, outcome)
+    if not beside.columns:
+        return
+    (_, base, before), *others = beside.columns
+    moves = [
+        (abs(new["median"] - old["median"]) / old["sd"], name, old, new)
+        for name, fit, after in others
+        if fit.converged and fit.plan.scale.effect == base.plan.scale.effect
+        for old, new in zip(before, after, strict=True)
+        if old and new and old["sd"] and not (old["unidentified"] or new["unidentified"])
+    ]
+    if moves:
+        _, name, old, new = max(moves, key=lambda move: move[0])
+        start, end = estimate_column([old, new], base.plan.scale.is_ratio)
+        yield (
+            f"The estimate that moves most in a sensitivity analysis is that of {old['treatment']} against "
+            f"{old['versus']}, from {start} to {end} in model {name}."
+        )
 
 
 def _best_fit(rivals: Mapping[str, Fitted]) -> str:
@@ -70,20 +110,28 @@ def _best_fit(rivals: Mapping[str, Fitted]) -> str:
 
 
 def _effects(fit: Fitted) -> Iterator[str]:
-    plan = fit.plan
-    reference, *others = (treatment.label for treatment in plan.trials.treatments)
-    identified = {label for label in others if f"d[{label}]" not in fit.unidentified}
-    rows = [row for row in fit.effects if row["treatment"] in identified]
-    rows.sort(key=lambda row: (row["median"], row["treatment"]))
-    named = [f"{estimate(row, plan.scale.is_ratio)} for {row['treatment']}" for row in rows]
-    lead = f"{with_conditions(f'Against {reference}', plan)}, the {plan.scale.effect} (95% credible interval)"
-    if len(named) > 3:
+    plan, focus = fit.plan, fit.plan.questions.focus
+    pairs = leading_pairs(plan, (treatment for treatment in plan.shown if treatment in plan.trials.place))
+    rows = [row for row in pair_effects(fit, pairs) if row and not row["unidentified"]]
+    if len(rows) > MOST_NAMED:
+        rows.sort(key=lambda row: (row["median"], row["treatment"]))
+    named = [
+        f"{text} against {row['versus']}" if focus else f"{text} for {row['treatment']}"
+        for row, text in zip(rows, estimate_column(rows, plan.scale.is_ratio), strict=True)
+    ]
+    subject = f"For {focus.label}" if focus else f"Against {plan.trials.treatments[0].label}"
+    lead = f"{with_conditions(subject, plan)}, the {plan.scale.effect} (95% credible interval)"
+    if len(named) > MOST_NAMED:
         yield f"{lead} ranges from {named[0]} to {named[-1]}."
     elif named:
         yield f"{lead} is {listing(named)}."
+    if named and plan.questions.better:
+        yield f"{plan.questions.better.capitalize()} is better."
     if any(row["extrapolated"] for row in rows):
         yield "That is an extrapolation beyond the covariates of the trials."
-    if unidentified := len(others) - len(identified):
+    if unidentified := sum(
+        f"d[{treatment.label}]" in fit.unidentified for treatment in plan.trials.treatments
+    ):
         effects = "effect" if unidentified == 1 else "effects"
         treatments = counted(unidentified, "treatment")
         yield f"The data do not identify the {effects} of {treatments}: see the warnings."
@@ -100,5 +148,9 @@ def _highest_rank(fit: Fitted) -> str:
     effects |= {row["treatment"]: [row[statistic] for statistic in SUMMARY] for row in fit.effects}
     tied = [row["treatment"] for row in fit.ranks if effects[row["treatment"]] == effects[top["treatment"]]]
     if len(tied) > 1:
-        return f"{listing(tied)} rank highest, and the model gives them the same effect."
-    return f"{top['treatment']} ranks highest, and is the best with probability {top['p_best']:.2f}."
+        return f"{listing(tied)} share the highest SUCRA, as the model gives them the same effect."
+    return (
+        f"{top['treatment']} has the highest SUCRA, {top['sucra']:.2f}, and its probability of "
+        "being the best "
+        f"is {top['p_best']:.2f}."
+    )

@@ -23,6 +23,9 @@ class Analysis(NamedTuple):
     def name(self) -> str:
         return self.title or f"Model {self.base_case}"
 
+    def heading(self, model: str) -> str:
+        return f"{model} (base case)" if model == self.base_case and self.sensitivity else model
+
 
 def analyses(plans: Mapping[str, Plan]) -> list[Analysis]:
     """In the spec's order. How well a model fits has no part in which one leads."""

@@ -11,7 +11,7 @@ from mbdsl.analysis.fitted import Fitted, Reported, named_fits
 from mbdsl.analysis.rows import Row
 from mbdsl.decision import Appraised
 from mbdsl.diagnostics import loo
-from mbdsl.ir.problems import counted
+from mbdsl.ir.problems import Origin, choose, counted, error
 from mbdsl.results.comparison import Compared, compare
 from mbdsl.results.findings import Statement, findings
 from mbdsl.results.outcomes import Analysis, analyses
@@ -82,6 +82,15 @@ class Run(Reported):
                     failures.append((f"{name}.{word}", reason))
         return failures
 
+    def outcome(self, name: str | None) -> Analysis:
+        """By its title, or by the name of one of its models. The default is the first."""
+        if not self.outcomes:
+            raise error("these results have no model")
+        by_name = {key: each for each in self.outcomes for key in (*each.models, each.title) if key}
+        if name is not None:
+            choose(name, by_name, "outcome", Origin())
+        return self.outcomes[0] if name is None else by_name[name]
+
     def comparison_rows(self) -> Iterator[Row]:
         fits = self.fits
         for name, dataset, delta in self.compared:
@@ -115,4 +124,4 @@ class Run(Reported):
     @cached_property
     def findings(self) -> list[Statement]:
         """The few sentences that a report opens with."""
-        return list(findings(self.models, self.featured, self.decisions, self.compared))
+        return list(findings(self.models, self.outcomes, self.decisions, self.compared))

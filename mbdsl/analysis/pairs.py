@@ -1,0 +1,59 @@
+"""The effects that a report leads with: chosen pairs of treatments, taken from a fit's reported tables."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from mbdsl.analysis.contrasts import contrasts, reverse
+from mbdsl.analysis.fitted import Fitted
+from mbdsl.analysis.rows import Row
+from mbdsl.data.trials import Treatment
+from mbdsl.plan import Plan
+
+
+class Pair(NamedTuple):
+    treatment: Treatment
+    versus: Treatment
+
+
+def anchor(plan: Plan) -> Treatment:
+    """The treatment that is in every leading pair."""
+    return plan.questions.focus or plan.trials.treatments[0]
+
+
+def leading_pairs(plan: Plan, treatments: Iterable[Treatment] | None = None) -> list[Pair]:
+    """The focus against each other treatment or, without one, each against the reference."""
+    fixed = anchor(plan)
+    others = [other for other in (plan.shown if treatments is None else treatments) if other != fixed]
+    return [Pair(fixed, other) if plan.questions.focus else Pair(other, fixed) for other in others]
+
+
+def pair_effects(fit: Fitted, pairs: Sequence[Pair]) -> list[Row | None]:
+    """On the link scale, with the flag `unidentified`. None for a pair that the fit cannot estimate."""
+    if not fit.plan.consistent:
+        return [None] * len(pairs)
+    reported = {(row["treatment"], row["versus"]): row for row in fit.contrasts}
+    rows: list[Row | None] = []
+    for pair in pairs:
+        treatment, versus = (_counterpart(fit.plan, each) for each in pair)
+        if treatment is None or versus is None or treatment == versus:
+            rows.append(None)
+            continue
+        labels = treatment.label, versus.label
+        if labels in reported:
+            row = reported[labels]
+        elif labels[::-1] in reported:
+            row = reverse(reported[labels[::-1]])
+        else:
+            (row,) = contrasts(fit.estimates, [versus, treatment])
+        rows.append(row | {"unidentified": any(f"d[{label}]" in fit.unidentified for label in labels)})
+    return rows
+
+
+def _counterpart(plan: Plan, treatment: Treatment) -> Treatment | None:
+    """What another model's treatment is in this one, where its doses may be lumped."""
+    if treatment in plan.trials.place or treatment in (*plan.questions.predicted, plan.questions.focus):
+        return treatment
+    if treatment.dose == 0 and plan.trials.placebo in plan.trials.place:
+        return plan.trials.placebo
+    lumped = Treatment(treatment.agent)
+    return lumped if lumped in plan.trials.place else None
