@@ -156,6 +156,7 @@ DESCRIPTION = record(
     in_common_doses=FLAG,
     assumptions=TEXTS,
     roles=by_name(by_name(TEXT)),
+    selection=TEXTS,
     patients=optional(WHOLE),
     left_out=TEXTS,
     fingerprint=TEXT,

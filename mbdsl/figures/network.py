@@ -1,6 +1,7 @@
 """The network of trials, as a ring."""
 
 from collections import Counter
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
@@ -9,12 +10,13 @@ from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
 from mbdsl.analysis import Fitted
+from mbdsl.data.arithmetic import Array
 from mbdsl.figures.sheet import Sheet
 from mbdsl.figures.style import FONT, SKY, Style
 from mbdsl.figures.text import LINE, lines_of, width_of, wrapped
 from mbdsl.ir.problems import Origin, choose, counted, error
 
-FEW = 12  # nodes, whose labels can lie flat
+FEW = 12  # nodes, whose labels fit round a circle
 
 
 def network_figure(fit: Fitted, by: str) -> Figure:
@@ -38,15 +40,12 @@ def network_figure(fit: Fitted, by: str) -> Figure:
     def line(count: int) -> Style:
         return {"lw": 0.6 + (count - 1) * min(0.7, 5.4 / max(most - 1, 1)), "color": "#777777", "alpha": 0.7}
 
-    radial = len(nodes) > FEW
-    labels = [wrapped(name, 1.6) for name in nodes]
+    crowded = len(nodes) > FEW
+    labels = [wrapped(name, 1.6 if len(nodes) <= 2 * FEW else 3.2) for name in nodes]
     keys = [(counted(count, "trial"), line(count)) for count in sorted({1, (most + 1) // 2, most})]
-    if listed := radial and lines_of(labels) > 1:
-        labels = [str(i + 1) for i in nodes.values()]
-        keys += [(f"({i + 1}) {name}", {"ls": ""}) for name, i in nodes.items()]
-    radius = max(2.6 if listed else 1.6, len(nodes) * 0.17 / (2 * np.pi), 0.5 * lines_of(labels))
-    wide = radius + 0.25 + width_of(labels)
-    high = wide if radial else radius + 0.25 + LINE * lines_of(labels)
+    x, y = _oval(labels) if crowded else _ring(labels)
+    radius = y.max()
+    wide, high = np.abs(x).max() + 0.25 + width_of(labels), radius + 0.25 + LINE * lines_of(labels)
     kind = f" by {by}" if trials.doses else ""
     notes = [
         "A line joins two treatments that a trial compares, and is wider for more trials.",
@@ -55,17 +54,15 @@ def network_figure(fit: Fitted, by: str) -> Figure:
     title = fit.plan.questions.outcome_title
     heading = f"The network of {counted(len(studies), 'trial')}{kind}"
     sheet = Sheet(f"{heading}: {title}" if title else heading, "", notes, keys)
-    low = high - radius / 2 if len(nodes) == 3 else high
+    low = high - radius - y.min()
     axes = sheet.panel(2 * wide, high + low, left=0, right=0, bottom=0)
     axes.set(xlim=(-wide, wide), ylim=(-low, high))
     axes.set_axis_off()
 
-    angle = np.pi / 2 - 2 * np.pi * np.arange(len(nodes)) / len(nodes)
-    x, y = radius * np.cos(angle), radius * np.sin(angle)
     for count in sorted(set(edges.values())):
         start, end = np.c_[x, y][np.array([pair for pair in edges if edges[pair] == count]).T]
         # In a crowded ring, a straight line to a near neighbour would seem to join those between.
-        bend = (0.45 if radial else 0) * np.sqrt(np.hypot(*(end - start).T) / (2 * radius))
+        bend = (0.55 if crowded else 0) * np.sqrt(np.hypot(*(end - start).T) / (2 * radius))
         corners = np.hstack([start, (start + end) / 2 * (1 - bend[:, None]), end]).reshape(-1, 2)
         path = Path(corners, [Path.MOVETO, Path.CURVE3, Path.CURVE3] * len(start))
         axes.add_artist(PathPatch(path, fill=False, **line(count)))
@@ -76,19 +73,28 @@ def network_figure(fit: Fitted, by: str) -> Figure:
         place = share * x[a] + (1 - share) * x[b], share * y[a] + (1 - share) * y[b]
         box = {"fc": "white", "lw": 0, "pad": 1.2}
         axes.text(*place, str(count), ha="center", va="center", size=FONT - 1, bbox=box)
-    area = 12 + (220 if radial else 420) * trial_counts / trial_counts.max()
+    area = 12 + (220 if crowded else 420) * trial_counts / trial_counts.max()
     axes.scatter(x, y, area, SKY, edgecolors="black", linewidths=0.6, zorder=3)
-    for label, turn, away in zip(labels, angle, radius + 0.06 + np.sqrt(area) / 144, strict=True):
-        across, up = np.cos(turn), np.sin(turn)
-        side = "right" if across < -0.01 else "left"
-        if radial:
-            style: Style = {
-                "rotation": np.degrees(turn) + (180 if side == "right" else 0),
-                "ha": side,
-                "va": "center",
-            }
+    for label, across, up, clear in zip(labels, x, y, 0.06 + np.sqrt(area) / 144, strict=True):
+        if abs(across) < 0.01:
+            axes.text(0, up + np.sign(up) * clear, label, ha="center", va="bottom" if up > 0 else "top")
         else:
-            level = "center" if abs(up) < 0.7 else "bottom" if up > 0 else "top"
-            style = {"ha": side if abs(across) > 0.01 else "center", "va": level}
-        axes.text(away * across, away * up, label, rotation_mode="anchor", **style)
+            side = "left" if across > 0 else "right"
+            axes.text(across + np.sign(across) * clear, up, label, ha=side, va="center")
     return sheet.figure
+
+
+def _ring(labels: Sequence[str]) -> tuple[Array, Array]:
+    """The x and y of each node, in inches, clockwise from the top."""
+    radius = max(1.6, 0.6 * lines_of(labels))
+    angle = 2 * np.pi * np.arange(len(labels)) / len(labels)
+    return radius * np.sin(angle), radius * np.cos(angle)
+
+
+def _oval(labels: Sequence[str]) -> tuple[Array, Array]:
+    """The same for many nodes. They go down in equal steps, so that each label has room to lie flat."""
+    steps = len(labels) / 2
+    half_height = max(2.1, steps * (LINE * lines_of(labels) + 0.05) / 2)
+    down = np.arange(len(labels)) / steps  # from 0 at the top, through 1 at the foot, to 2 at the top again
+    height = 2 * np.abs(1 - down) - 1
+    return 1.55 * np.sign(1 - down) * np.sqrt(1 - height**2), half_height * height

@@ -24,7 +24,7 @@ from mbdsl.ir.expression import (
     number_text,
 )
 from mbdsl.ir.formulas import degree, unit_free
-from mbdsl.ir.problems import Origin, Problems, choose, error, suggest
+from mbdsl.ir.problems import Origin, Problems, choose, error, listing, suggest
 from mbdsl.ir.record import Record
 
 MAX_PARAMETERS = 12
@@ -161,12 +161,12 @@ FAMILIES: dict[str, tuple[Callable[..., Expression], str, str]] = {
     "linear_spline": (lambda *given: _series([x, *map(_past, _knots(given))]), KNOTS, "0.33, 0.67"),
     "monotone": (_monotone, "increasing or decreasing", "increasing"),
 }
-SPLINE = "a spline with its knots at those fractions of the agent's top dose"
+# An equation, or words. {} stands for the curve's arguments.
 DESCRIBED = {
-    "sigmoid_emax": "f = emax * x ^ hill / (ed50 ^ hill + x ^ hill)",
-    "natural_spline": SPLINE,
-    "linear_spline": SPLINE,
-    "monotone": "{} by a free step up to each trialled dose",
+    "sigmoid_emax": "f = emax \u00d7 x^{{hill}} / (ed50^{{hill}} + x^{{hill}})",
+    "natural_spline": "a natural cubic spline, with inner knots at {} times the agent's top dose",
+    "linear_spline": "a linear spline, with knots at {} times the agent's top dose",
+    "monotone": "a curve that was {} by a free step up to each trialled dose",
 }
 BUILT_IN = (*NO_CURVE, *FORMULAS, *FAMILIES)
 
@@ -201,7 +201,7 @@ def _built_in(form: str) -> Curve:
         positive=positive,
         formula=formula,
         stepped=name == "monotone",
-        described=DESCRIBED.get(name, "").format(*arguments),
+        described=DESCRIBED.get(name, "").format(listing(arguments)),
     )
 
 

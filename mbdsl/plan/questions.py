@@ -109,6 +109,7 @@ class Description:
     in_common_doses: bool = False  # whether the curves count doses in multiples of a common dose
     assumptions: tuple[str, ...] = ()  # what could be wrong, if a free effect for each treatment fits better
     roles: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # by file
+    selection: tuple[str, ...] = ()  # what `where` asks of an arm, as in "year was above 1990"
     patients: int | None = None
     left_out: tuple[str, ...] = ()  # the studies that `where` removed
     fingerprint: str = ""  # equal for the same data points, however the treatments are named or grouped

@@ -117,11 +117,21 @@ def _predictions(fit: Fitted, marker: Marker) -> Iterator[Block]:
         for cells, row in zip(rows, predictions, strict=True):
             cells.append(against_reference.get((row["treatment"], row.get("cutoff")), ""))
 
-    yield Text(with_conditions(f"Predictions from {baseline.text}", plan, absolute=True), "heading")
+    yield Text(with_conditions(f"Absolute outcomes, from {_source(plan)}", plan, absolute=True), "heading")
     yield table(headings, rows, len(labels))
     if is_risk:
         yield Text(key, "aside")
     yield GAP
+
+
+def _source(plan: Plan) -> str:
+    baseline, reference = plan.questions.baseline, plan.trials.treatments[0].label
+    assert baseline
+    if baseline.pooled:
+        return f"the pooled arms of {reference}" + (", in a new study" if baseline.predictive else "")
+    if baseline.study is not None:
+        return f"{reference} in study {plan.trials.studies[baseline.study]}"
+    return f"the stated {baseline.text}"
 
 
 def _numbers_needed(rows: Sequence[Row], words: tuple[str, str]) -> list[str]:

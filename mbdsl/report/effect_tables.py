@@ -74,16 +74,20 @@ def _changes(base: Fitted, fit: Fitted) -> str:
     ours, theirs, changes = fit.plan.description, base.plan.description, []
     if ours.title != theirs.title:
         changes.append(ours.title)
-    if ours.fingerprint != theirs.fingerprint:
-        studies, before = (len(each.plan.trials.studies) for each in (fit, base))
-        changes.append(f"{counted(studies, 'study', 'studies')}, where the base case has {before:,}")
+    changes += [f"only where {words}" for words in ours.selection if words not in theirs.selection]
+    changes += [f"not only where {words}" for words in theirs.selection if words not in ours.selection]
+    studies, before = (len(each.plan.trials.studies) for each in (fit, base))
+    if studies != before:
+        changes.append(f"{counted(studies, 'study', 'studies')} in place of {before:,}")
+    elif ours.fingerprint != theirs.fingerprint and not changes:
+        changes.append("other data")
     stated = {prior.parameter for each in (base, fit) for prior in each.priors if not prior.default}
     changes += [
         f"prior {prior.parameter} ~ {prior.prior}"
         for prior in fit.priors
         if prior.parameter in stated and prior not in base.priors
     ]
-    return "; ".join(changes) or "the same kind of model, studies and priors"
+    return "; ".join(changes) or "see the methods"
 
 
 def _describe_beside(beside: Beside, headings: Sequence[str]) -> Iterator[Block]:

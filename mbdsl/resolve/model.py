@@ -28,6 +28,7 @@ from mbdsl.resolve.effects import check_finite, resolve_effects
 from mbdsl.resolve.likelihoods import Likelihood, find_likelihood
 from mbdsl.resolve.observations import GAP, new_arm, observed_blocks
 from mbdsl.resolve.pooled_baseline import pool_baseline, typical_baseline
+from mbdsl.resolve.prose import condition_words
 from mbdsl.resolve.regression import resolve_modifiers
 from mbdsl.resolve.remarks import remarks
 from mbdsl.resolve.study_baseline import baseline_study
@@ -208,6 +209,7 @@ class Resolver:
             in_common_doses=bool(plan.level.effects.dosing) and model.common_dose not in (None, 1),
             assumptions=tuple(wording.assumptions(model, plan)),
             roles=network.roles,
+            selection=tuple(map(condition_words, model.where)),
             patients=network.patients,
             left_out=network.studies_left_out,
             fingerprint=fingerprint,

@@ -4,13 +4,15 @@ submission."""
 from collections.abc import Iterator
 
 from mbdsl.ir import Curve, Model
+from mbdsl.ir.curves import NO_CURVE
 from mbdsl.ir.expression import number_text
-from mbdsl.ir.printing import bias_text, expression_text, regression_text, weight_text
+from mbdsl.ir.printing import expression_text
 from mbdsl.ir.problems import listing
 from mbdsl.ir.published import PUBLISHED
 from mbdsl.plan import Plan
 from mbdsl.plan.questions import At, Passage
 from mbdsl.resolve.likelihoods import Likelihood
+from mbdsl.resolve.prose import condition_words, formula_words
 
 Paragraph = tuple[Passage, ...]
 SLOPES = {
@@ -22,17 +24,25 @@ SLOPES = {
 
 
 def title(model: Model, plan: Plan) -> str:
-    parts = [f"{model.likelihood} {model.link_name}", f"{model.effects} effects"]
+    parts = [f"{model.likelihood} likelihood", f"{model.link_name} link", f"{model.effects} effects"]
     if model.dose != "split" or plan.trials.doses:
-        parts.append(f"dose {model.dose}")
-    parts += [f"{form} for {agent}" for agent, form in model.dose_for if form != model.dose]
+        parts.append(_form(model.dose))
+    parts += [f"{_form(form)} for {agent}" for agent, form in model.dose_for if form != model.dose]
     parts += [
         f"{kind} {listing(names)}" for kind in ("exchangeable", "common") if (names := getattr(model, kind))
     ]
     for fix in model.fix:
         parts.append(f"{fix.parameter} = {number_text(fix.value)}{_for(fix.label)}")
-    parts += map(regression_text, model.regress)
-    parts += [*map(weight_text, model.weights), *map(bias_text, model.bias)]
+    for regression in model.regress:
+        slopes = "" if regression.slopes == "shared" else f" with {SLOPES[regression.slopes]}"
+        parts.append(f"regression on {'baseline risk' if regression.latent else regression.column}{slopes}")
+    for weight in model.weights:
+        where = f" where {condition_words(weight.where)}" if weight.where else ""
+        parts.append(f"weight {formula_words(weight.value)}{where}")
+    for bias in model.bias:
+        parts.append(
+            f"{'exchangeable bias' if bias.exchangeable else 'bias'} where {condition_words(bias.where)}"
+        )
     if plan.nodes == "designs":
         parts.append("design-by-treatment interaction")
     elif plan.nodes == "comparisons":
@@ -40,6 +50,10 @@ def title(model: Model, plan: Plan) -> str:
     if model.consistency == "unrelated uncorrelated":
         parts.append("uncorrelated")
     return ", ".join(parts)
+
+
+def _form(form: str) -> str:
+    return f"doses {form}" if form in NO_CURVE else f"{form} curve"
 
 
 def assumptions(model: Model, plan: Plan) -> Iterator[str]:
@@ -59,17 +73,13 @@ def methods(model: Model, plan: Plan, likelihood: Likelihood) -> Iterator[Paragr
             f"{plan.scale.on_link} scale."
         ),
     )
-    if filters := list(map(expression_text, model.where)):
-        yield (Passage(f"Only the rows where {listing(filters, most=len(filters))} were used."),)
+    for condition in map(condition_words, model.where):
+        yield (Passage(f"An arm was included only if {condition}."),)
     yield from equations(plan, likelihood)
-    sentences = (
-        *_published_prior(model),
-        *_correlated_priors(plan),
-        *_doses(model, plan),
-        *_sharing(model),
-        *_covariates(model, plan),
-    )
-    yield from ((Passage(sentence),) for sentence in (*sentences, *_baseline(model, plan)))
+    yield from ((Passage(sentence),) for sentence in (*_published_prior(model), *_correlated_priors(plan)))
+    yield from _doses(model, plan)
+    sentences = (*_sharing(model), *_covariates(model, plan), *_baseline(model, plan))
+    yield from ((Passage(sentence),) for sentence in sentences)
 
 
 def equations(plan: Plan, likelihood: Likelihood) -> Iterator[Paragraph]:
@@ -85,6 +95,8 @@ def equations(plan: Plan, likelihood: Likelihood) -> Iterator[Paragraph]:
             *(Passage(line, True) for line in lines),
             Passage(ending),
         )
+    if plan.omitted:
+        yield (Passage("Trials with no events, or with nothing but events, were left out."),)
     if plan.gives_contrasts.any():
         words = (
             "Published contrasts y against a study's first arm were multivariate normal, with their "
@@ -161,8 +173,6 @@ def _baselines(plan: Plan) -> Iterator[str]:
             yield (
                 "With the mean of δ taken off, μ is the average of a study's arms, so its prior favours none."
             )
-    if plan.omitted:
-        yield "Trials with no events, or with nothing but events, were left out."
 
 
 def _published_prior(model: Model) -> Iterator[str]:
@@ -189,14 +199,18 @@ def _correlated_priors(plan: Plan) -> Iterator[str]:
         )
 
 
-def _formula(curve: Curve) -> str:
-    if curve.described:
-        return curve.described
-    ending = "" if curve.dose == "x" else f", where {curve.dose} is the dose"
-    return f"f = {expression_text(curve.formula)}{ending}"
+def _curve(whose: str, curve: Curve) -> Paragraph:
+    if curve.described and not curve.described.startswith("f = "):
+        return (Passage(f"The effect of {whose} was 0 at dose 0, and followed {curve.described}."),)
+    words = (
+        f"The effect f of {whose} was 0 at dose 0, and followed this curve at a dose {curve.dose} above that."
+    )
+    return Passage(words), Passage(
+        curve.described or f"f = {formula_words(curve.formula, raised=True)}", True
+    )
 
 
-def _doses(model: Model, plan: Plan) -> Iterator[str]:
+def _doses(model: Model, plan: Plan) -> Iterator[Paragraph]:
     dosed = (
         t for t in plan.trials.treatments if t.dose or (model.form_of(t.agent) == "lumped" and t.dose != 0)
     )
@@ -206,14 +220,13 @@ def _doses(model: Model, plan: Plan) -> Iterator[str]:
     for form, agents in forms.items():
         whose = listing(agents, most=len(agents)) if len(forms) > 1 else "each agent"
         if curve := model.curve_of(agents[0]):
-            yield f"The effect of {whose} followed the curve {form}: {_formula(curve)}. It was 0 at dose 0."
+            yield _curve(whose, curve)
         else:
-            yield (
-                f"The doses of {whose} were {'one treatment' if form == 'lumped' else 'separate treatments'}."
-            )
+            how = "one treatment" if form == "lumped" else "separate treatments"
+            yield (Passage(f"The doses of {whose} were {how}."),)
     if plan.level.effects.dosing and model.common_dose not in (None, 1):
         doses = (f"{agent} {number_text(on.unit)}" for agent, on in plan.level.effects.dosing.items())
-        yield f"Doses were counted in multiples of a common dose: {listing(doses, most=10_000)}."
+        yield (Passage(f"Doses were counted in multiples of a common dose: {listing(doses, most=10_000)}."),)
 
 
 def _sharing(model: Model) -> Iterator[str]:
@@ -239,7 +252,7 @@ def _sharing(model: Model) -> Iterator[str]:
 
 def _covariates(model: Model, plan: Plan) -> Iterator[str]:
     slopes = {regression.column: SLOPES[regression.slopes] for regression in model.regress}
-    formulas = {r.column: expression_text(r.formula) for r in model.regress if r.formula}
+    formulas = {r.column: r.formula for r in model.regress if r.formula}
     treatments = list(plan.trials.treatments)
     for number, modifier in enumerate(plan.level.regressions, 1):
         covariate, taken = modifier.covariate, modifier.slopes_of(treatments, plan.trials)
@@ -252,8 +265,13 @@ def _covariates(model: Model, plan: Plan) -> Iterator[str]:
             what = (
                 f"an indicator of {covariate.label}" if covariate.level else f"the study's {covariate.label}"
             )
-        if formulas.get(covariate.column, covariate.column) != covariate.column:
-            what += f", defined as {formulas[covariate.column]}"
+        if formula := formulas.get(covariate.column):
+            is_named = expression_text(formula) != covariate.column
+            what = (
+                f"{what}, defined as {formula_words(formula)}"
+                if is_named
+                else f"the study's value of {formula_words(formula)}"
+            )
         yield (
             f"Covariate c{number} was {what}, centred at {covariate.centre:.6g}. It had "
             f"{slopes[covariate.column]}, and none for {listing(unmodified)}."
