@@ -12,6 +12,7 @@ from mbdsl.analysis.identification import Finding
 from mbdsl.analysis.rows import flat
 from mbdsl.analysis.summaries import LEVEL, Summary, parameter_summaries
 from mbdsl.api.answers import Answers
+from mbdsl.api.evidence import EvidenceTables
 from mbdsl.api.frames import data_frame
 from mbdsl.archive.inputs import of_one_model
 from mbdsl.ir.problems import error
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Answers):
+class Fit(Answers, EvidenceTables):
     source: Run | None = None  # the run that it is a model of, with no fits. A check's own fit has none
 
     @property

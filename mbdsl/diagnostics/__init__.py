@@ -1,4 +1,4 @@
-"""The checks of `diagnose`. Each rewrites the plan, and reads the fits that result."""
+"""The checks of `diagnose`. Most rewrite the plan, and read the fits that result."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
@@ -7,7 +7,18 @@ from typing import Any
 
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.check import Check
-from mbdsl.diagnostics import comparator, influence, loo, nodesplit, predictive, priors, ume
+from mbdsl.diagnostics import (
+    comparator,
+    contributions,
+    funnel,
+    influence,
+    loo,
+    nodesplit,
+    predictive,
+    priors,
+    thresholds,
+    ume,
+)
 from mbdsl.diagnostics.refits import NotApplicable, Procedure
 from mbdsl.sampling import Progress, Task, run_all
 
@@ -19,6 +30,9 @@ CHECKS = {
     "loo": loo.prepare,
     "predictive": predictive.prepare,
     "priors": priors.prepare,
+    "contributions": contributions.prepare,
+    "funnel": funnel.prepare,
+    "thresholds": thresholds.prepare,
 }
 
 

@@ -151,12 +151,10 @@ def _check(fit: Fitted, wanted: Sequence[tuple[int, int]]) -> Check:
     )
     if "risk_of_bias" in top:
         levels = [
-            f"{_span([row['risk_of_bias'][level] for row in rows])} is '{level}'"
+            f"{_span([row['risk_of_bias'][level] for row in rows])} from '{level}'"
             for level in top["risk_of_bias"]
         ]
-        sentences.append(
-            f"By risk of bias, of the evidence for an estimate {listing(levels, most=len(levels))}."
-        )
+        sentences.append(f"By risk of bias, an estimate takes {listing(levels, most=len(levels))}.")
     treatments = len(fit.plan.trials.treatments)
     if len(wanted) < treatments * (treatments - 1) // 2:
         sentences.append("In so large a network, only the estimates against the reference are followed.")

@@ -31,7 +31,7 @@ from mbdsl.plan.priors import as_normal
 from mbdsl.plan.questions import Scale
 from mbdsl.plan.variables import Draws, Variable
 
-BEYOND_BELIEF = 10  # a move, in the predictor's units. A larger threshold is reported as none
+BEYOND_BELIEF = 5  # a move, in the predictor's units. A larger threshold is reported as none
 MOST_UNKNOWNS = 1000
 OTHER_ARMS = "the other arms"
 METHOD = (
@@ -203,7 +203,7 @@ def invariant_texts(rows: Sequence[Row], scale: Scale) -> list[str]:
     texts = []
     for row in rows:
         if row["estimate"] is None or (row["fall"] is None and row["rise"] is None):
-            texts.append("any")
+            texts.append("no threshold")
         elif row["fall"] is None:
             texts.append(f"below {end(row, row['rise'])}")
         elif row["rise"] is None:

@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 from matplotlib.figure import Figure
 
 from mbdsl.analysis import Fitted
-from mbdsl.figures import overlay
+from mbdsl.figures import evidence_plots, overlay
 from mbdsl.figures.decision_plots import DECISION_CAPTIONS, DecisionPlots
 from mbdsl.figures.methods import FitPlots, ResultsPlots
 from mbdsl.figures.raster import Raster, rasters
@@ -28,7 +28,7 @@ CHECKS = ("deviance", "leverage", "ume", "nodesplit", "influence", "predictive",
 
 
 class Exhibit(NamedTuple):
-    section: str  # evidence, outcomes, effects, comparison, checks or decisions
+    section: str  # evidence, outcomes, effects, trials, comparison, checks or decisions
     owner: str  # the model or decision, if it has one
     name: str  # unique, and fit for a file
     caption: str
@@ -93,6 +93,9 @@ def _wanted(run: Run, featured: Sequence[str]) -> Iterator[Wanted]:
             yield from _effects(run, name)
         for kind in (kind for kind in CHECKS if name in featured or kind in run.models[name].checks):
             yield Wanted("checks", name, kind, getattr(plots, kind))
+        is_base_case = any(name == outcome.base_case for outcome in run.outcomes)
+        for section, kind, draw in evidence_plots.for_report(run.models[name], is_base_case):
+            yield Wanted(section, name, kind, draw)
     for name, appraised in run.decisions.items():
         for kind in DECISION_CAPTIONS:
             yield Wanted("decisions", name, kind, getattr(DecisionPlots(appraised), kind))

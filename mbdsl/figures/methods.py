@@ -12,6 +12,7 @@ from mbdsl.analysis.estimates import named
 from mbdsl.analysis.summaries import LEVEL
 from mbdsl.figures import beside, draws, effects, overlay, points, refits
 from mbdsl.figures.curves import curves_figure
+from mbdsl.figures.evidence_plots import EvidencePlots
 from mbdsl.figures.network import network_figure
 from mbdsl.figures.observed import observed_figure
 from mbdsl.figures.sheet import Target, drawing
@@ -24,7 +25,7 @@ Labels = Sequence[str] | None
 
 
 @dataclass(frozen=True)
-class FitPlots:
+class FitPlots(EvidencePlots):
     """The figures of one model. Treatments are labels and `at` gives covariate values, as for its tables."""
 
     fit: Fitted

@@ -24,7 +24,18 @@ ARM_LINKS = {
 LINKS = ARM_LINKS | {"normal": tuple(dict.fromkeys([*ARM_LINKS["normal"], *ARM_LINKS["binomial"]]))}
 EFFECTS = ("fixed", "random")
 CONSISTENCY = ("assumed", "unrelated", "unrelated uncorrelated")
-DIAGNOSTICS = ("ume", "nodesplit", "common_comparator", "influence", "loo", "predictive", "priors")
+DIAGNOSTICS = (
+    "ume",
+    "nodesplit",
+    "common_comparator",
+    "influence",
+    "loo",
+    "predictive",
+    "priors",
+    "contributions",
+    "funnel",
+    "thresholds",
+)
 WITHIN_CLASS = " within class"
 
 

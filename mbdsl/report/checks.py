@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from mbdsl.analysis import Fitted
+from mbdsl.analysis.direct.results import comparison_name, ends_of
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import estimate_column
+from mbdsl.diagnostics import contributions, thresholds
 from mbdsl.plan.questions import Scale
 from mbdsl.report.fits import with_trust
 from mbdsl.report.layout import GAP, Block, Table, Text, table
@@ -31,6 +33,7 @@ class Layout(NamedTuple):
     cells: Callable[[Row, Scale], Cells]
     labels: int  # how many of the first cells hold words
     interest: Callable[[Row], float] | None = None  # When only some rows fit, the highest are shown.
+    note: str = ""  # on how to read the table. {effect} and {on_link} stand for the scales.
 
 
 def _ume_cells(row: Row, scale: Scale) -> Cells:
@@ -94,6 +97,33 @@ def _priors_cells(row: Row, scale: Scale) -> Cells:
     return {"prior": change.format_map(row), **_shift_cells(row), "width": f"x{row['width_ratio']:.2f}"}
 
 
+def _contribution_cells(row: Row, scale: Scale) -> Cells:
+    cells = {"estimate": comparison_name(row), "direct": f"{row['direct']:.0%}"}
+    if "risk_of_bias" in row:
+        return cells | {f"risk: {level}": f"{share:.0%}" for level, share in row["risk_of_bias"].items()}
+    study = contributions.largest(row["study"])
+    return cells | {"largest study": f"{study}, {row['study'][study]:.0%}"}
+
+
+def _funnel_cells(row: Row, scale: Scale) -> Cells:
+    return {
+        "study": row["study"],
+        "comparison": comparison_name(row),
+        "residual": row["residual"],
+        "SE": row["se"],
+    }
+
+
+def _threshold_cells(row: Row, scale: Scale) -> Cells:
+    name = thresholds.result_name(row)
+    return {
+        "comparison or trial": f"{name} !" if row["sensitive"] else name,
+        "result": "" if row["estimate"] is None else Estimate(ends_of(row, "estimate"), scale.is_ratio),
+        "invariant": thresholds.invariant_texts([row], scale)[0],
+        "then best": row[f"best_after_{thresholds.smallest(row)[1]}"] or "",
+    }
+
+
 LAYOUTS = {
     "ume": Layout(_ume_cells, 2),
     "nodesplit": Layout(_nodesplit_cells, 1, lambda row: -row["p"]),
@@ -102,6 +132,25 @@ LAYOUTS = {
     "loo": Layout(_loo_cells, 1),
     "predictive": Layout(_predictive_cells, 2),
     "priors": Layout(_priors_cells, 2, lambda row: abs(row["shift"]) + abs(row["width_ratio"] - 1)),
+    "contributions": Layout(
+        _contribution_cells,
+        1,
+        lambda row: max(row["study"].values()),
+        "Each share is of the evidence for that estimate. The saved table has every comparison and study.",
+    ),
+    "funnel": Layout(
+        _funnel_cells, 2, note="A residual is the {on_link} less its comparison's common effect."
+    ),
+    "thresholds": Layout(
+        _threshold_cells,
+        1,
+        lambda row: -thresholds.margin(row),
+        "Each result is the {effect}, with its 95% confidence interval. The best treatment stays "
+        "the same while "
+        "any one result moves within its invariant interval. The last column names the best "
+        "beyond the nearer "
+        "end, and ! marks a confidence interval that reaches past an end.",
+    ),
 }
 
 
@@ -137,7 +186,9 @@ def describe_check(name: str, fit: Fitted, word: str, most: float) -> Iterator[B
     if rows:
         yield _check_table(layout, rows, fit.plan.scale)
         notes = []
-        if "treatment" in rows[0]:
+        if layout.note:
+            notes.append(layout.note.format(effect=fit.plan.scale.effect, on_link=fit.plan.scale.on_link))
+        elif "treatment" in rows[0]:
             notes.append(f"Each effect is the {fit.plan.scale.effect}.")
         if word == "nodesplit" and fit.plan.scale.is_ratio:
             notes.append(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from mbdsl.analysis.folders import without_folders
 from mbdsl.ir.problems import counted, listing
+from mbdsl.report import evidence
 from mbdsl.report.answers import describe_answers
 from mbdsl.report.checks import describe_check
 from mbdsl.report.comparison import describe_classes, describe_comparison, describe_loo
@@ -45,6 +46,10 @@ def report_sections(run: Run, exhibits: "Sequence[Exhibit]") -> dict[str, list[P
         "Methods": describe_methods(run),
         "Outcomes side by side": [*describe_side_by_side(run), *figures("outcomes")],
         **{_title(run, outcome): _outcome(run, outcome, figures("effects")) for outcome in run.outcomes},
+        **{
+            _title(run, outcome, "Trials"): _trials(run, outcome, figures("trials"))
+            for outcome in run.outcomes
+        },
         "Model comparison": [*comparison, *describe_classes(run), *figures("comparison")],
         "Checks": _checks(run, figures("checks")),
         "Decisions": [*describe_decisions(run.decisions, detail=True), *figures("decisions")],
@@ -57,8 +62,8 @@ def report_sections(run: Run, exhibits: "Sequence[Exhibit]") -> dict[str, list[P
     return {title: pieces for title, section in sections.items() if (pieces := list(section))}
 
 
-def _title(run: Run, outcome: Analysis) -> str:
-    return f"Effects: {outcome.name}" if outcome.title or run.outcomes[1:] else "Effects"
+def _title(run: Run, outcome: Analysis, word: str = "Effects") -> str:
+    return f"{word}: {outcome.name}" if outcome.title or run.outcomes[1:] else word
 
 
 def _outcome(run: Run, outcome: Analysis, exhibits: "Sequence[Exhibit]") -> Iterator[Piece]:
@@ -81,14 +86,25 @@ def _outcome(run: Run, outcome: Analysis, exhibits: "Sequence[Exhibit]") -> Iter
             yield Folded(f"The estimates of {name}", list(model(name)))
 
 
+def _trials(run: Run, outcome: Analysis, exhibits: "Sequence[Exhibit]") -> Iterator[Piece]:
+    """The studies of the base case, and their direct evidence."""
+    fit, drawn = run.models[outcome.base_case], [e for e in exhibits if e.owner == outcome.base_case]
+    yield from evidence.describe_studies(fit, evidence.MOST_ROWS_IN_REPORT)
+    yield from (exhibit for exhibit in drawn if exhibit.kind.startswith("bubbles"))
+    yield from evidence.describe_pairwise(fit, evidence.MOST_ROWS_IN_REPORT)
+    yield from (exhibit for exhibit in drawn if not exhibit.kind.startswith("bubbles"))
+    results = evidence.describe_trial_results(fit, evidence.MOST_ROWS_IN_REPORT)
+    yield Folded("The trials' own results, as a table", list(results)[1:])
+
+
 def _checks(run: Run, exhibits: "Sequence[Exhibit]") -> Iterator[Piece]:
     """Each check that was asked for has its figure beside it. With several outcomes, the rest are folded."""
     for name in (name for outcome in run.outcomes for name in outcome.models):
         fit, drawn = run.models[name], [exhibit for exhibit in exhibits if exhibit.owner == name]
         for word in fit.checks:
             yield from describe_check(name, fit, word, MOST_ROWS_IN_REPORT)
-            yield from (exhibit for exhibit in drawn if exhibit.kind == word)
-        if routine := [exhibit for exhibit in drawn if exhibit.kind not in fit.checks]:
+            yield from (exhibit for exhibit in drawn if exhibit.kind.partition("-")[0] == word)
+        if routine := [exhibit for exhibit in drawn if exhibit.kind.partition("-")[0] not in fit.checks]:
             title = f"Diagnostic figures for {name}"
             if len(run.outcomes) > 1:
                 yield Folded(title, routine)

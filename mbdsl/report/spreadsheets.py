@@ -9,6 +9,7 @@ import numpy as np
 
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.contrasts import league_text
+from mbdsl.analysis.direct.results import on_scale
 from mbdsl.analysis.rows import Row, flat
 from mbdsl.data.numbers import NUMBER
 from mbdsl.decision import Appraised
@@ -54,6 +55,7 @@ def tables(run: Run) -> Iterator[tuple[str, str, bytes]]:
     """The model or decision that each is about, if any; its name; and its content."""
     by_owner: list[tuple[str, Iterable[Named]]] = [("", _of_run(run))]
     by_owner += [(_owner(name, fit), _of_fit(fit)) for name, fit in run.fits.items()]
+    by_owner += [(_owner(name, fit), _of_trials(fit)) for name, fit in run.models.items()]
     by_owner += [
         (_owner(name, appraised), decision_tables(appraised)) for name, appraised in run.decisions.items()
     ]
@@ -96,6 +98,14 @@ def _of_fit(fit: Fitted) -> Iterator[Named]:
     yield "doses", fit.doses
     yield "target_doses", fit.target_doses
     yield "equivalent_doses", fit.equivalent_doses
+
+
+def _of_trials(fit: Fitted) -> Iterator[Named]:
+    yield "studies", fit.studies
+    yield "covariates", fit.covariates
+    scale = fit.plan.scale
+    for name, rows in (("trial_results", fit.trial_results), ("pairwise", fit.pairwise)):
+        yield name, [*on_scale(rows, scale, "natural"), *rows] if scale.is_ratio else rows
 
 
 def _league(fit: Fitted) -> Iterator[Row]:

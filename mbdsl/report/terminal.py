@@ -8,6 +8,7 @@ from mbdsl.report.checks import describe_checks
 from mbdsl.report.comparison import describe_classes, describe_comparison, describe_loo
 from mbdsl.report.decisions import describe_decisions
 from mbdsl.report.effect_tables import describe_sensitivity, describe_side_by_side
+from mbdsl.report.evidence import describe_evidence
 from mbdsl.report.fits import describe_fit, describe_points, priors_text, sampler_text
 from mbdsl.report.layout import GAP, Block, Text, facts
 from mbdsl.report.network import describe_data
@@ -49,6 +50,8 @@ def _outcome(run: Run, outcome: Analysis, in_full: bool, detail: bool) -> Iterat
         yield from describe_answers(fit)
         if detail:
             yield from describe_points(fit)
+        if detail and name == outcome.base_case:
+            yield from describe_evidence(fit)
         for word, further in fit.further.items() if in_full else ():
             if further is not fit.baseline:
                 yield from describe_fit(f"{name}.{word}", further)

@@ -16,6 +16,9 @@ CHECK_TITLES = {
     "loo": "Leave-one-study-out accuracy",
     "predictive": "Predictive check",
     "priors": "Sensitivity to priors",
+    "contributions": "Contributions of the evidence",
+    "funnel": "Small-study effects",
+    "thresholds": "Thresholds of bias",
 }
 
 

@@ -54,7 +54,7 @@ def _fitted(pairs: Pairs, sides: Scoring, random: bool) -> Pooled:
     moving = np.repeat(pairs.informative & ~pairs.published, 2)
     tau_squared = _highest_peak(pairs) if random else np.zeros(len(pairs.compared))
     pace, last = np.ones(len(tau_squared)), np.zeros(len(tau_squared))
-    for _ in range(MOST_STEPS):
+    for steps in range(MOST_STEPS):
         values, variances = sides.working_values(eta)
         y, v = working = pairs.differences(values, variances)
         weight = pairs.informative / (v + tau_squared[of])
@@ -63,6 +63,8 @@ def _fitted(pairs: Pairs, sides: Scoring, random: bool) -> Pooled:
         pull = np.nan_to_num(weight * (y - estimate[of]))
         # Each side takes its share of the trial's residual.
         target = values + variances * np.column_stack([pull, -pull]).ravel()
+        if steps > MOST_STEPS // 5:
+            target = (eta + target) / 2  # Near a limit, full steps can swing for ever.
         before, eta = eta, np.where(moving, sides.towards(eta, target), eta)
         change = pairs.by_comparison(np.abs(eta - before).reshape(-1, 2).sum(axis=1) / np.sqrt(v))
         if random:

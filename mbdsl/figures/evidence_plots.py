@@ -1,0 +1,83 @@
+"""The figures of the evidence behind a fit."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+from matplotlib.figure import Figure
+
+from mbdsl.analysis import Fitted
+from mbdsl.analysis.estimates import named
+from mbdsl.figures import bias, bubbles, direct
+from mbdsl.figures.contributions import contributions_figure
+from mbdsl.figures.direct import Labels
+from mbdsl.figures.sheet import Target, drawing
+
+MOST_PAGES_IN_REPORT = 6  # of the trials' own results
+
+
+def _listed(treatments: Labels) -> Labels:
+    return None if treatments is None else named(treatments)
+
+
+@dataclass(frozen=True)
+class EvidencePlots:
+    """One treatment chooses all its direct comparisons, and several choose those among them."""
+
+    fit: Fitted
+
+    def pairwise(self, treatments: Labels = None, *, ax: Target = None) -> Figure:
+        """Each pairwise meta-analysis beside the network's estimate."""
+        with drawing(ax):
+            return direct.pairwise_figure(self.fit, _listed(treatments))
+
+    def trials(self, treatments: Labels = None, *, page: int = 1, ax: Target = None) -> Figure:
+        """Each trial's own result, above its comparison's pairwise and network estimates."""
+        with drawing(ax):
+            return direct.trials_figure(self.fit, _listed(treatments), page)
+
+    def bubbles(
+        self, covariate: str | None = None, treatments: Labels = None, *, ax: Target = None
+    ) -> Figure:
+        """The trials' results against a column of `regress` or `describe`. The default is the first."""
+        with drawing(ax):
+            return bubbles.bubble_figure(self.fit, covariate, _listed(treatments))
+
+    def contributions(
+        self, by: Literal["comparison", "study", "risk_of_bias"] = "comparison", *, ax: Target = None
+    ) -> Figure:
+        """The shares of `diagnose contributions` in each estimate."""
+        with drawing(ax):
+            return contributions_figure(self.fit, by)
+
+    def funnel(self, *, ax: Target = None) -> Figure:
+        """The comparison-adjusted funnel plot of `diagnose funnel`."""
+        with drawing(ax):
+            return bias.funnel_figure(self.fit)
+
+    def thresholds(self, by: Literal["comparison", "study"] = "comparison", *, ax: Target = None) -> Figure:
+        """Each result with the interval in which it leaves the best treatment as it is."""
+        with drawing(ax):
+            return bias.thresholds_figure(self.fit, by)
+
+
+def for_report(fit: Fitted, is_base_case: bool) -> Iterator[tuple[str, str, Callable[[], Figure]]]:
+    """The section, kind and drawing of each figure. One that does not apply raises an error when drawn."""
+    plots = EvidencePlots(fit)
+    regressed = {modifier.covariate.column for modifier in fit.plan.level.regressions}
+    for column in (column for column in bubbles.covariates(fit.plan) if is_base_case or column in regressed):
+        section = "effects" if column in regressed else "trials"
+        yield section, f"bubbles-{column}", partial(plots.bubbles, column)
+    if is_base_case:
+        count = len(direct.pages(fit))
+        if len(fit.pairwise) > 1 or count > MOST_PAGES_IN_REPORT:
+            yield "trials", "pairwise", plots.pairwise
+        for page in range(1, count + 1) if count <= MOST_PAGES_IN_REPORT else ():
+            yield "trials", f"trials-{page}", partial(plots.trials, page=page)
+    yield "checks", "contributions", plots.contributions
+    yield "checks", "contributions-by-study", partial(plots.contributions, "study")
+    yield "checks", "contributions-by-risk", partial(plots.contributions, "risk_of_bias")
+    yield "checks", "funnel", plots.funnel
+    yield "checks", "thresholds", plots.thresholds
+    yield "checks", "thresholds-by-study", partial(plots.thresholds, "study")
