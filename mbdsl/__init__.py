@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mbdsl.api.appraisal import Appraisal
+    from mbdsl.api.appraisal import Appraisal, appraise
     from mbdsl.api.compiling import compile
     from mbdsl.api.fit import Fit
     from mbdsl.api.pipeline import FitWarning, fit, run, simulate
@@ -20,9 +20,11 @@ if TYPE_CHECKING:
         Fix,
         InputError,
         Model,
+        Population,
         Prior,
         Regression,
         Spec,
+        Transition,
         Weight,
     )
     from mbdsl.simulation import Trial
@@ -41,13 +43,16 @@ __all__ = [
     "Fix",
     "InputError",
     "Model",
+    "Population",
     "Prior",
     "Regression",
     "Results",
     "Simulation",
     "Spec",
+    "Transition",
     "Trial",
     "Weight",
+    "appraise",
     "compile",
     "expression",
     "fit",
@@ -60,7 +65,7 @@ __all__ = [
 # The rest of __all__ are the records of the IR.
 _STAGES = {
     "syntax": ("expression", "load", "parse"),
-    "api.appraisal": ("Appraisal",),
+    "api.appraisal": ("Appraisal", "appraise"),
     "api.compiling": ("compile",),
     "api.fit": ("Fit",),
     "api.pipeline": ("FitWarning", "fit", "run", "simulate"),

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from mbdsl.data import DataError, Network, Networks
+from mbdsl.data.lookups import Sheets
 from mbdsl.decision import check_decision
 from mbdsl.emit import Program, emit
 from mbdsl.ir import Decision, InputError, Model, Spec
@@ -28,6 +29,7 @@ class Prepared:
     networks: list[tuple[Model, Network]]
     resolved: Mapping[str, Resolved]
     decisions: list[Decision]
+    sheets: Sheets  # the files that they read
 
     @property
     def plans(self) -> dict[str, Plan]:
@@ -67,14 +69,15 @@ def prepare(spec: Spec, data: Tables = None, models: Sequence[str] | None = None
     if unknown_labels(chosen, known(resolved)):
         problems += unknown_labels(chosen, known(_resolved(spec.models, networks, Problems())))
     decisions = [decision for decision in spec.decisions if set(decision.models) <= resolved.keys()]
+    sheets = Sheets(decisions)
     for decision in decisions:
         with problems.gather():
-            check_decision(decision, {name: each.plan for name, each in resolved.items()})
+            check_decision(decision, {name: each.plan for name, each in resolved.items()}, sheets)
     problems.check()
     used = [
         (with_known_labels(spec[name], each.plan), networks.of(spec[name])) for name, each in resolved.items()
     ]
-    return Prepared(used, resolved, decisions)
+    return Prepared(used, resolved, decisions, sheets)
 
 
 def as_spec(given: str | Path | Spec | Model, data: Tables) -> Spec:

@@ -51,10 +51,12 @@ def run(
     prepared = prepare(_with_sampler(spec, seed, ess), data, models)
     _check_cluster(scheduler)
     seed = 1 if seed is None else seed
-    inputs = as_run(prepared.networks, prepared.decisions, seed, spec.origin.file, typed)
+    inputs = as_run(prepared.networks, prepared.decisions, seed, spec.origin.file, typed, prepared.sheets)
     with progress_display(progress) as tell:
         fits = _assembled(prepared, sample_all(prepared.plans, tell))
-        fits, decisions = appraise_all(prepared.decisions, fits, seed, partial(_extended, prepared, tell))
+        fits, decisions = appraise_all(
+            prepared.decisions, fits, prepared.sheets, seed, partial(_extended, prepared, tell)
+        )
         fits = diagnose_all(fits, tell, scheduler)
     record = Run(inputs, fits, decisions)
     for name, reason in record.failures:

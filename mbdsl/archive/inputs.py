@@ -1,13 +1,17 @@
 """What a run was made from: its spec, on copies of the rows and columns that its models used."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from mbdsl.archive.folder import FileNames
 from mbdsl.data import Network
+from mbdsl.data.lookups import Sheets
 from mbdsl.data.used import as_used
 from mbdsl.ir import Decision, Model, Spec
+from mbdsl.ir.record import Record
+from mbdsl.ir.terms import FromFile
 from mbdsl.report.spreadsheets import csv_bytes
 from mbdsl.results import Inputs
 from mbdsl.syntax import parse
@@ -19,8 +23,9 @@ def as_run(
     seed: int,
     source: str,
     typed: str,
+    sheets: Sheets | None = None,
 ) -> Inputs:
-    """`seed` is that of the decisions, if there is no model to state one."""
+    """`seed` is that of the decisions, if there is no model to state one. `sheets` holds what they read."""
     file_name, paths, models = FileNames(), dict[bytes, str](), []
     for model, network in networks:
         model, tables = as_used(model, network)
@@ -32,6 +37,11 @@ def as_run(
                 paths[content] = file_name("data", Path(table.file.strip("<>")).stem, ".csv")
             statements.append(statement.replace(path=paths[content]))
         models.append(model.replace(data=statements))
+    tables_read, copies = {path: content for content, path in paths.items()}, {}
+    for file, sheet in sheets.read.items() if sheets else ():
+        copies[file] = file_name("data", file[0].stem, ".csv")
+        tables_read[copies[file]] = csv_bytes(sheet.as_used(), guard="\u200b")
+    decisions = [_on_copies(decision, copies) if decision.files else decision for decision in decisions]
     text = Spec.trimmed(models, decisions).to_mbn()
     if not models:
         text = f"# Run this with --seed {seed}.\n{text}"
@@ -39,9 +49,21 @@ def as_run(
         Path(source).stem.strip("<>"),
         text,
         typed,
-        {path: content for content, path in paths.items()},
+        tables_read,
         source,
     )
+
+
+def _on_copies(value: Any, copies: Mapping[tuple[Path, str | None], str]) -> Any:
+    """A decision or any part of one, with each file's copy in its place."""
+    if isinstance(value, tuple):
+        return tuple(_on_copies(item, copies) for item in value)
+    if not isinstance(value, Record):
+        return value
+    changes = {name: _on_copies(field, copies) for name, field in value}
+    if isinstance(value, FromFile):
+        changes |= {"path": copies[value.file], "sheet": None, "encoding": None}
+    return value.model_copy(update=changes)
 
 
 def of_one_model(inputs: Inputs, name: str) -> Inputs:

@@ -15,8 +15,9 @@ from mbdsl.decision import economics
 from mbdsl.decision.evaluation import Evaluation
 from mbdsl.decision.information import partial_values
 from mbdsl.decision.outline import Outline
+from mbdsl.decision.tornado import tornado_rows
 from mbdsl.ir.decision import ECONOMIC
-from mbdsl.ir.problems import error, listing, percent
+from mbdsl.ir.problems import Origin, choose, error, listing, percent
 
 PRECISION = 0.01  # the Monte Carlo error of an ICER, as a share of it
 SAFE = 3  # Monte Carlo errors
@@ -36,6 +37,11 @@ class Appraised(Reported):
     def converged(self) -> bool:
         """If False, a model that it uses cannot be trusted."""
         return all(fit.converged for fit in self.fits.values())
+
+    @property
+    def uncertain(self) -> bool:
+        """Whether the draws differ in cost or benefit."""
+        return any(row["sd"] for name in ECONOMIC for row in self.summaries[name].values())
 
     def check_economic(self) -> None:
         if not self.decision.economic:
@@ -70,7 +76,7 @@ class Appraised(Reported):
     @cached_property
     def closest_call(self) -> float:
         """How many Monte Carlo errors lie between a dominance, or the optimal option, and its reverse."""
-        costs, benefits = self.outcomes
+        costs, benefits = map(economics.batch_means, self.outcomes)
         frontier = [i for i, step in enumerate(self.steps) if step.status == "frontier"]
         margins = [
             max(
@@ -110,10 +116,14 @@ class Appraised(Reported):
         return by_name
 
     @cached_property
+    def cautions(self) -> list[str]:
+        """The notes that bear on the conclusion."""
+        return list(dict.fromkeys([*self._weak_options(), *self.evaluation.notes, *self._noise()]))
+
+    @cached_property
     def notes(self) -> list[str]:
-        return list(
-            dict.fromkeys([*self._weak_options(), *self._negatives(), *self._noise(), *self.decision.notes])
-        )
+        """With those about intermediate quantities."""
+        return [*self._negatives(), *self.cautions, *self.decision.notes]
 
     def _weak_options(self) -> Iterator[str]:
         for model, option in self.decision.uses:
@@ -136,31 +146,104 @@ class Appraised(Reported):
                 yield f"{name} is negative in {listing(parts)}."
 
     def _noise(self) -> Iterator[str]:
-        cap = f"At the cap of {self.evaluation.size:,} draws"
+        cap = f"{'With these' if self.decision.imported else 'At the cap of'} {self.evaluation.size:,} draws"
         if self.decision.economic and self.icer_error > 1.25 * PRECISION:
             error = f"an ICER still has a Monte Carlo error of {percent(self.icer_error)}"
             yield f"{cap}, {error}. Its options differ little in benefit, so go by net benefit."
         if self.decision.economic and self.closest_call < SAFE - 1:
             yield f"{cap}, Monte Carlo error could still reverse a dominance or the optimal option."
 
-    def incremental_rows(self) -> Iterator[Row]:
+    def _incremental(self, steps: Sequence[economics.Step], cost: Array, benefit: Array) -> Iterator[Row]:
         """In order of cost."""
-        steps = self.steps or economics.incremental(*self.outcomes)  # which says what is missing
-        options, (cost, benefit) = self.decision.options, (self.summaries[name] for name in ECONOMIC)
-        for option, step in sorted(zip(options, steps, strict=True), key=lambda pair: cost[pair[0]]["mean"]):
-            row: Row = {"option": option}
-            for name, summary in (("cost", cost[option]), ("benefit", benefit[option])):
-                row |= {
-                    name: summary["mean"],
-                    f"{name}_lower": summary["lower"],
-                    f"{name}_upper": summary["upper"],
-                }
-            versus = None if step.versus is None else options[step.versus]
-            for name, own in (("cost", cost), ("benefit", benefit)):
+        options = self.decision.options
+        for i in np.argsort(cost, kind="stable").tolist():
+            step, row = steps[i], Row(option=options[i], cost=float(cost[i]), benefit=float(benefit[i]))
+            for name, means in (("cost", cost), ("benefit", benefit)):
                 row[f"incremental_{name}"] = (
-                    None if versus is None else own[option]["mean"] - own[versus]["mean"]
+                    None if step.versus is None else float(means[i] - means[step.versus])
                 )
-            yield row | step._asdict() | {"versus": versus}
+            row |= step._asdict() | {"versus": None if step.versus is None else options[step.versus]}
+            if thresholds := self.decision.thresholds:
+                row["net_benefit"] = thresholds[0] * row["benefit"] - row["cost"]
+            yield row
+
+    def incremental_rows(self) -> Iterator[Row]:
+        self.check_economic()
+        means = (np.array([row["mean"] for row in self.summaries[name].values()]) for name in ECONOMIC)
+        for row in self._incremental(self.steps, *means):
+            with_limits: Row = {"option": row["option"]}
+            for name in ECONOMIC:
+                summary = self.summaries[name][row["option"]]
+                with_limits |= {
+                    name: row[name],
+                    **{f"{name}_{end}": summary[end] for end in ("lower", "upper")},
+                }
+            yield with_limits | row
+
+    @cached_property
+    def deterministic_rows(self) -> list[Row]:
+        """The incremental analysis with every input at its centre."""
+        if not (base := self.evaluation.one_way):
+            return []
+        steps = economics.incremental(
+            *(np.tile(each, (economics.BATCHES, 1)) for each in (base.cost, base.benefit))
+        )
+        rows = self._incremental(steps, base.cost, base.benefit)
+        return [{key: value for key, value in row.items() if key != "icer_mcse"} for row in rows]
+
+    def contest(self, option: str | None = None, versus: str | None = None) -> tuple[int, int]:
+        """The places of two options. By default they are the two with the most expected net benefit, the
+        dearer first."""
+        options = self.decision.options
+        if not self.decision.thresholds or len(options) < 2:
+            raise error(f"decision '{self.decision.name}' needs a threshold and two options for this")
+        for label in (option, versus):
+            if label is not None:
+                choose(label, options, "option", Origin())
+        if option is not None and option == versus:
+            raise error("an option cannot be compared with itself")
+        rows = sorted(self.incremental_rows(), key=lambda row: -row["net_benefit"])
+        others = [row for row in rows if row["option"] not in (option, versus)]
+        if option is None and versus is None:
+            others = sorted(others[:2], key=lambda row: -row["cost"])
+        first, second = (
+            others.pop(0)["option"] if label is None else str(label) for label in (option, versus)
+        )
+        return options.index(first), options.index(second)
+
+    def tornado_rows(self, option: str | None = None, versus: str | None = None) -> list[Row]:
+        """Incremental net benefit at the first threshold, as each source goes from end to end."""
+        places = self.contest(option, versus)
+        if not (base := self.evaluation.one_way):
+            raise error(
+                f"decision '{self.decision.name}' has no deterministic base case", hint="see its notes"
+            )
+        pair = dict(zip(("option", "versus"), (self.decision.options[i] for i in places), strict=True))
+        return [pair | row for row in tornado_rows(base, *places, self.decision.thresholds[0])]
+
+    @cached_property
+    def usual_tornado(self) -> list[Row]:
+        applies = self.evaluation.one_way and self.decision.thresholds and len(self.decision.options) > 1
+        return self.tornado_rows() if applies else []
+
+    def breakdown_rows(self) -> Iterator[Row]:
+        for part in self.evaluation.parts:
+            for option, mean in zip(self.decision.options, part.means.tolist(), strict=True):
+                yield {
+                    "by": part.by,
+                    "quantity": part.quantity,
+                    "part": part.label,
+                    "option": option,
+                    "mean": mean,
+                }
+
+    def trace_rows(self) -> Iterator[Row]:
+        """The mean share of the cohort in each state, at each cycle boundary."""
+        if trace := self.evaluation.trace:
+            names = [f"{state} (state)" if state == "option" else state for state in self.decision.states]
+            for option, shares in zip(self.decision.options, trace.shares.transpose(2, 0, 1), strict=True):
+                for t, row in zip(trace.times.tolist(), shares.tolist(), strict=True):
+                    yield {"option": option, "t": t, **dict(zip(names, row, strict=True))}
 
     @cached_property
     def net_benefit_rows(self) -> list[Row]:
@@ -195,9 +278,14 @@ class Appraised(Reported):
             values[label] = partial_values(source, *self.outcomes, self.choices)
         return [
             {"threshold": threshold, "source": name, "value": own[i][0], "mcse": own[i][1]}
+            | self.for_population("value", own[i][0])
             for i, threshold in enumerate(self.decision.thresholds)
             for name, own in values.items()
         ]
+
+    def for_population(self, name: str, value: float) -> Row:
+        """A value of information for all those whom the decision affects, if they are stated."""
+        return {f"population_{name}": value * self.decision.patients} if self.decision.patients else {}
 
     def quantity_rows(self) -> Iterator[Row]:
         for name, own in self.summaries.items():
@@ -212,6 +300,7 @@ class Appraised(Reported):
                     "p_optimal": float(choice.p_optimal[i]),
                     "optimal": i == choice.optimal,
                     "evpi": choice.evpi,
+                    **self.for_population("evpi", choice.evpi),
                 }
                 yield {"threshold": choice.threshold, "option": option, **chances}
 

@@ -15,11 +15,17 @@ def batches(size: int) -> Array:
     return np.arange(BATCHES) * size // BATCHES
 
 
+def batch_means(values: Array) -> Array:
+    """Along the first axis."""
+    starts = batches(len(values))
+    return np.asarray(
+        (np.add.reduceat(values - values[0], starts).T / np.diff(starts, append=len(values))).T + values[0]
+    )
+
+
 def monte_carlo_error(values: Array) -> float:
     """Of the mean, by batch means, which allow for autocorrelation and for posterior draws used twice."""
-    starts = batches(len(values))
-    means = np.add.reduceat(values - values[0], starts) / np.diff(starts, append=len(values))
-    return float(means.std(ddof=1) / np.sqrt(BATCHES))
+    return float(batch_means(values - values[0]).std(ddof=1) / np.sqrt(BATCHES))
 
 
 def margin(difference: Array) -> float:

@@ -1,32 +1,37 @@
-"""Every line of a decision, for each option and each joint draw."""
+"""A decision on its joint draws, with all else that needs its formulas to be worked out."""
 
-import zlib
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from mbdsl.analysis.estimates import Estimates, stretched
-from mbdsl.data.arithmetic import Array, evaluate
+from mbdsl.analysis.estimates import Estimates
+from mbdsl.analysis.rows import Row
+from mbdsl.data.arithmetic import Array
+from mbdsl.data.lookups import Sheets
+from mbdsl.decision.breakdown import Part, breakdown, named_parts
+from mbdsl.decision.inputs import Inputs
+from mbdsl.decision.one_way import OneWay, one_way
 from mbdsl.decision.outline import Outline, outline
-from mbdsl.ir.decision import Decision, Quantity
-from mbdsl.ir.expression import Binary, Expression, FromModel, Name, Random, Table
-from mbdsl.ir.printing import expression_text
-from mbdsl.ir.priors import INPUTS, Distribution, usual_form
-from mbdsl.ir.problems import Problems, choose, error, listing, percent
+from mbdsl.decision.prices import solutions, stated_value
+from mbdsl.decision.working import Working
+from mbdsl.ir.decision import Decision
+from mbdsl.ir.problems import InputError, Problems, choose, error, listing
+from mbdsl.ir.terms import FileDraws, Lookup
 from mbdsl.plan import Plan
-from mbdsl.plan.priors import IMPLEMENTATIONS
+
+TRIAL_DRAWS = 1000
 
 
-def check_decision(decision: Decision, models: Mapping[str, Plan]) -> None:
+def check_decision(decision: Decision, models: Mapping[str, Plan], sheets: Sheets) -> None:
     """Find the mistakes that need the data but no posterior."""
-    problems = Problems()
+    problems, inputs = Problems(), Inputs(decision, {}, sheets, TRIAL_DRAWS, 0)
     for node, option in decision.uses():
         with problems.gather():
-            plan = models[node.model]
-            plan.treatment(option, decision.origin.of("options").of(option))
-            plan.treatment(node.versus or option, node.origin)
+            plan, treatment = models[node.model], decision.treatment(node, option)
+            plan.treatment(treatment, node.origin if node.of else decision.origin.of("options").of(option))
+            plan.treatment(node.versus or treatment, node.origin)
             cutoffs = plan.outcome.cutoffs
             if node.cutoff is not None:
                 choose(node.cutoff, cutoffs, f"cut-off of model '{node.model}'", node.origin)
@@ -35,14 +40,29 @@ def check_decision(decision: Decision, models: Mapping[str, Plan]) -> None:
                     f"choose one of {listing(cutoffs)}, as in response({node.model}, cutoff = {cutoffs[0]})"
                 )
                 raise error(f"model '{node.model}' has several cut-offs", node.origin, hint)
+    for file in (file for file in decision.files if isinstance(file, Lookup)):
+        with problems.gather():
+            inputs.grid(file)
+    for quantity in decision.quantities:
+        for draws in (part for part in quantity.value.walk() if isinstance(part, FileDraws)):
+            with problems.gather():
+                inputs.rows(quantity, draws)
     with problems.gather():
-        evaluate_decision(decision, {}, 1000, 0)
+        values = Working(decision, inputs).values
+        for solve in (solve for solve in decision.solve if solve.quantity in values):
+            stated_value(decision, solve, values)
     problems.check()
+
+
+class Trace(NamedTuple):
+    times: Array  # of the cycle boundaries, in years
+    shares: Array  # (boundaries, states, options): the mean over the draws
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """Each value is (draws, options), or has one row or one column if it does not vary that way.
+    """Each value is (draws, options), or has one row or one column if it does not vary that way. A quantity
+    that changes with time has none.
 
     Rows follow the chains of each model in order, so that batches of rows are nearly independent.
     """
@@ -53,122 +73,74 @@ class Evaluation:
     values: Mapping[str, Array]
     taken: Mapping[str, Array]  # (draws, columns): all that the decision takes from each model
     negative: Mapping[str, Mapping[str, float]]  # for each quantity or difference: by option, how often
+    trace: Trace | None = None
+    parts: tuple[Part, ...] = ()
+    one_way: OneWay | None = None
+    prices: tuple[Row, ...] = ()
+    notes: tuple[str, ...] = ()
 
     def table(self, name: str) -> Array:
         return np.broadcast_to(self.values[name], (self.size, len(self.decision.options)))
 
     def sources(self) -> dict[str, Array]:
-        """What further research could tell: each uncertain input, and each model."""
-        inputs = {q.name: self.values[q.name] for q in self.decision.quantities if q.uncertain}
+        """What further research could tell: each uncertain input or group of them, and each model."""
+        groups: dict[str, list[Array]] = {}
+        for line in (line for line in self.decision.quantities if line.uncertain):
+            groups.setdefault(line.source, []).append(self.values[line.name])
+        inputs = {name: np.hstack(columns) for name, columns in groups.items()}
         return inputs | {f"model {name}": columns for name, columns in self.taken.items()}
 
 
-def evaluate_decision(
-    decision: Decision, models: Mapping[str, Estimates], size: int, seed: int
-) -> Evaluation:
-    """Lines that need a model which is not given are left out."""
-    work = _Work(decision, models, size, seed)
-    taken = {
-        name: [column for (node, _), column in work.taken.items() if node.model == name] for name in models
-    }
-    return Evaluation(
-        outline(decision),
-        size,
-        seed,
-        work.values,
-        {k: np.column_stack(v) for k, v in taken.items()},
-        work.negative,
-    )
+class Evaluator:
+    """`evaluation` holds the draws. The analyses that repeat the work wait until those are known to be
+    enough."""
 
-
-class _Work:
-    def __init__(self, decision: Decision, models: Mapping[str, Estimates], size: int, seed: int) -> None:
-        self.decision, self.models, self.size, self.seed = decision, models, size, seed
-        self.values: dict[str, Array] = {}
-        self.taken: dict[tuple[FromModel, str], Array] = {}
-        self.negative: dict[str, dict[str, float]] = {}
-        for quantity in decision.in_order():
-            nodes = [node for option in decision.options for node in quantity.reached(option)]
-            names = {node.name for node in nodes if isinstance(node, Name)}
-            if names <= self.values.keys() and all(
-                n.model in models for n in nodes if isinstance(n, FromModel)
-            ):
-                varies = any(isinstance(node, Table | FromModel) for node in nodes)
-                varies |= any(self.values[name].shape[1] > 1 for name in names)
-                columns = [
-                    self._column(quantity, i, varies) for i in range(len(decision.options) if varies else 1)
-                ]
-                self.values[quantity.name] = np.column_stack(np.broadcast_arrays(*columns))
-
-    def _column(self, quantity: Quantity, i: int, varies: bool) -> Array:
-        option = self.decision.options[i]
-        whose = option if varies else ""
-
-        def known(node: Expression) -> Array | None:
-            match node:
-                case Name():
-                    return self.values[node.name][:, i % self.values[node.name].shape[1]]
-                case Table():
-                    return evaluate(dict(node.entries)[option], known)
-                case FromModel():
-                    return self._from_model(node, option)
-                case Random():
-                    stream = zlib.crc32(repr((quantity.name, whose)).encode())
-                    arguments = [evaluate(argument, known) for argument in node.arguments]
-                    return _draw(node, arguments, np.random.default_rng([self.seed, stream]), self.size)
-                case Binary(operator="-") if node is not quantity.value:
-                    difference = evaluate(node.left, known) - evaluate(node.right, known)
-                    return self._watched(expression_text(node), whose, np.asarray(difference))
-            return None
-
-        with np.errstate(all="ignore"):
-            column = np.atleast_1d(evaluate(quantity.value, known))
-        if bad := np.mean(~(np.abs(column) < 1e150)):
-            where = f" for {whose}" if varies else ""
-            if bad < 1:
-                where += f", in {percent(float(bad))} of the draws"
-            hint = "look for a division by 0, or the log or root of a negative number"
-            raise error(f"{quantity.name} is not a finite number{where}", quantity.origin, hint)
-        return self._watched(quantity.name, whose, column)
-
-    def _watched(self, name: str, option: str, column: Array) -> Array:
-        if 0 < (share := float(np.mean(column < 0))) < 1:
-            self.negative.setdefault(name, {})[option] = share
-        return column
-
-    def _from_model(self, node: FromModel, option: str) -> Array:
-        if (node, option) not in self.taken:
-            estimates = self.models[node.model]
-            plan, at = estimates.plan, estimates.population()
-            pair = estimates.treatments([option, node.versus or plan.trials.treatments[0].label])
-            if node.function == "effect":
-                risk = estimates.baseline() if plan.questions.baseline else None
-                draws = estimates.effects(pair, at, risk=risk) @ [1, -1]
-            else:
-                cutoff = plan.outcome.cutoffs.index(node.cutoff) if node.cutoff else 0
-                draws = estimates.outcomes(pair[:1], at)[:, 0, cutoff]
-            self.taken[node, option] = stretched(draws, self.size)
-        return self.taken[node, option]
-
-
-def _draw(node: Random, arguments: list[Array], rng: np.random.Generator, size: int) -> Array:
-    names, convert = usual_form(
-        node.family, len(arguments) - len(node.keywords), node.keywords, node.origin, INPUTS
-    )
-    stated = partial(Distribution.stated, node.family, (), origin=node.origin, families=INPUTS)
-    rows = np.column_stack(np.broadcast_arrays(*map(np.atleast_1d, arguments)))
-    if not np.isfinite(rows).all():
-        raise error(
-            "an argument of this distribution is not always a finite number", node.origin, "check its formula"
+    def __init__(
+        self, decision: Decision, models: Mapping[str, Estimates], sheets: Sheets, size: int, seed: int
+    ) -> None:
+        self.decision, self.inputs = decision, Inputs(decision, models, sheets, size, seed)
+        summands = named_parts(decision)
+        working = Working(
+            decision, self.inputs, further=[each.value for terms in summands.values() for each in terms]
         )
-    try:
-        # What is legal is an interval of each argument, nearly always, so the extremes stand for the rest.
-        for row in rows[np.unique([rows.argmin(axis=0), rows.argmax(axis=0)])]:
-            family = stated(named=dict(zip(names, row.tolist(), strict=True))).family
-        # These conversions use functions that take one number at a time.
-        convert = np.vectorize(convert) if family in ("lognormal", "beta") else convert
-        return IMPLEMENTATIONS[family].draw(rng, size, *convert(**dict(zip(names, rows.T, strict=True))))
-    except (ValueError, ArithmeticError):
-        raise error(
-            f"in some draws, no {node.family} distribution has these arguments", node.origin
-        ) from None
+        cohort, trace = working.cohort, None
+        if cohort and decision.states:
+            trace = Trace(
+                cohort.times, np.broadcast_to(cohort.trace, (*cohort.trace.shape[:2], len(decision.options)))
+            )
+        self.work = cohort.work if cohort else 0  # for one draw
+        self.evaluation = Evaluation(
+            outline(decision),
+            size,
+            seed,
+            working.values,
+            self.inputs.taken(),
+            working.negative,
+            trace,
+            tuple(breakdown(working, summands)),
+            notes=tuple(dict.fromkeys(self._notes(working))),
+        )
+
+    def _notes(self, working: Working) -> Iterator[str]:
+        if working.cohort:
+            yield from working.cohort.faults.notes(working.cohort.times)
+        for grid in self.inputs.grids.values():
+            for key, last in grid.beyond.items():
+                yield f"{grid.name} ends at {key} {last:g}, and its last row is used beyond that."
+
+    def completed(self) -> Evaluation:
+        decision, found = self.decision, self.evaluation
+        if not decision.economic:
+            return found
+        prices = [
+            row for solve in decision.solve for row in solutions(decision, solve, self.inputs, found.values)
+        ]
+        found = replace(found, prices=tuple(prices))
+        try:
+            return replace(found, one_way=one_way(decision, self.inputs, found.values))
+        except InputError as failure:
+            cause = failure.problems[0].cause.partition(", in ")[0]
+            note = (
+                f"There is no deterministic base case: with the inputs at their centres or limits, {cause}."
+            )
+            return replace(found, notes=(*found.notes, note))

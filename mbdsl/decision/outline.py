@@ -5,15 +5,24 @@ from typing import NamedTuple
 
 from mbdsl.ir.decision import Decision
 from mbdsl.ir.expression import FromModel
-from mbdsl.ir.printing import expression_text
+from mbdsl.ir.printing import decision_formulas
 from mbdsl.ir.problems import suggest
 
 
 class Line(NamedTuple):
     name: str
-    definition: str
     uncertain: bool  # whether it is drawn from a distribution
     from_model: bool  # whether it is simply a model's effect or outcome
+    source: str  # its own name, or that of the group which it is drawn with
+
+
+class Clock(NamedTuple):
+    horizon: str
+    cycle: str
+    cycles: int
+    years: float  # of those cycles
+    discount: float
+    counted: str  # where in a cycle: middle, start or end
 
 
 @dataclass(frozen=True)
@@ -22,10 +31,16 @@ class Outline:
     options: tuple[str, ...]
     thresholds: tuple[float, ...]
     economic: bool  # whether it has a cost and a benefit
-    quantities: tuple[Line, ...]
+    quantities: tuple[Line, ...]  # but for those that change with time
     uses: tuple[tuple[str, str], ...]  # each model, with each treatment that is looked up in it
     leaves: tuple[str, ...]  # the quantities that no other uses, but for cost and benefit
     notes: tuple[str, ...]
+    formulas: tuple[tuple[str, ...], ...] = ()  # every line, as its left side, its sign and its right side
+    clock: Clock | None = None
+    states: tuple[str, ...] = ()
+    rates: bool = False  # or chances
+    patients: float | None = None  # whom the decision affects, discounted
+    imported: bool = False  # whether another program made the draws
 
     @property
     def models(self) -> list[str]:
@@ -33,16 +48,25 @@ class Outline:
 
 
 def outline(decision: Decision) -> Outline:
+    timed, clock = decision.timed(), None
     lines = [
-        Line(q.name, expression_text(q.value), q.uncertain, isinstance(q.value, FromModel))
+        Line(name, q.uncertain, isinstance(q.value, FromModel), ", ".join(q.names))
         for q in decision.quantities
+        for name in q.names
+        if name not in timed
     ]
     uses = (
-        (node.model, label) for node, option in decision.uses() for label in (option, node.versus) if label
+        (node.model, label)
+        for node, option in decision.uses()
+        for label in (decision.treatment(node, option), node.versus)
+        if label
     )
+    if decision.horizon and decision.cycle:
+        spans, years = (str(decision.horizon), str(decision.cycle)), decision.cycle.in_years(decision.cycles)
+        clock = Clock(*spans, decision.cycles, years, decision.discount or 0, decision.count)
     notes = []
     for name in decision.leaves() if decision.economic else ():
-        near = suggest(name, sorted({*(line.name for line in lines), "threshold"} - {name}))
+        near = suggest(name, sorted({*decision.names, "threshold"} - {name}))
         if near.startswith("did"):
             notes.append(f"{name} enters neither cost nor benefit; {near}")
     return Outline(
@@ -54,4 +78,9 @@ def outline(decision: Decision) -> Outline:
         tuple(dict.fromkeys(uses)),
         tuple(decision.leaves()),
         tuple(notes),
+        tuple(decision_formulas(decision)),
+        clock,
+        decision.states,
+        any(move.kind == "rate" for move in decision.transitions),
+        decision.population.discounted(decision.discount or 0) if decision.population else None,
     )

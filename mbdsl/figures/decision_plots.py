@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from matplotlib.figure import Figure
 
 from mbdsl.decision import Appraised
-from mbdsl.figures import economics
+from mbdsl.figures import economics, modelling
 from mbdsl.figures.style import styled
 
 # By the name of the method that draws each, in the report's order.
@@ -14,12 +14,15 @@ DECISION_CAPTIONS = {
     "acceptability": "The probability that each option has the greatest net benefit. "
     "The frontier marks the one to choose on expected net benefit.",
     "information": "What it is worth, for one patient, to remove all uncertainty or one source of it.",
+    "tornado": "The deterministic incremental net benefit as each source goes across its 95% interval, with "
+    "the rest held still. A bar that crosses 0 changes which of the two options is better.",
+    "trace": "The mean share of the cohort in each state over time, for each option.",
 }
 
 
 @dataclass(frozen=True)
 class DecisionPlots:
-    """The figures of a decision that has a cost and a benefit."""
+    """The figures of a decision. All but the trace need a cost and a benefit."""
 
     appraised: Appraised
 
@@ -37,3 +40,14 @@ class DecisionPlots:
     def information(self) -> Figure:
         """The EVPI against the threshold, and each source's EVPPI at the first threshold."""
         return economics.information_figure(self.appraised)
+
+    @styled()
+    def tornado(self, option: str | None = None, versus: str | None = None) -> Figure:
+        """The one-way analysis. The default options are the two with the most expected net benefit."""
+        return modelling.tornado_figure(self.appraised, option, versus)
+
+    @styled()
+    def trace(self) -> Figure:
+        """The mean share of the cohort in each state over time: a panel for each state, a line for each
+        option."""
+        return modelling.trace_figure(self.appraised)

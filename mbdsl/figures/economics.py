@@ -17,17 +17,17 @@ THRESHOLD = "Threshold: the most paid for a unit of benefit"
 STATED: Style = RULE | {"ls": "--"}
 
 
-def _sheet(
+def decision_sheet(
     appraised: Appraised, title: str, notes: list[str], keys: list[tuple[str, Style]], x: str, y: str
 ) -> Sheet:
     # An option may rest on an extrapolation, or on an effect that the data do not identify.
-    notes = notes + appraised.notes[:MOST_NOTES]
-    if len(appraised.notes) > MOST_NOTES:
+    notes = notes + appraised.cautions[:MOST_NOTES]
+    if len(appraised.cautions) > MOST_NOTES:
         notes.append("The decision's output has more notes.")
     return Sheet(f"{title}: {appraised.decision.name}", distrust(*appraised.fits.values()), notes, keys, x, y)
 
 
-def _rounded(value: float) -> str:
+def rounded(value: float) -> str:
     return number(round(value) if abs(value) >= 100 else float(f"{value:.3g}"))
 
 
@@ -41,7 +41,7 @@ def plane_figure(appraised: Appraised) -> Figure:
     keys: list[tuple[str, Style]] = []
     for i, step in enumerate(steps):
         if step.icer is not None:
-            status = f"ICER {_rounded(step.icer)}"
+            status = f"ICER {rounded(step.icer)}"
         else:
             status = "the cheapest" if step.status == "frontier" else step.status.replace("_", " ")
         keys.append((f"{i + 1}  {options[i]}: {status}", styles[i]))
@@ -54,7 +54,7 @@ def plane_figure(appraised: Appraised) -> Figure:
         "Each ICER is against the option before it on the frontier.",
     ]
     names = (f"{name} above that of {options[base]}" for name in ("Benefit", "Cost"))
-    sheet = _sheet(appraised, "Cost-effectiveness plane", notes, keys, *names)
+    sheet = decision_sheet(appraised, "Cost-effectiveness plane", notes, keys, *names)
     axes = sheet.panel(5.8, 4)
     across, up = (draws[kept] - draws[kept][:, [base]] for draws in (benefits, costs))
     for i, style in enumerate(styles):
@@ -93,7 +93,7 @@ def acceptability_figure(appraised: Appraised) -> Figure:
     notes = [
         "The frontier follows the greatest expected net benefit, which need not be the likeliest option's."
     ]
-    sheet = _sheet(
+    sheet = decision_sheet(
         appraised, "Acceptability", notes, keys, THRESHOLD, "Probability of the greatest net benefit"
     )
     axes, step = sheet.panel(5.8, 3.4), np.arange(len(best))
@@ -116,10 +116,13 @@ def information_figure(appraised: Appraised) -> Figure:
         "Values are for one patient, in the units of cost. Those of the sources need not add up to the whole."
         if rows
         else "Values are for one patient. State a threshold for the EVPPI of each source.",
+        f"For the population, multiply by {rounded(patients)}."
+        if (patients := appraised.decision.patients)
+        else "",
         among(len(rows) - 1, len(every) - 1, "sources that are worth most"),
     ]
     keys = [("Stated threshold", STATED)] if stated else []
-    sheet = _sheet(appraised, "Value of information", notes, keys, "", "")
+    sheet = decision_sheet(appraised, "Value of information", notes, keys, "", "")
     labels = [wrapped(row["source"], 1.6) for row in rows]
     high = max(2.6, len(rows) * (LINE * lines_of(labels) + 0.04))
     titles = ["EVPI", *(f"EVPPI at a threshold of {number(threshold)}" for threshold in stated[:1])]
@@ -143,6 +146,6 @@ def information_figure(appraised: Appraised) -> Figure:
                 -0.02, row, label, transform=axes.get_yaxis_transform(), ha="right", va="center_baseline"
             )
             axes.text(
-                max(value, 0), row, f" {_rounded(value)}", va="center_baseline", color=GREY, size=FONT - 0.5
+                max(value, 0), row, f" {rounded(value)}", va="center_baseline", color=GREY, size=FONT - 0.5
             )
     return sheet.figure

@@ -1,5 +1,6 @@
 """The intermediate representation: frozen, validated records that remember where they were written."""
 
+from mbdsl.ir.cohort import Population, Transition
 from mbdsl.ir.curves import Curve
 from mbdsl.ir.data import Data, Role
 from mbdsl.ir.decision import Decision
@@ -22,10 +23,12 @@ __all__ = [
     "InputError",
     "Model",
     "Origin",
+    "Population",
     "Prior",
     "Problem",
     "Regression",
     "Role",
     "Spec",
+    "Transition",
     "Weight",
 ]

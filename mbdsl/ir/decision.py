@@ -7,103 +7,208 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from mbdsl.ir.cohort import TIME, TIME_IN_STATE, Formula, OverTime, Population
 from mbdsl.ir.expression import (
     NAME,
     WORD,
     Call,
     Expression,
     FromModel,
-    Operand,
+    Name,
     Random,
     Table,
     Text,
     check_by_row,
     check_logic,
-    operand,
 )
 from mbdsl.ir.model import Model
-from mbdsl.ir.priors import Distribution
-from mbdsl.ir.problems import Problems, choose, listing, nearest, suggest
+from mbdsl.ir.problems import Problems, choose, counted, listing, nearest, suggest
 from mbdsl.ir.record import Label, Record
+from mbdsl.ir.terms import Entering, FileDraws, FromFile, Joint, Lookup, Total, Vector, outside_totals
 
-MAX_OPTIONS, MAX_QUANTITIES, MAX_THRESHOLDS = 100, 500, 20
+MAX_OPTIONS, MAX_QUANTITIES, MAX_THRESHOLDS, MAX_TOGETHER = 100, 500, 20, 100
 ECONOMIC = ("cost", "benefit")
+DRAWN = Random | Joint | FileDraws
+TRACE = (
+    "the cohort's trace"  # what the states need, and what needs the transitions. No quantity has this name
+)
+CLOCK = {"horizon": "horizon 30 years", "cycle": "cycle 1 month", "discount": "discount 0.035"}
 
 
 class Quantity(Record):
-    """`name = value`, or `name ~ value` if that is a distribution or a table of them."""
+    """`name = value`, or `name ~ value` if that is a distribution or a table of them. A distribution of
+    several inputs draws its `companions` too."""
 
     name: str
-    value: Operand
+    value: Formula
+    companions: Annotated[tuple[str, ...], Field(max_length=MAX_TOGETHER - 1)] = ()
 
-    @field_validator("value", mode="before")
-    @classmethod
-    def _from_python(cls, value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return Table(entries=tuple((label, cls._from_python(entry)) for label, entry in value.items()))
-        if isinstance(value, tuple) and value:
-            value = Distribution.of(*value)
-        if isinstance(value, Distribution):
-            return Random(family=value.family, arguments=tuple(map(operand, value.arguments)))
-        return operand(float(value)) if isinstance(value, Real) else value
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name, *self.companions)
 
     @property
     def uncertain(self) -> bool:
-        return any(isinstance(node, Random) for node in self.value.walk())
-
-    def reached(self, option: str) -> Iterator[Expression]:
-        """The nodes that one option's value needs."""
-        pending: list[Expression] = [self.value]
-        while pending:
-            node = pending.pop()
-            yield node
-            if isinstance(node, Table):
-                pending += [value for label, value in node.entries if label == option]
-            else:
-                pending += node.operands
+        return any(isinstance(node, DRAWN) for node in self.value.walk())
 
 
-class Decision(Record):
-    """`quantities` may be a mapping from name to a number, an expression, a distribution or a table of
-    those."""
+class Solve(Record):
+    """Asks for the value of a `quantity`, such as a price, at which an `option` meets each threshold."""
+
+    quantity: str
+    option: Label
+
+
+class Decision(OverTime):
+    """`quantities` may be a mapping from a name, or a tuple of names, to a number, an expression, a
+    distribution or a table of those. `treatments` gives the treatment of each option that has another name,
+    and `solve` may map an option to the name of its price."""
 
     name: str = "decision"
     options: Annotated[tuple[Label, ...], Field(max_length=MAX_OPTIONS)] = ()
+    treatments: tuple[tuple[Label, Label], ...] = ()
     quantities: Annotated[tuple[Quantity, ...], Field(max_length=MAX_QUANTITIES)] = ()
     thresholds: Annotated[
         tuple[Annotated[float, Field(ge=0, le=1e15)], ...], Field(max_length=MAX_THRESHOLDS)
     ] = ()
+    solve: Annotated[tuple[Solve, ...], Field(max_length=MAX_OPTIONS)] = ()
+    population: Population | None = None
 
     @field_validator("quantities", mode="before")
     @classmethod
     def _from_mapping(cls, value: Any) -> Any:
-        return [Quantity(name=k, value=v) for k, v in value.items()] if isinstance(value, Mapping) else value
+        if not isinstance(value, Mapping):
+            return value
+        names = (key if isinstance(key, tuple) and key else (key,) for key in value)
+        return [
+            Quantity(name=first, companions=tuple(others), value=each)
+            for (first, *others), each in zip(names, value.values(), strict=True)
+        ]
+
+    @field_validator("treatments", mode="before")
+    @classmethod
+    def _from_pairs(cls, value: Any) -> Any:
+        return list(value.items()) if isinstance(value, Mapping) else value
+
+    @field_validator("solve", mode="before")
+    @classmethod
+    def _from_prices(cls, value: Any) -> Any:
+        return (
+            [Solve(option=k, quantity=v) for k, v in value.items()] if isinstance(value, Mapping) else value
+        )
 
     @field_validator("thresholds", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return [value] if isinstance(value, Real) else value
 
+    @field_validator("population", mode="before")
+    @classmethod
+    def _from_number(cls, value: Any) -> Any:
+        return Population(patients=float(value)) if isinstance(value, Real) else value
+
     @model_validator(mode="after")
     def _valid(self) -> Self:
-        problems = Problems()
+        problems, names = Problems(), self.names
         self._check_outline(problems)
+        self._check_settings(problems)
+        self.check_clock(problems)
+        self.check_states(problems)
         for quantity in self.quantities:
+            self._check_draws(quantity, problems)
+        for root in self.formulas:
             with problems.gather():
-                self._check_quantity(quantity, problems)
+                self._check_formula(root, [*names, *self._moving], problems)
         try:
             self.in_order()
         except CycleError as cycle:
-            names = cycle.args[1][:0:-1]
-            path = " needs ".join([*names, names[0]])
-            problems.add(
-                f"these go round in a circle: {path}", self[names[0]].origin, "define one of them outright"
+            circle = cycle.args[1][:0:-1]
+            path = " needs ".join([*circle, circle[0]])
+            lines = (self[name].origin for name in circle if name in names)
+            hint = (
+                "a transition or a starting share cannot depend on a state or a total"
+                if TRACE in circle
+                else "define one of them outright"
             )
+            problems.add(f"these go round in a circle: {path}", next(lines, self.origin.of("states")), hint)
+        else:
+            self._check_times(problems)
         problems.check()
         return self
 
+    def __getitem__(self, name: str) -> Quantity:
+        return next(quantity for quantity in self.quantities if name in quantity.names)
+
+    @property
+    def names(self) -> list[str]:
+        """Of the quantities."""
+        return [name for quantity in self.quantities for name in quantity.names]
+
+    @property
+    def formulas(self) -> list[Expression]:
+        """Of the quantities, the starting shares and the transitions."""
+        return [line.value for lines in (self.quantities, self.start, self.transitions) for line in lines]
+
+    @property
+    def economic(self) -> bool:
+        return set(ECONOMIC) <= set(self.names)
+
+    @property
+    def files(self) -> list[FromFile]:
+        return [node for root in self.formulas for node in root.walk() if isinstance(node, FromFile)]
+
+    def leaves(self) -> list[str]:
+        """The quantities that no other line uses, apart from cost and benefit."""
+        used = {*ECONOMIC, *(node.name for root in self.formulas for node in root.names())}
+        # Some of the inputs that are drawn together may be idle, as the chance of staying is.
+        return [name for q in self.quantities if used.isdisjoint(q.names) for name in q.names]
+
+    def in_order(self) -> list[Quantity]:
+        """The quantities, each after those that it is worked out from."""
+        needs = {name: list(_needed(q.value)) for q in self.quantities for name in q.names}
+        moves = self.formulas[len(self.quantities) :]
+        needs |= {TRACE: [name for root in moves for name in _needed(root)]}
+        needs |= {state: [TRACE] for state in self.states if state not in needs}
+        first = {quantity.name: quantity for quantity in self.quantities}
+        for quantity in self.quantities:
+            needs |= {name: [quantity.name] for name in quantity.companions if name not in first}
+        return [first[name] for name in TopologicalSorter(needs).static_order() if name in first]
+
+    @property
+    def _moving(self) -> tuple[str, ...]:
+        """Without a horizon, `t` is free to be the name of a quantity."""
+        if self.states:
+            return (TIME, TIME_IN_STATE, *self.states)
+        return (TIME,) if self.horizon else ()
+
+    def timed(self) -> set[str]:
+        """Every name whose value changes with time."""
+        names = set(self._moving)
+        for quantity in self.in_order() if names else ():
+            if changes_with_time(quantity.value, names):
+                names.update(quantity.names)
+        return names
+
+    def treatment(self, node: FromModel, option: str) -> str:
+        """What an `effect` or a `response` looks up for an option."""
+        return node.of or dict(self.treatments).get(option, option)
+
+    def uses(self) -> list[tuple[FromModel, str]]:
+        """Each `effect` or `response`, with each option that it is needed for."""
+        return [
+            (node, option)
+            for root in self.formulas
+            for node, options in reached(root, self.options)
+            if isinstance(node, FromModel)
+            for option in options
+        ]
+
+    @property
+    def models(self) -> list[str]:
+        return list(dict.fromkeys(node.model for node, _ in self.uses()))
+
     def _check_outline(self, problems: Problems) -> None:
-        names, leaves = [quantity.name for quantity in self.quantities], self.leaves()
+        names, leaves = self.names, self.leaves()
         if not WORD.fullmatch(self.name):
             problems.add(f"the decision name '{self.name}' is not one word", self.origin, "use letters and _")
         for word, stated in (("options", self.options), ("threshold", self.thresholds)):
@@ -128,75 +233,130 @@ class Decision(Record):
                 hint += f"; did you mean '{near}'?"
             cause = f"decision '{self.name}' has no {listing(missing, 'or')}, which cost-effectiveness needs"
             problems.add(cause, self.origin, hint)
-        for i, quantity in enumerate(self.quantities):
-            twin = next((name for name in names[:i] if name.casefold() == quantity.name.casefold()), "")
-            if twin and quantity.name in leaves:
+        seen: dict[str, list[str]] = {}
+        for quantity, name in ((q, name) for q in self.quantities for name in q.names):
+            twins = seen.setdefault(name.casefold(), [])
+            if name in twins or not NAME.fullmatch(name):
+                both = sorted((self[name], quantity), key=lambda each: len(each.companions))
+                if name in twins and both[1].companions:
+                    cause = f"{name} is drawn together with others, and cannot be replaced alone"
+                    problems.add(cause, both[0].origin, f"state all of {listing(both[1].names)} again")
+                else:
+                    problems.add(f"'{name}' is not a new name of one word", quantity.origin, "rename it")
+            elif twins and name in leaves:
+                cause = f"nothing uses {name}, which differs from {twins[0]} only in case"
+                problems.add(cause, quantity.origin, "spell them alike")
+            elif name in self._moving:
+                meaning = "a state" if name in self.states else "a time in a decision that has a horizon"
                 problems.add(
-                    f"nothing uses {quantity.name}, which differs from {twin} only in case",
-                    quantity.origin,
-                    "spell them alike",
+                    f"{name} is {meaning}, and cannot be a quantity too", quantity.origin, "rename it"
                 )
-            elif quantity.name in names[:i] or not NAME.fullmatch(quantity.name):
-                problems.add(f"'{quantity.name}' is not a new name of one word", quantity.origin, "rename it")
+            twins.append(name)
 
-    def _check_quantity(self, quantity: Quantity, problems: Problems) -> None:
-        names, root = [other.name for other in self.quantities], quantity.value
-        check_by_row(root)
-        drawn = root.operands if isinstance(root, Table) else (root,)
-        for name in (name for name in root.names() if name.name not in names):
-            hint = "for a value by option, write { A: 1, B: 2 }" if name.name in self.options else ""
-            problems.add(f"unknown name '{name.name}'", name.origin, hint or suggest(name.name, names))
+    def _check_settings(self, problems: Problems) -> None:
+        leaves, names = self.leaves(), self.names
+        totals = any(isinstance(node, Total) for root in self.formulas for node in root.walk())
+        if totals or self.horizon or self.cycle or self.states:
+            for word in (*CLOCK, "count", "population"):
+                if word in leaves:
+                    hint = f"write it as in: {CLOCK[word]}" if word in CLOCK else "leave out the = sign"
+                    problems.add(f"this makes {word} a quantity, which nothing uses", self[word].origin, hint)
+                elif word in CLOCK and getattr(self, word) is None:
+                    cause = f"decision '{self.name}' runs over time, but has no {word}"
+                    problems.add(cause, self.origin, f"add a line such as: {CLOCK[word]}")
+        elif self.population and self.population.years and self.discount is None:
+            hint = f"add a line such as: {CLOCK['discount']}"
+            problems.add("the patients of later years need a discount", self.origin.of("population"), hint)
+        elif self.discount is not None and not (self.population and self.population.years):
+            hint = "it applies to total(...), and to a population over several years"
+            problems.add("nothing here is discounted", self.origin.of("discount"), hint)
+        if self.population and not self.economic:
+            cause = "a population scales the value of information, which needs cost and benefit"
+            problems.add(cause, self.origin.of("population"), "define them")
+        for option, _ in self.treatments:
+            with problems.gather():
+                choose(option, self.options, "option", self.origin.of("options"))
+        for each in self.solve:
+            with problems.gather():
+                choose(each.quantity, names, "quantity", each.origin.of("quantity"))
+                choose(each.option, self.options, "option", each.origin.of("option"))
+                if not self.thresholds or len(self.options) < 2:
+                    cause = "there is nothing to solve for without a threshold and a second option"
+                    problems.add(cause, each.origin, "add a line such as: threshold 30000")
+
+    def _check_draws(self, quantity: Quantity, problems: Problems) -> None:
+        root, count = quantity.value, len(quantity.names)
+        parts = root.operands if isinstance(root, Table) else (root,)
         for node in root.walk():
-            if isinstance(node, Table) and (
-                lacking := [o for o in self.options if o not in dict(node.entries)]
-            ):
-                hint = "give a value for each option"
-                unknown = [label for label, _ in node.entries if label not in self.options]
-                if near := nearest(lacking[0], unknown):
-                    hint += f"; check '{near}'"
-                problems.add(f"this table leaves out {listing(lacking)}", node.origin, hint)
-            elif isinstance(node, Random) and not any(node is part for part in drawn):
+            if isinstance(node, DRAWN) and not any(node is part for part in parts):
                 hint = "give it a line of its own, as in: price ~ gamma(mean = 100, sd = 10)"
                 problems.add("a distribution cannot be part of a formula", node.origin, hint)
-            elif isinstance(node, Text) or (isinstance(node, Call) and node.function == "missing"):
-                problems.add(
-                    "a decision works on numbers alone",
-                    node.origin,
-                    "for a value by option, write { A: 1, B: 2 }",
-                )
+        for part in parts:
+            size = part.size if isinstance(part, Joint) else 1
+            if isinstance(part, FileDraws):
+                size = len(part.columns) or count
+            if size != count:
+                cause = f"this gives {counted(size, 'value')}, for {counted(count, 'name')}"
+                problems.add(cause, part.origin, "name one for each, as in: a, b, c ~ dirichlet(120, 30, 8)")
+
+    def _check_formula(self, root: Expression, names: list[str], problems: Problems) -> None:
+        check_by_row(root)
+        for name in (name for name in root.names() if name.name not in names):
+            hint = "for a value by option, write { A: 1, B: 2 }" if name.name in self.options else ""
+            if name.name in (TIME, TIME_IN_STATE):
+                hint = "only a decision with " + ("a horizon" if name.name == TIME else "states") + " has it"
+            problems.add(f"unknown name '{name.name}'", name.origin, hint or suggest(name.name, names))
+        # A text may only choose a row of a file, and a list may only be an argument of mvnormal.
+        placed = {
+            id(part)
+            for node in root.walk()
+            for part in node.operands
+            if isinstance(node, Lookup if isinstance(part, Text) else Joint | Vector)
+        }
+        for node in root.walk():
+            if isinstance(node, Table):
+                self._check_table(node, problems)
+            elif isinstance(node, Entering):
+                choose(node.state, self.states, "state", node.origin)
+            elif (isinstance(node, Text | Vector) and id(node) not in placed) or (
+                isinstance(node, Call) and node.function == "missing"
+            ):
+                hint = "for a value by option, write { A: 1, B: 2 }"
+                problems.add("a decision works on numbers alone", node.origin, hint)
         check_logic(root)
 
-    def __getitem__(self, name: str) -> Quantity:
-        return next(quantity for quantity in self.quantities if quantity.name == name)
+    def _check_table(self, table: Table, problems: Problems) -> None:
+        labels = dict(table.entries)
+        if lacking := [option for option in self.options if option not in labels]:
+            hint = "give a value for each option"
+            if near := nearest(lacking[0], [label for label in labels if label not in self.options]):
+                hint += f"; check '{near}'"
+            problems.add(f"this table leaves out {listing(lacking)}", table.origin, hint)
 
-    @property
-    def economic(self) -> bool:
-        return set(ECONOMIC) <= {quantity.name for quantity in self.quantities}
-
-    def leaves(self) -> list[str]:
-        """The quantities that no other quantity uses, apart from cost and benefit."""
-        used = {*ECONOMIC, *(node.name for quantity in self.quantities for node in quantity.value.names())}
-        return [quantity.name for quantity in self.quantities if quantity.name not in used]
-
-    def in_order(self) -> list[Quantity]:
-        """The quantities, each after those that it is worked out from."""
-        by_name = {quantity.name: quantity for quantity in self.quantities}
-        needs = {name: [node.name for node in quantity.value.names()] for name, quantity in by_name.items()}
-        return [by_name[name] for name in TopologicalSorter(needs).static_order() if name in by_name]
-
-    def uses(self) -> list[tuple[FromModel, str]]:
-        """Each `effect` or `response`, with each option that it is needed for."""
-        return [
-            (node, option)
-            for quantity in self.quantities
-            for option in self.options
-            for node in quantity.reached(option)
-            if isinstance(node, FromModel)
-        ]
-
-    @property
-    def models(self) -> list[str]:
-        return list(dict.fromkeys(node.model for node, _ in self.uses()))
+    def _check_times(self, problems: Problems) -> None:
+        timed = self.timed()
+        for root in self.formulas[len(self.quantities) :]:
+            for node in (node for node in root.walk() if isinstance(node, DRAWN)):
+                hint = "give it a line of its own, as in: onset ~ gamma(mean = 0.1, sd = 0.02)"
+                problems.add("a distribution cannot be part of a formula", node.origin, hint)
+        for each in (each for each in self.solve if each.quantity in timed or each.quantity in ECONOMIC):
+            cause = f"{each.quantity} is not a single number that cost or benefit is worked out from"
+            problems.add(cause, each.origin.of("quantity"), "give the price a line of its own")
+        for share in (share for share in self.start if changes_with_time(share.value, timed)):
+            problems.add(
+                "a starting share cannot change with time", share.origin, "give its value at the start"
+            )
+        for total in (node for root in self.formulas for node in root.walk() if isinstance(node, Total)):
+            if total.discount is not None and changes_with_time(total.discount, timed):
+                hint = "write total(x * weight, discount = 0), with a weight that depends on t"
+                problems.add("a discount cannot change with time", total.discount.origin, hint)
+        for quantity in (quantity for quantity in self.quantities if quantity.name in timed):
+            if quantity.uncertain:
+                hint = "draw its parameters on lines of their own, and bring in the time after that"
+                problems.add("an input is drawn once, so it cannot change with time", quantity.origin, hint)
+            elif quantity.name in ECONOMIC:
+                cause = f"{quantity.name} changes with time, and must be one number for the whole horizon"
+                problems.add(cause, quantity.origin, "sum it with total(...)")
 
     def check_models(self, models: Mapping[str, Model], problems: Problems) -> None:
         anchor: Model | None = None
@@ -229,3 +389,31 @@ class Decision(Record):
                             node.origin,
                             "give them the same one, or write effect(MODEL, versus = LABEL)",
                         )
+
+
+def _needed(root: Expression) -> Iterator[str]:
+    for node in root.walk():
+        if isinstance(node, Name | Entering):
+            yield node.name if isinstance(node, Name) else node.state
+        elif isinstance(node, Total):
+            yield TRACE
+
+
+def reached(root: Expression, options: tuple[str, ...]) -> Iterator[tuple[Expression, tuple[str, ...]]]:
+    """Each node that some of the options need, with those options."""
+    pending = [(root, options)]
+    while pending:
+        node, needing = pending.pop()
+        yield node, needing
+        if isinstance(node, Table):
+            pending += [(value, (label,)) for label, value in reversed(node.entries) if label in needing]
+        else:
+            pending += [(operand, needing) for operand in node.operands]
+
+
+def changes_with_time(root: Expression, timed: set[str]) -> bool:
+    """`timed` holds the names that do. A total does not, whatever it sums."""
+    return any(
+        isinstance(node, Entering) or (isinstance(node, Name) and node.name in timed)
+        for node in outside_totals(root)
+    )

@@ -1,12 +1,13 @@
 """The one expression language of column roles, `where`, curves and decisions."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from numbers import Real
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, InstanceOf, SerializeAsAny, model_validator
 
-from mbdsl.ir.priors import INPUTS, usual_form
+from mbdsl.ir.priors import INPUTS, Distribution, usual_form
 from mbdsl.ir.problems import choose, counted, error
 from mbdsl.ir.record import Label, Record
 
@@ -178,19 +179,23 @@ class Table(Expression):
 
     @model_validator(mode="after")
     def _once_each(self) -> Self:
-        for i, (label, value) in enumerate(self.entries):
-            if label in dict(self.entries[:i]):
+        seen = set()
+        for label, value in self.entries:
+            if label in seen:
                 raise error(f"this table gives {label} twice", value.origin, "remove one of them")
+            seen.add(label)
         return self
 
 
 class FromModel(Expression):
-    """In a decision, an option's effect or absolute outcome in a model."""
+    """In a decision, the effect or absolute outcome in a model of the option's treatment, or that `of`
+    another."""
 
     function: Literal["effect", "response"]
     model: str
     versus: Label | None = None
     cutoff: Label | None = None
+    of: Label | None = None
 
 
 class Random(Expression):
@@ -214,6 +219,17 @@ def operand(value: Expression | float) -> Expression:
     if isinstance(value, Expression):
         return value
     return Number(value=value) if value >= 0 else -Number(value=-value)
+
+
+def per_option(value: Any) -> Any:
+    """From Python, a number will do for an expression, and a mapping for a table by option."""
+    if isinstance(value, Mapping):
+        return Table(entries=tuple((label, per_option(entry)) for label, entry in value.items()))
+    if isinstance(value, tuple) and value:
+        value = Distribution.of(*value)
+    if isinstance(value, Distribution):
+        return Random(family=value.family, arguments=tuple(map(operand, value.arguments)))
+    return operand(float(value)) if isinstance(value, Real) else value
 
 
 def call(function: str, *arguments: Expression | float) -> Call:

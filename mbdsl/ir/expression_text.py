@@ -1,5 +1,6 @@
 """Expressions, labels and names as a spec writes them."""
 
+from mbdsl.ir.data import FILE_SETTINGS
 from mbdsl.ir.expression import (
     COMPARISONS,
     NAME,
@@ -17,6 +18,7 @@ from mbdsl.ir.expression import (
     Unary,
     number_text,
 )
+from mbdsl.ir.terms import Entering, FileDraws, FromFile, Joint, Lookup, Total, Vector
 
 OR, AND, NOT, COMPARISON, SUM, PRODUCT, SIGN, POWER, ATOM = range(9)
 BINDING = {"or": OR, "and": AND, "+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT, "^": POWER}
@@ -54,10 +56,22 @@ def expression_text(node: Expression, at_least: int = OR) -> str:
         case Table():
             text = f"{{ {', '.join(f'{label_text(k)}: {expression_text(v)}' for k, v in node.entries)} }}"
         case FromModel():
-            named = {"versus": node.versus, "cutoff": node.cutoff}
+            named = {"of": node.of, "versus": node.versus, "cutoff": node.cutoff}
             rest = "".join(f", {k} = {label_text(v)}" for k, v in named.items() if v is not None)
             text = f"{node.function}({node.model}{rest})"
-        case Random():
+        case Total():
+            discount = "" if node.discount is None else f", discount = {expression_text(node.discount)}"
+            text = f"total({expression_text(node.value)}{discount})"
+        case Entering():
+            text = f"entering({node.state})"
+        case Vector():
+            text = f"[{', '.join(map(expression_text, node.items))}]"
+        case Lookup():
+            keys = (f"{column_text(name)} = {expression_text(value)}" for name, value in node.keys)
+            text = _file_text("lookup", node, column_text(node.column), *keys)
+        case FileDraws():
+            text = _file_text("draws", node, *map(column_text, node.columns))
+        case Random() | Joint():
             names = [""] * (len(node.arguments) - len(node.keywords)) + [
                 f"{name} = " for name in node.keywords
             ]
@@ -77,3 +91,10 @@ def expression_text(node: Expression, at_least: int = OR) -> str:
         case _:
             raise TypeError(node)
     return text if binding >= at_least else f"({text})"
+
+
+def _file_text(function: str, node: FromFile, *arguments: str) -> str:
+    settings = (
+        f"{name} = {quoted(value)}" for name in FILE_SETTINGS if (value := getattr(node, name)) is not None
+    )
+    return f"{function}({', '.join([quoted(node.path), *arguments, *settings])})"

@@ -159,13 +159,30 @@ def _statements(model: Model) -> list[tuple[str, ...]]:
     return [*groups, *((line,) for line in lines)]
 
 
+def decision_formulas(decision: Decision) -> Iterator[tuple[str, str, str]]:
+    """Each as its left side, its sign and its right side."""
+    for quantity in decision.quantities:
+        yield ", ".join(quantity.names), "~" if quantity.uncertain else "=", expression_text(quantity.value)
+    yield from ((f"start {share.state}", "=", expression_text(share.value)) for share in decision.start)
+    yield from ((move.label, "=", expression_text(move.value)) for move in decision.transitions)
+
+
 def _decision_lines(decision: Decision) -> list[str]:
-    lines = [f"options {', '.join(map(label_text, decision.options))}"]
-    lines += [
-        f"{q.name} {'~' if q.uncertain else '='} {expression_text(q.value)}" for q in decision.quantities
-    ]
+    treatments = {option: f" = {label_text(label)}" for option, label in decision.treatments}
+    lines = [f"options {', '.join(label_text(each) + treatments.get(each, '') for each in decision.options)}"]
+    lines += [f"{word} {span}" for word in ("horizon", "cycle") if (span := getattr(decision, word))]
+    if decision.discount is not None:
+        lines.append(f"discount {number_text(decision.discount)}")
+    if decision.count != "middle":
+        lines.append(f"count {decision.count}")
+    if decision.states:
+        lines.append(f"states {', '.join(decision.states)}")
+    lines += map(" ".join, decision_formulas(decision))
     if decision.thresholds:
         lines.append(f"threshold {', '.join(map(number_text, decision.thresholds))}")
+    lines += [f"solve {each.quantity} for {label_text(each.option)}" for each in decision.solve]
+    if decision.population:
+        lines.append(f"population {decision.population}")
     return ["", f"decision {decision.name} {{", *(f"  {line}" for line in lines), "}"]
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from mbdsl.ir import limits
 from mbdsl.ir.problems import Origin, choose, error, listing
 from mbdsl.ir.published import PUBLISHED, look_up
 from mbdsl.ir.record import Label, Record
@@ -28,6 +29,10 @@ def _lognormal(mean: float, sd: float) -> tuple[float, float]:
     return math.log(mean) - variance / 2, math.sqrt(variance)
 
 
+def _gamma(mean: float, sd: float) -> tuple[float, float]:
+    return (mean / sd) ** 2, mean / sd**2
+
+
 def _beta(mean: float, sd: float) -> tuple[float, float]:
     size = mean * (1 - mean) / sd**2 - 1
     if size <= 0:
@@ -36,6 +41,7 @@ def _beta(mean: float, sd: float) -> tuple[float, float]:
 
 
 REAL, POSITIVE = (-math.inf, math.inf), (0, math.inf)
+LIMITS = ("lower", "upper")  # of the central 95%
 FAMILIES = {
     "normal": Family(
         ("mean", "sd"),
@@ -44,6 +50,8 @@ FAMILIES = {
         {
             ("mean", "precision"): lambda mean, precision: (mean, precision**-0.5),
             ("mean", "variance"): lambda mean, variance: (mean, variance**0.5),
+            LIMITS: limits.normal,
+            ("mean", *LIMITS): limits.normal,
         },
     ),
     "halfnormal": Family(
@@ -58,16 +66,26 @@ FAMILIES = {
     "halfcauchy": Family(("scale",), ("scale",), POSITIVE),
     "student_t": Family(("df", "mean", "sd"), ("df", "sd"), REAL),
     "uniform": Family(("a", "b"), (), ("a", "b")),
-    "lognormal": Family(("meanlog", "sdlog"), ("sdlog",), POSITIVE, {("mean", "sd"): _lognormal}),
+    "lognormal": Family(
+        ("meanlog", "sdlog"),
+        ("sdlog",),
+        POSITIVE,
+        {("mean", "sd"): _lognormal, LIMITS: limits.lognormal, ("median", *LIMITS): limits.lognormal},
+    ),
     "log_student_t": Family(("df", "meanlog", "sdlog"), ("df", "sdlog"), POSITIVE),
     "exponential": Family(("rate",), ("rate",), POSITIVE),
     "gamma": Family(
         ("shape", "rate"),
         ("shape", "rate"),
         POSITIVE,
-        {("mean", "sd"): lambda mean, sd: ((mean / sd) ** 2, mean / sd**2)},
+        {("mean", "sd"): _gamma, LIMITS: limits.gamma, ("mean", *LIMITS): limits.with_mean(_gamma)},
     ),
-    "beta": Family(("a", "b"), ("a", "b"), (0, 1), {("mean", "sd"): _beta}),
+    "beta": Family(
+        ("a", "b"),
+        ("a", "b"),
+        (0, 1),
+        {("mean", "sd"): _beta, LIMITS: limits.beta, ("mean", *LIMITS): limits.with_mean(_beta)},
+    ),
 }
 # In a decision, also the rate of an exponential survival curve, from its median and its number of events.
 _HAZARD: dict[tuple[str, ...], Callable[..., tuple[float, ...]]] = {

@@ -1,112 +1,109 @@
-"""Decisions side by side, for reading."""
+"""Decisions, for reading."""
 
 from collections.abc import Iterator, Mapping
 
-from mbdsl.analysis.summaries import Summary
 from mbdsl.decision import Appraised
 from mbdsl.ir.decision import ECONOMIC
+from mbdsl.report import appraisal_tables as tables
+from mbdsl.report.appraisal_tables import with_interval
 from mbdsl.report.fits import with_trust
 from mbdsl.report.layout import GAP, Block, Text, facts, table
+from mbdsl.results.decision_findings import price_sentence
 from mbdsl.results.wording import amount
 
-WIDTH = 80
-Column = dict[str, dict[str, str]]  # the cells of one decision, by heading and then by row
-
-
-def with_interval(summary: Summary) -> str:
-    mean = summary["mean"]
-    if not summary["sd"]:
-        return f"{mean:,.10g}"
-    if {summary["lower"], summary["upper"]} <= {0, 1} and 0 < mean < 1:
-        # The quantity is 0 or 1, so its mean is a probability.
-        return f"{mean:.3g}" if mean > 0.1 else f"{mean:.2g}"
-    size = max(abs(summary[name]) for name in ("lower", "upper"))
-    return "{} ({}, {})".format(*(amount(summary[name], size) for name in ("mean", "lower", "upper")))
-
-
-def with_error(value: float, error: float) -> str:
-    if error > 1e-9 * abs(value):
-        return f"{amount(value)} ± {amount(error, value or error)}"
-    return amount(value)
-
-
-def _quantities(appraised: Appraised, detail: bool) -> Column:
-    """Without `detail`, an economic decision shows its cost, its benefit, and what no other line uses."""
-    decision, column = appraised.decision, {}
-    shown = {*ECONOMIC, *decision.leaves}
-    for name, by_option in appraised.summaries.items():
-        if detail or name in shown or not decision.economic:
-            shared = appraised.evaluation.values[name].shape[1] < len(by_option)
-            column[name] = {
-                "all options" if shared else option: with_interval(summary)
-                for option, summary in by_option.items()
-            }
-    return column
-
-
-def _economics(appraised: Appraised, detail: bool) -> Column:
-    decision = appraised.decision
-    column: Column = {"ICER": {}}
-    for option, step in zip(decision.options, appraised.steps, strict=True):
-        status = "cheapest" if step.status == "frontier" else step.status.replace("_", " ")
-        column["ICER"][option] = with_error(step.icer, step.icer_mcse or 0) if step.icer else status
-    for row in appraised.net_benefit_rows:
-        cell = f"{amount(row['mean'])} [{row['p_optimal']:.2f}]"
-        cells = column.setdefault(f"net benefit at {row['threshold']:,.10g}", {})
-        cells[row["option"]] = f"> {cell}" if row["optimal"] else cell
-    # At each threshold, every value of information has the decimals of the EVPI.
-    evpi = {choice.threshold: max(choice.evpi, 0) for choice in appraised.choices}
-    for row in appraised.information_rows:
-        threshold = row["threshold"]
-        if detail or threshold == decision.thresholds[0]:
-            cell = amount(row["value"], evpi[threshold])
-            if row["mcse"] > 0:
-                cell += f" ± {amount(row['mcse'], evpi[threshold])}"
-            source = "everything (EVPI)" if row["source"] == "everything" else row["source"]
-            column.setdefault(f"value of knowing, at {threshold:,.10g}", {})[source] = cell
-    return column
-
-
-def side_by_side(columns: Mapping[str, Column]) -> list[list[str]]:
-    rows = []
-    for heading in dict.fromkeys(heading for column in columns.values() for heading in column):
-        rows.append([heading, *("" for _ in columns)])
-        sections = [column.get(heading, {}) for column in columns.values()]
-        for label in dict.fromkeys(label for cells in sections for label in cells):
-            rows.append([f"  {label}", *(cells.get(label, "") for cells in sections)])
-    return rows
-
-
-def _width(columns: Mapping[str, Column]) -> int:
-    return sum(2 + max(map(len, cells)) for cells in zip(["", *columns], *side_by_side(columns), strict=True))
+MOST_ACROSS = 5  # columns of options or of scenarios
 
 
 def describe_decisions(decisions: Mapping[str, Appraised], detail: bool) -> Iterator[Block]:
-    """Successive decisions share a table while it fits the page, if all or none of them are economic."""
-    if not decisions:
-        return
-    tables: list[dict[str, Column]] = []
-    last_was_economic = None
-    for name, appraised in decisions.items():
-        column, economic = _quantities(appraised, detail), appraised.decision.economic
-        if economic:
-            column |= _economics(appraised, detail)
-        headed = {with_trust(name, appraised.converged): column}
-        if economic == last_was_economic and _width(tables[-1] | headed) <= WIDTH + 2:
-            tables[-1] |= headed
+    """Without `detail`, the later scenarios of a question show their incremental tables and little else."""
+    for scenarios in _questions(decisions):
+        for i, appraised in enumerate(scenarios):
+            yield from _economic(appraised, detail, leads=not i)
+        if len(scenarios) > 1:
+            yield from _side_by_side(scenarios)
+    for appraised in decisions.values():
+        if not appraised.decision.economic:
+            yield Text(f"Decision {_name(appraised)}", "heading")
+            yield from _quantities(appraised, list(appraised.summaries))
+            yield from (*tables.breakdown(appraised), *_notes(appraised))
+
+
+def _name(appraised: Appraised) -> str:
+    return with_trust(appraised.decision.name, appraised.converged)
+
+
+def _questions(decisions: Mapping[str, Appraised]) -> list[list[Appraised]]:
+    """The cost-effectiveness analyses. Those that share two options with an earlier one are its scenarios."""
+    questions: list[list[Appraised]] = []
+    for appraised in (each for each in decisions.values() if each.decision.economic):
+        options = set(appraised.decision.options)
+        alike = [each for each in questions if len(options.intersection(each[0].decision.options)) > 1]
+        if alike:
+            alike[0].append(appraised)
         else:
-            tables.append(headed)
-        last_was_economic = economic
-    for columns in tables:
-        yield Text("Decisions" if len(columns) > 1 else "Decision", "heading")
-        yield from (table(("", *columns), side_by_side(columns)), GAP)
-    key = "Quantities are means with 95% intervals."
-    if any(appraised.decision.economic for appraised in decisions.values()):
-        key += (
-            " An ICER is against the next cheaper option that is not dominated, and ± is Monte Carlo error. "
-            "> marks the optimal option, and [ ] holds the probability of being so. Values of information "
-            "are for one patient."
+            questions.append([appraised])
+    return questions
+
+
+def _economic(appraised: Appraised, detail: bool, leads: bool) -> Iterator[Block]:
+    decision, whole = appraised.decision, detail or leads
+    yield Text(f"Decision {_name(appraised)}", "heading")
+    yield from tables.incremental(appraised, explained=whole)
+    prices = [
+        row for row in appraised.evaluation.prices if whole or row["threshold"] == decision.thresholds[0]
+    ]
+    for row in prices:
+        noise = (
+            f" Its Monte Carlo error is {amount(row['mcse'])}."
+            if whole and tables.noisy(row, "value", "mcse")
+            else ""
         )
-    yield from (Text(key, "aside"), GAP)
-    if notes := [(name, note) for name, appraised in decisions.items() for note in appraised.notes]:
-        yield from (facts(notes), GAP)
+        yield from (Text(price_sentence(row) + noise), GAP)
+    if whole and appraised.uncertain:
+        yield from (*tables.uncertainty(appraised), *tables.information(appraised, detail))
+        yield from tables.deterministic(appraised)
+    if whole:
+        yield from tables.breakdown(appraised)
+    if detail:
+        yield from tables.tornado(appraised)
+    others = [
+        name for name in appraised.summaries if name not in ECONOMIC and (detail or name in decision.leaves)
+    ]
+    yield from (*_quantities(appraised, others), *_notes(appraised))
+
+
+def _quantities(appraised: Appraised, names: list[str]) -> Iterator[Block]:
+    rows = []
+    for name in names:
+        by_option = appraised.summaries[name]
+        cells = {option: with_interval(summary) for option, summary in by_option.items()}
+        if appraised.evaluation.values[name].shape[1] < len(cells):
+            cells = {"all options": next(iter(cells.values()))}
+        rows += [("" if i else name, option, cell) for i, (option, cell) in enumerate(cells.items())]
+    if rows:
+        yield from (table(("quantity", "option", "mean (95% interval)"), rows, 2), GAP)
+
+
+def _notes(appraised: Appraised) -> Iterator[Block]:
+    if appraised.notes:
+        yield from (facts(("Note", note) for note in appraised.notes), GAP)
+
+
+def _side_by_side(scenarios: list[Appraised]) -> Iterator[Block]:
+    options = list(dict.fromkeys(option for each in scenarios for option in each.decision.options))
+    rows = [["scenario", *options]]
+    for each in scenarios:
+        cells = {row["option"]: tables.icer_cell(row) for row in each.incremental_rows()}
+        if each.optimal is not None:
+            cells[each.optimal] = f"> {cells[each.optimal]}"
+        rows.append([_name(each), *(cells.get(option, "") for option in options)])
+    key = "Each cell is an ICER, against the next cheaper option on that scenario's frontier."
+    if any(each.choices for each in scenarios):
+        rows[0] += ["P(best)", "EVPI"]
+        for row, each in zip(rows[1:], scenarios, strict=True):
+            choice = each.choices[0] if each.choices else None
+            row += [f"{choice.p_optimal[choice.optimal]:.2f}", amount(choice.evpi)] if choice else ["", ""]
+        key += " > marks the optimal option at its first threshold, and P(best) is that option's."
+    if len(options) > max(MOST_ACROSS, len(scenarios)):
+        rows = [list(column) for column in zip(*rows, strict=True)]
+    yield from (Text("Scenarios", "heading"), table(rows[0], rows[1:]), Text(key, "aside"), GAP)

@@ -135,6 +135,8 @@ def _subject(said: Said) -> str:
         return f"the prior on {said.value.name}" + (f" for {said.value.label}" if said.value.label else "")
     if said.field == "weights":
         return "the weight of these studies"
+    if said.field in ("start", "transitions"):
+        return f"'start {said.item}'" if said.field == "start" else f"'{said.value.label}'"
     if said.field == "quantities":
         return str(said.item)
     if said.field == SHARING:

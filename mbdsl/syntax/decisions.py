@@ -4,32 +4,104 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from mbdsl.ir.decision import Decision, Quantity
+from mbdsl.ir.cohort import Population, Span, Start, Transition
+from mbdsl.ir.decision import Decision, Quantity, Solve
 from mbdsl.ir.priors import INPUTS
 from mbdsl.ir.problems import Origin, choose, error
 from mbdsl.syntax.parser import Source
 from mbdsl.syntax.statements import Said, Sayings
+from mbdsl.syntax.terms import SEVERAL, TERMS
 from mbdsl.syntax.values import build_expression, build_label, build_number, check_thousands
 
 
 def read_line(tree: Any, source: Source) -> Iterator[Said]:
-    parts, origin = tree.children, source.origin(tree)
+    parts: list[Any] = tree.children
+    origin = source.origin(tree)
     check_thousands(tree, source, tree.data)
-    if tree.data == "options":
-        places: dict[object, Origin] = {build_label(label): source.origin(label) for label in parts}
-        yield Said("options", None, list(map(build_label, parts)), replace(origin, parts=places))
-    elif tree.data == "threshold":
-        yield Said("thresholds", None, [build_number(part, source) for part in parts], origin)
-    else:
-        name, sign, value = parts
-        if sign == "~" and value.data == "call" and value.children[0] not in ("dnorm", "effect", "response"):
-            choose(value.children[0], INPUTS, "distribution", source.origin(value.children[0]))
-        quantity = Quantity(name=str(name), value=build_expression(value, source), origin=source.origin(name))
-        if quantity.uncertain != (sign == "~"):
-            if quantity.uncertain:
-                raise error("a distribution needs a ~ before it", source.origin(sign), "write ~ here")
-            raise error("a ~ needs a distribution after it", source.origin(sign), "write = here")
-        yield Said("quantities", str(name), quantity, quantity.origin)
+
+    def with_places(**places: Any) -> Origin:
+        return source.origin(tree, **{name: source.origin(part) for name, part in places.items()})
+
+    match tree.data:
+        case "options":
+            pairs = [option.children for option in parts]
+            places: dict[object, Origin] = {
+                build_label(name): source.origin(drug or name) for name, drug in pairs
+            }
+            yield Said(
+                "options", None, [build_label(name) for name, _ in pairs], replace(origin, parts=places)
+            )
+            yield Said(
+                "treatments", None, [tuple(map(build_label, pair)) for pair in pairs if pair[1]], origin
+            )
+        case "threshold":
+            yield Said("thresholds", None, [build_number(part, source) for part in parts], origin)
+        case "span":
+            word, length, unit = parts
+            yield Said(
+                str(word),
+                None,
+                Span(length=float(length), unit=str(unit), origin=with_places(unit=unit)),
+                origin,
+            )
+        case "discount":
+            yield Said("discount", None, build_number(parts[0], source), origin)
+        case "count":
+            yield Said("count", None, str(parts[0]), source.origin(parts[0]))
+        case "states":
+            yield Said(
+                "states", None, list(map(str, parts)), with_places(**{str(state): state for state in parts})
+            )
+        case "start":
+            share = Start(state=str(parts[0]), value=build_expression(parts[1], source), origin=origin)
+            yield Said("start", share.state, share, origin)
+        case "transition":
+            kind, start, end, value = parts
+            move = Transition(
+                kind=kind.value,
+                source=str(start),
+                target=str(end),
+                value=build_expression(value, source),
+                origin=with_places(source=start, target=end),
+            )
+            yield Said("transitions", (move.source, move.target), move, origin)
+        case "solve":
+            name, option = parts
+            solve = Solve(
+                quantity=str(name),
+                option=build_label(option),
+                origin=with_places(quantity=name, option=option),
+            )
+            yield Said("solve", (solve.quantity, solve.option), solve, origin)
+        case "affected":
+            years: Any = None if parts[1] is None else float(parts[1])
+            yield Said(
+                "population", None, Population(patients=float(parts[0]), years=years, origin=origin), origin
+            )
+        case _:
+            quantity = _quantity(parts, source)
+            yield from (Said("quantities", name, quantity, quantity.origin) for name in quantity.names)
+
+
+def _quantity(parts: list[Any], source: Source) -> Quantity:
+    name, *others, sign, value = parts
+    if (
+        sign == "~"
+        and value.data == "call"
+        and value.children[0] not in ("dnorm", "effect", "response", *TERMS)
+    ):
+        choose(value.children[0], [*INPUTS, *SEVERAL], "distribution", source.origin(value.children[0]))
+    quantity = Quantity(
+        name=str(name),
+        companions=tuple(map(str, others)),
+        value=build_expression(value, source),
+        origin=source.origin(name),
+    )
+    if quantity.uncertain != (sign == "~"):
+        if quantity.uncertain:
+            raise error("a distribution needs a ~ before it", source.origin(sign), "write ~ here")
+        raise error("a ~ needs a distribution after it", source.origin(sign), "write = here")
+    return quantity
 
 
 def build_decision(name: str, sayings: Sayings, origin: Origin) -> Decision:
@@ -37,9 +109,8 @@ def build_decision(name: str, sayings: Sayings, origin: Origin) -> Decision:
     places: dict[object, Origin] = {
         key: said.origin for field, said in settings.items() for key in (field, field[:-1])
     }
-    return Decision(
-        name=name,
-        quantities=tuple(said.value for said in sayings.values() if said.item),
-        origin=replace(origin, parts={"name": origin, **places}),
-        **{field: said.value for field, said in settings.items()},
-    )
+    fields = {field: said.value for field, said in settings.items()}
+    # A line that draws several inputs is said once for each of them.
+    for said in {id(said.value): said for said in sayings.values() if said.item is not None}.values():
+        fields.setdefault(said.field, []).append(said.value)
+    return Decision(name=name, origin=replace(origin, parts={"name": origin, **places}), **fields)

@@ -12,6 +12,18 @@ HINTS = (
     (r"§([&|]|!(?!=)|(AND|OR|NOT)\b)", "write 'and', 'or' and 'not' as lower-case words"),
     (r"\b(and|or)\s*§\s*(#.*)?$|^\s*§(and|or)\b", "to go on over several lines, put the condition in ( )"),
     (r"§%in%|\bin\s*§\(", "test a list with in [a, b, c]"),
+    (r"^\s*discount\s.*§%", "give a share, such as 0.035"),
+    (r"^\s*(horizon|cycle)\s.*§", "give a number and a unit, as in: horizon 30 years"),
+    (
+        r"^\s*(rates?|chances?|prob\w*|transition)\s+(?![=~]).*§(?<![=~]§)[^=]*=|^\s*\w+\s*§->",
+        "write it as in: rate well -> ill = 0.1",
+    ),
+    (
+        r"^\s*states\s+\S[^§]*§\S|^\s*states\s+§",
+        "name each state with one word, as in: states well, on_drug, dead",
+    ),
+    (r"^\s*population\s+[0-9][^,]*§[^,]", "write it as in: population 5000 a year for 10 years"),
+    (r"^\s*solve\s.*§", "write it as in: solve price for new"),
     (r"<§>", "for 'not equal', write !="),
     (r"\*§\*", "for a power, write ^"),
     (r"[<>].*§[<>]", "join two comparisons with 'and'"),

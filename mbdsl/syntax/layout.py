@@ -91,7 +91,8 @@ def _sign(pieces: list[Piece]) -> tuple[str, int] | None:
     outermost = {index: piece.text for index, piece in enumerate(pieces) if piece.rule == rule}
     signs = [index for index, text in outermost.items() if text in ("=", "~", "{")]
     if len(signs) == 1 and (
-        rule in ("quantity", "role", "prior") or (rule in BLOCKS and "}" in outermost.values())
+        rule in ("quantity", "start", "transition", "role", "prior")
+        or (rule in BLOCKS and "}" in outermost.values())
     ):
         extends = any(piece.terminal == "_EXTENDS" for piece in pieces)
         return f"{rule} extends" if extends else rule, signs[0]

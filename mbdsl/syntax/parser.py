@@ -29,8 +29,6 @@ TERMINALS = {
     "TEXT": '"quoted text"',
     "_NL": "the end of the line",
     "COMPARE": "an operator",
-    "_OPTIONS": "'options'",
-    "_THRESHOLD": "'threshold'",
 }
 UNMENTIONED = {"COLUMN", "NOT", "MINUS", "PLUS", "POWER", "TIMES", "DIVIDE", "OR", "AND", "_IN", "COMMENT"}
 
@@ -122,9 +120,8 @@ def _unclosed(lines: list[str], kinds: str) -> tuple[int, int] | None:
 
 
 def _spelling(terminal: str) -> str:
-    return (
-        _parser(False).get_terminal(terminal).pattern.value.removesuffix(r"\b").replace("(red|ered)", "red")
-    )
+    pattern = _parser(False).get_terminal(terminal).pattern.value.partition("(?!")[0]
+    return pattern.removesuffix(r"\b").replace("(red|ered)", "red").replace("s?", "s")
 
 
 def _explain(unexpected: UnexpectedCharacters | UnexpectedToken, source: Source, lines: list[str]) -> Problem:
@@ -147,14 +144,14 @@ def _explain(unexpected: UnexpectedCharacters | UnexpectedToken, source: Source,
         if word in ("model", "decision"):
             inside = "another" if word == "model" else "a model"
             return Problem(f"a {word} cannot stand inside {inside}", origin, "close the one above with }")
-        if word in ("options", "threshold"):
+        if word in ("options", "threshold", "horizon", "cycle", "discount", "states", "rate", "chance"):
             return Problem(f"'{word}' belongs in a decision", origin, "put it in decision NAME { ... }")
         return Problem(f"unknown statement '{word}'", origin, suggest(word, keywords))
 
     mentioned = expected - UNMENTIONED - ({"LPAR"} if "COMPARE" in expected else set())
-    mentioned -= {"LBRACE"} if "LPAR" in mentioned else set()  # Tables are rare among expressions.
+    mentioned -= {"LBRACE", "LSQB"} if "LPAR" in mentioned else set()  # They are rare among expressions.
     wanted = sorted({TERMINALS.get(name) or f"'{_spelling(name)}'" for name in mentioned})
-    wanted = ["a statement"] if "_DATA" in expected else wanted
+    wanted = ["a statement"] if expected & {"_DATA", "_OPTIONS"} else wanted
     got = f"'{word}'" if word else "the end of the line"
     if not hint and suggest(word, keywords).startswith("did"):
         hint = suggest(word, keywords)

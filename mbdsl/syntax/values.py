@@ -26,7 +26,9 @@ from mbdsl.ir.expression import (
 from mbdsl.ir.priors import FAMILIES, INPUTS, Distribution
 from mbdsl.ir.problems import Origin, choose, error
 from mbdsl.ir.published import PUBLISHED
+from mbdsl.ir.terms import Vector
 from mbdsl.syntax.parser import Node, Source
+from mbdsl.syntax.terms import TERMS
 
 CONSTANT_OPERATIONS: dict[str, Callable[..., float]] = {
     "+": operator.add,
@@ -75,8 +77,14 @@ def build_expression(tree: Node, source: Source) -> Expression:
             case "table":
                 entries = ((build_label(entry.children[0]), built[id(entry.children[1])]) for entry in parts)
                 result = Table(entries=tuple(entries), origin=origin)
+            case "vector":
+                result = Vector(items=tuple(parts), origin=origin)
             case "call" if parts[0] in ("effect", "response"):
                 result = _from_model(node, source)
+            case "call" if parts[0] in TERMS:
+                values, named = _arguments(node.children[1:], source)
+                given = [built[id(value)] for value in values], {k: built[id(v)] for k, v in named.items()}
+                result = TERMS[parts[0]](*given, origin)
             case "call":
                 origin = source.origin(node, **dict.fromkeys(("function", "family"), source.origin(parts[0])))
                 values, named = _arguments(node.children[1:], source)
@@ -97,7 +105,7 @@ def _from_model(tree: Any, source: Source) -> FromModel:
     function, *rest = tree.children
     values, named = _arguments(rest, source, labels=True)
     wanted = "versus" if function == "effect" else "cutoff"
-    if [value.data for value in values] != ["name"] or set(named) - {wanted}:
+    if [value.data for value in values] != ["name"] or set(named) - {wanted, "of"}:
         hint = f"write {function}(MODEL) or {function}(MODEL, {wanted} = LABEL)"
         raise error(f"{function} takes the name of a model", source.origin(tree), hint)
     fields: dict[str, Any] = {}
@@ -112,7 +120,7 @@ def _from_model(tree: Any, source: Source) -> FromModel:
 THOUSANDS = {
     "threshold": r"[0-9]{1,3},[0-9]{3}(\.[0-9]*)?|[0-9]{1,3}, *0[0-9]{2}",
     "predict_at": r"[0-9],[0-9]{3}|[0-9]{1,3},0[0-9]{2}",
-    "quantity": r"[0-9]{1,3},0[0-9]{2}",
+    **dict.fromkeys(("quantity", "start", "transition"), r"[0-9]{1,3},0[0-9]{2}"),
 }
 
 
@@ -164,11 +172,11 @@ def _arguments(trees: list[Any], source: Source, labels: bool = False) -> tuple[
     for argument in trees:
         if argument.data == "keyword":
             name, value = argument.children
-            if name in named:
+            if unquote(name) in named:
                 raise error(f"'{name}' is given twice", source.origin(name), "remove one of them")
             if value.data == "dosed" and not labels:
                 raise error("a number is needed here", source.origin(value))
-            named[str(name)] = value
+            named[unquote(name)] = value
         elif named:
             raise error("an argument without a name must come before those with one", source.origin(argument))
         else:
