@@ -234,7 +234,7 @@ def test_a_folder_appears_whole_or_not_at_all(saved, copy, monkeypatch):
     def contents():
         return {path: path.read_bytes() for path in copy.parent.rglob("*") if path.is_file()}
 
-    monkeypatch.setattr(writing, "_views", lambda _: {"report.html": b"new"})
+    monkeypatch.setattr(writing, "_views", lambda *_: {"report.html": b"new"})
     before, rename = contents(), Path.rename
 
     def failing(path, target):

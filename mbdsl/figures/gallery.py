@@ -3,7 +3,7 @@
 import gc
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple, cast
 
@@ -15,7 +15,9 @@ from mbdsl.figures.decision_plots import DECISION_CAPTIONS, DecisionPlots
 from mbdsl.figures.methods import FitPlots, ResultsPlots
 from mbdsl.figures.raster import Raster, rasters
 from mbdsl.figures.sheet import Picture
+from mbdsl.figures.style import styled
 from mbdsl.figures.svg import as_svg, without_caption
+from mbdsl.figures.two_cores import shared_with_a_fork
 from mbdsl.figures.wording import not_shown
 from mbdsl.ir.problems import InputError, Origin, choose, listing
 from mbdsl.results import Run
@@ -112,21 +114,29 @@ def _uncollected() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
+def _exhibit(named: tuple[str, Wanted]) -> Exhibit | None:
+    name, (section, owner, kind, draw, remark) = named
+    try:
+        figure = cast(Picture, draw())
+    except InputError:  # The figure does not apply to its model.
+        return None
+    caption = " ".join(filter(None, [figure.caption, CAPTIONS.get(kind), remark]))
+    svg = as_svg(figure, f"fig-{name}-id")
+    return Exhibit(
+        section, owner, name, caption, svg, kind, without_caption(svg, *figure.body), rasters(figure)
+    )
+
+
 @_uncollected()
-def exhibits(run: Run, featured: Sequence[str]) -> list[Exhibit]:
-    """The figures of the data, the `featured` models, the other models' checks and the decisions."""
+@styled()
+def exhibits(run: Run, featured: Sequence[str], fork: bool = False) -> list[Exhibit]:
+    """The figures of the data, the `featured` models, the other models' checks and the decisions. With
+    `fork`, a second process draws half of them."""
     for name in featured:
         choose(name, run.models, "model", Origin())
-    by_name: dict[str, Exhibit] = {}
-    for section, owner, kind, draw, remark in _wanted(run, featured):
-        name = stem = re.sub(r"[^a-z0-9_]+", "-", f"{owner} {kind}".lower()).strip("-")
-        if name in by_name:
-            name = f"{stem}-{len(by_name)}"
-        # A figure that does not apply to a model raises this error, and is skipped.
-        with suppress(InputError):
-            figure = cast(Picture, draw())
-            caption = " ".join(filter(None, [figure.caption, CAPTIONS.get(kind), remark]))
-            svg = as_svg(figure, f"fig-{name}-id")
-            body = without_caption(svg, *figure.body)
-            by_name[name] = Exhibit(section, owner, name, caption, svg, kind, body, rasters(figure))
-    return list(by_name.values())
+    by_name: dict[str, Wanted] = {}
+    for wanted in _wanted(run, featured):
+        name = re.sub(r"[^a-z0-9_]+", "-", f"{wanted.owner} {wanted.kind}".lower()).strip("-")
+        by_name[f"{name}-{len(by_name)}" if name in by_name else name] = wanted
+    jobs = list(by_name.items())
+    return list(filter(None, shared_with_a_fork(_exhibit, jobs) if fork else map(_exhibit, jobs)))

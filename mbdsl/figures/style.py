@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import matplotlib.style
+import matplotlib
 
 Style = dict[str, Any]  # the properties of a Line2D
 
@@ -29,9 +29,10 @@ RULE: Style = {"color": GREY, "lw": 0.7, "zorder": 1}
 INTERVAL: Style = {"color": BLUE, "lw": 1.4, "marker": "o", "ms": 4}
 WIDE: Style = {"color": LIGHT, "lw": 4.5}
 
-SETTINGS = {
+SETTINGS: dict[Any, Any] = {
     "font.size": FONT,
     "font.sans-serif": ["DejaVu Sans", "Arial"],
+    "text.hinting": "no_hinting",  # It is slow, and gains nothing at the resolution of print.
     "text.parse_math": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -62,5 +63,11 @@ def series(index: int) -> Style:
 @contextmanager
 def styled() -> Iterator[None]:
     """The user's settings, such as TeX for all text, are set aside and then put back."""
-    with matplotlib.style.context(["default", SETTINGS]):
+    if matplotlib.rcParams["svg.hashsalt"] == SETTINGS["svg.hashsalt"]:  # Ours are in force already.
+        yield
+        return
+    defaults: dict[Any, Any] = {
+        name: value for name, value in matplotlib.rcParamsDefault.items() if name != "backend"
+    }
+    with matplotlib.rc_context(defaults | SETTINGS):
         yield
