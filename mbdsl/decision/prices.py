@@ -1,20 +1,19 @@
 """The value of a quantity, such as a price, at which an option just meets a threshold."""
 
 from collections.abc import Iterator, Mapping
-from functools import cache
 
 import numpy as np
 
 from mbdsl.analysis.rows import Row
 from mbdsl.data.arithmetic import Array
-from mbdsl.decision.economics import monte_carlo_error
+from mbdsl.decision.economics import batch_means, batches, monte_carlo_error
 from mbdsl.decision.inputs import Inputs
 from mbdsl.decision.working import Working
 from mbdsl.ir.decision import ECONOMIC, Decision, Solve
 from mbdsl.ir.expression import Table, operand
 from mbdsl.ir.problems import InputError, error
 
-MOST_STEPS = 20
+MOST_STEPS = 30
 
 
 def stated_value(decision: Decision, solve: Solve, values: Mapping[str, Array]) -> float:
@@ -41,56 +40,67 @@ def _with_value(decision: Decision, solve: Solve, value: float, by_option: bool)
     )
 
 
-def solutions(decision: Decision, solve: Solve, inputs: Inputs, values: Mapping[str, Array]) -> Iterator[Row]:
-    """At each threshold, the value at which the option's expected net benefit equals that of the best other.
+class _Search:
+    """Every value is tried on the same draws, so expected net benefit is a smooth function of it."""
 
-    Every value is tried on the same draws, so the secant method finds it in one step if it enters linearly.
-    """
-    stated, place = stated_value(decision, solve, values), decision.options.index(solve.option)
-    shape = inputs.size, len(decision.options)
+    def __init__(self, decision: Decision, solve: Solve, inputs: Inputs, values: Mapping[str, Array]) -> None:
+        self.decision, self.solve, self.inputs = decision, solve, inputs
+        self.stated, self.place = stated_value(decision, solve, values), decision.options.index(solve.option)
+        self.by_option = values[solve.quantity].shape[1] > 1
+        self.tried = {self.stated: self._outcomes(values)}
 
-    @cache
-    def outcomes(value: float) -> list[Array]:
-        found = values
-        if value != stated:
-            found = Working(
-                _with_value(decision, solve, value, values[solve.quantity].shape[1] > 1), inputs
-            ).values
-        return [np.broadcast_to(found[name], shape) for name in ECONOMIC]
+    def _outcomes(self, values: Mapping[str, Array]) -> list[Array]:
+        shape = self.inputs.size, len(self.decision.options)
+        return [batch_means(np.broadcast_to(values[name], shape)) for name in ECONOMIC]
 
-    for threshold in decision.thresholds:
+    def leads(self, value: float, threshold: float) -> Array:
+        """(batches, options): the option's net benefit less that of each, and infinite for its own."""
+        if value not in self.tried:
+            changed = _with_value(self.decision, self.solve, value, self.by_option)
+            self.tried[value] = self._outcomes(Working(changed, self.inputs).values)
+        costs, benefits = self.tried[value]
+        net = threshold * benefits - costs
+        return np.where(np.arange(net.shape[1]) == self.place, np.inf, net[:, [self.place]] - net)
 
-        def leads(value: float, threshold: float = threshold) -> Array:
-            """(draws, options): the option's net benefit less that of each, and infinite for its own."""
-            costs, benefits = outcomes(value)
-            net = threshold * benefits - costs
-            return np.where(np.arange(shape[1]) == place, np.inf, net[:, [place]] - net)
+    def mean_leads(self, value: float, threshold: float) -> Array:
+        return np.asarray(
+            np.diff(batches(self.inputs.size), append=self.inputs.size)
+            @ self.leads(value, threshold)
+            / self.inputs.size
+        )
 
-        row: Row = {
-            "quantity": solve.quantity,
-            "option": solve.option,
-            "threshold": threshold,
-            "stated": stated,
-        }
-        row |= {"value": None, "mcse": None, "versus": None}
-        before, value = stated, 0.9 * stated if stated else 0.01
-        size = float(np.abs(outcomes(stated)[0]).mean() + threshold * np.abs(outcomes(stated)[1]).mean())
-        for _ in range(MOST_STEPS):
+    def at(self, threshold: float) -> Row:
+        """By the secant method, which needs one step if the value enters linearly."""
+        costs, benefits = self.tried[self.stated]
+        size = float(np.abs(costs).mean() + threshold * np.abs(benefits).mean())
+        before, value = self.stated, 0.9 * self.stated if self.stated else 0.01
+        for step in range(MOST_STEPS):
             try:
-                now = leads(value)
+                now, earlier = self.mean_leads(value, threshold), self.mean_leads(before, threshold)
             except InputError:
                 # The step went to a value that the model cannot take.
                 value = (before + value) / 2
                 continue
-            rival = int(now.mean(axis=0).argmin())
-            lead = float(now[:, rival].mean())
-            rise = lead - float(leads(before)[:, rival].mean())
+            rival = int(now.argmin())
+            lead, rise = float(now[rival]), float(now[rival] - earlier[rival])
             if not abs(rise) > 1e-13 * size:
                 break
             slope = rise / (value - before)
             if abs(lead) <= 1e-9 * size:
-                noise = monte_carlo_error(now[:, rival]) / abs(slope)
-                row |= {"value": value, "mcse": noise, "versus": decision.options[rival]}
-                break
-            before, value = value, value - lead / slope
-        yield row
+                noise = monte_carlo_error(self.leads(value, threshold)[:, rival]) / abs(slope)
+                return {"value": value, "mcse": noise, "versus": self.decision.options[rival]}
+            if step and lead * earlier.min() < 0 and abs(lead) > 10 * abs(earlier.min()):
+                # It overshot on a steep curve.
+                value = (before + value) / 2
+            else:
+                before, value = value, value - lead / slope
+        return {"value": None, "mcse": None, "versus": None}
+
+
+def solutions(decision: Decision, solve: Solve, inputs: Inputs, values: Mapping[str, Array]) -> Iterator[Row]:
+    """At each threshold, the value at which the option's expected net benefit equals that of the best
+    other."""
+    search = _Search(decision, solve, inputs, values)
+    for threshold in decision.thresholds:
+        asked = {"quantity": solve.quantity, "option": solve.option, "threshold": threshold}
+        yield asked | {"stated": search.stated} | search.at(threshold)

@@ -18,7 +18,9 @@ from mbdsl.report.decision_data import decision_tables
 from mbdsl.results import Run
 from mbdsl.results.beside import sensitivity, side_by_side
 
-MOST_DRAWS = 10_000
+LEAST_DRAWS, MOST_DRAWS = 1000, 10_000
+# Of a table of draws, unless the least number of draws needs more.
+MOST_CELLS, MOST_CELLS_OVER_TIME = 400_000, 150_000
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 Named = tuple[str, Iterable[Row]]  # a table with its name
 
@@ -43,11 +45,17 @@ def _written(rows: Iterable[Sequence[object]], delimiter: str) -> bytes:
 
 def _draws(appraised: Appraised) -> bytes:
     """Most values recur, for each option or each draw, so each distinct one is formatted only once."""
-    columns = []
-    for name, column in appraised.columns(MOST_DRAWS).items():
+    decision, columns = appraised.decision, []
+    most = (MOST_CELLS_OVER_TIME if decision.clock else MOST_CELLS) // (
+        len(decision.options) * (2 + len(decision.quantities))
+    )
+    for name, column in appraised.columns(min(max(most, LEAST_DRAWS), MOST_DRAWS)).items():
         values, index = np.unique(column, return_inverse=True)
-        texts = np.array([str(_cell(value, "'")) for value in values.tolist()], object)
-        columns.append([_cell(name, "'"), *texts[index].tolist()])
+        if values.dtype.kind == "f":
+            texts = [f"{value:.10g}" for value in values.tolist()]
+        else:
+            texts = [str(_cell(value, "'")) for value in values.tolist()]
+        columns.append([_cell(name, "'"), *np.array(texts, object)[index].tolist()])
     return _written(zip(*columns, strict=True), ",")
 
 
