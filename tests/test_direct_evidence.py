@@ -225,6 +225,7 @@ def test_describing_the_studies_changes_no_estimate(described):
     [
         ("", "", "describe agee", "has no column 'agee'"),
         ("", "", "describe study", "the table of studies always shows the study"),
+        ("", "", 'describe age, "setting"', "write the column without quotes"),
         ("", "", "describe mean age", "in `backticks` if it has spaces"),
         ("", "", "risk of bias rob", "write risk_of_bias, as one word"),
         ("300,54", "300,54 (8)", "describe age", "study s1: age"),

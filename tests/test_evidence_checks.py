@@ -154,6 +154,7 @@ def moved(data, row, move, tau):
     [
         (f"{FIXED}\nbetter higher", 0),
         (f"{KNOWN_TAU}\nbetter lower", 0.5),
+        (f"{FIXED}\nbetter higher\nbias where age < 55", 0),
         (f"{FIXED}\nbetter lower\nregress age\npredict with age = 68\nprior d ~ normal(0, 0.5)", 0),
         (f"{FIXED}\nbetter higher\nexchangeable d within class\nprior d.sd ~ uniform(0.29999, 0.30001)", 0),
     ],
@@ -198,6 +199,12 @@ def test_a_threshold_holds_for_counts():
     fall = whole.check("thresholds").loc[("study", "b"), "fall"].item()
     after = fit(table(round(1000 * special.expit(special.logit(0.32) - fall))), *lines, ess=8000)
     assert abs(lead(after, "C", "B")) < 0.1 * lead(whole, "C", "B")
+
+
+def test_a_trial_of_one_treatment_has_no_threshold():
+    table = COUNTS + "a,A,5,50\na,B,12,50\nb,B,7,50\nb,B,9,50"
+    rows = fit(table, FIXED, "better higher", "diagnose thresholds", ess=200).checks["thresholds"].rows
+    assert [row["study"] for row in rows] == [None, "a"]
 
 
 def funnel_of(table, *lines):

@@ -168,6 +168,8 @@ def _sentences(points: Points, test: Row) -> Iterator[str]:
         return
     yield f"In {trials}, the small ones show {'larger' if test['slope'] > 0 else 'smaller'} effects: {slope}."
     yield "Publication bias is one possible cause, and a difference in the patients or methods is another."
+    if points.pairs.plan.level.modifiers:
+        yield "The test is not adjusted for the model's covariates or bias terms, which may explain this."
     if (points.pairs.published[points.used] & ~points.sized).any():
         yield (
             "Some trials give a contrast and no arm sizes. If it comes from counts, its standard "

@@ -135,15 +135,17 @@ def _of_studies(pairs: Pairs, by_group: Array) -> Moves:
     """A two-arm trial has one result. In a larger one each arm has its own, against the mean of the
     others."""
     plan, (estimate, variance) = pairs.plan, pairs.own
-    groups, others = pairs.groups.ravel(), np.bincount(pairs.group_study)[pairs.group_study] - 1
-    lead = np.bincount(groups, np.column_stack([-estimate, estimate]).ravel()) / others
+    groups, count, studies = pairs.groups.ravel(), len(pairs.group_study), len(plan.trials.studies)
+    # A trial whose arms all have one treatment has no pair, and is left out below.
+    others = np.maximum(np.bincount(pairs.group_study)[pairs.group_study] - 1, 1)
+    lead = np.bincount(groups, np.column_stack([-estimate, estimate]).ravel(), count) / others
     # The variance of a contrast follows from those of the differences between every two arms.
-    touching = np.bincount(groups, np.repeat(variance, 2))
-    apart = np.bincount(pairs.study, variance)[pairs.group_study] - touching
+    touching = np.bincount(groups, np.repeat(variance, 2), count)
+    apart = np.bincount(pairs.study, variance, studies)[pairs.group_study] - touching
     spread = touching / others - apart / others**2
     labels = [plan.trials.treatments[treatment].label for treatment in pairs.group_treatment.tolist()]
     is_first = np.diff(pairs.group_study, prepend=-1) > 0
-    used = np.bincount(pairs.study, pairs.informative)[pairs.group_study] > 0
+    used = np.bincount(pairs.study, pairs.informative, studies)[pairs.group_study] > 0
     moved = np.flatnonzero(used & ((others > 1) | ~is_first))
     rows = [
         {

@@ -13,7 +13,7 @@ from mbdsl.figures.sheet import Sheet
 from mbdsl.figures.style import BLACK, DOT, GREY, LIGHT, RED, RULE, SKY, Style, series
 from mbdsl.figures.ticks import span
 from mbdsl.figures.wording import among, check_rows, effect_axis, population, subject
-from mbdsl.ir.problems import Origin, choose, listing
+from mbdsl.ir.problems import Origin, choose, error, listing
 
 MOST_KEYS, MOST_ROWS = 6, 30
 INVARIANT: Style = {"color": SKY, "lw": 7, "alpha": 0.55}
@@ -71,6 +71,8 @@ def thresholds_figure(fit: Fitted, by: str) -> Figure:
     choose(by, ("comparison", "study"), "kind of threshold", Origin())
     (checked, warning), scale = check_rows(fit, "thresholds"), fit.plan.scale
     every = [row for row in checked if row["by"] == by and row["estimate"] is not None]
+    if not every:
+        raise error(f"no {by} of model '{fit.name}' has a result of its own to draw")
     rows = sorted(every, key=margin)[:MOST_ROWS]
     columns = {
         "Best if lower": [row["best_after_fall"] or "" for row in rows],

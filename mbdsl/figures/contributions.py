@@ -7,6 +7,7 @@ from mbdsl.analysis import Fitted
 from mbdsl.analysis.direct.results import comparison_name
 from mbdsl.analysis.rows import Row
 from mbdsl.data.characteristics import UNREPORTED, severity
+from mbdsl.diagnostics.contributions import largest
 from mbdsl.figures.marks import boxes, table
 from mbdsl.figures.sheet import Sheet
 from mbdsl.figures.style import BLUE, COLOURS, LIGHT, SKY
@@ -14,7 +15,9 @@ from mbdsl.figures.wording import among, check_rows, subject
 from mbdsl.ir.problems import Origin, choose, error
 
 MOST = 45  # rows
-SOURCES = {"comparison": "comparisons", "study": "studies", "risk_of_bias": ""}
+PIECES = {"comparison": "Another comparison", "study": "A study"}
+SMALL = "All those below 1%"
+GAP = 0.5  # between two pieces of a bar, in per cent
 # From low risk to critical. These stay distinct for colour-blind readers.
 RISK_COLOURS = ("#009E73", "#F0C742", "#D55E00", "#6B2500")
 
@@ -29,12 +32,13 @@ def _colours(levels: list[str]) -> list[str]:
 
 
 def _parts(row: Row, by: str) -> list[tuple[str, float]]:
-    return sorted(((name, share) for name, share in row[by].items() if share), key=lambda part: -part[1])
+    """The sources that are large enough to see, with their percentages."""
+    return [(name, 100 * share) for name, share in row[by].items() if share >= 0.01]
 
 
 def contributions_figure(fit: Fitted, by: str) -> Figure:
     every, warning = check_rows(fit, "contributions")
-    choose(by, SOURCES, "source", Origin())
+    choose(by, [*PIECES, "risk_of_bias"], "source", Origin())
     if by not in every[0]:
         raise error(
             f"model '{fit.name}' has no risk of bias", hint="name its column, as in 'risk_of_bias rob'"
@@ -66,26 +70,21 @@ def _by_risk(sheet: Sheet, fit: Fitted, rows: list[Row], by: str) -> None:
 
 def _by_source(sheet: Sheet, fit: Fitted, rows: list[Row], by: str) -> None:
     """Each bar is cut into its sources, with the largest first."""
-    parts = [_parts(row, by) for row in rows]
-    sheet.title = f"The {SOURCES[by]} behind each estimate: {subject(fit)}"
-    sheet.notes = [f"Each piece of a bar is one {by}, and the largest comes first.", *sheet.notes]
-    sheet.keys = [
-        ("Direct evidence", {"color": BLUE, "lw": 7}),
-        ("Indirect evidence", {"color": SKY, "lw": 7}),
-    ]
-    if by == "study":
-        sheet.keys = []
-    largest = [f"{each[0][0]}, {each[0][1]:.0%}" for each in parts]
-    axes = table(sheet, list(map(comparison_name, rows)), {"Largest share": largest}, 2.6)
-    axes.set(xlim=(0, 100))
-    pieces: dict[str, list[tuple[float, int, float]]] = {}
-    for y, (row, own) in enumerate(zip(rows, parts, strict=True)):
+    pieces: dict[str, list[tuple[float, int, float]]] = {}  # by key: the middle, the row and the width
+    for y, row in enumerate(rows):
         end = 0.0
-        for name, share in own:
-            end += 100 * share
-            # A gap parts two pieces, unless it would hide them.
-            piece = end - 50 * share, y, 100 * share - (0.5 if share > 0.01 else 0)
-            pieces.setdefault(BLUE if name == comparison_name(row) else SKY, []).append(piece)
-    for colour, of_colour in pieces.items():
-        middle, heights, widths = np.transpose(of_colour)
-        boxes(axes, middle, heights, widths, 0.7, colour)
+        for name, share in sorted(_parts(row, by), key=lambda part: -part[1]):
+            end += share
+            key = "Direct evidence" if name == comparison_name(row) else PIECES[by]
+            pieces.setdefault(key, []).append((end - share / 2, y, share - GAP))
+        if end < 100 - GAP:
+            pieces.setdefault(SMALL, []).append(((100 + end) / 2, y, 100 - end))
+    colours = {"Direct evidence": BLUE, PIECES[by]: SKY, SMALL: LIGHT}
+    sheet.title = f"The {'studies' if by == 'study' else 'comparisons'} behind each estimate: {subject(fit)}"
+    sheet.keys = [(key, {"color": colour, "lw": 7}) for key, colour in colours.items() if key in pieces]
+    largest_shares = [f"{largest(row[by])}, {max(row[by].values()):.0%}" for row in rows]
+    axes = table(sheet, list(map(comparison_name, rows)), {"Largest share": largest_shares}, 2.6)
+    axes.set(xlim=(0, 100))
+    for key, own in pieces.items():
+        middle, heights, widths = np.transpose(own)
+        boxes(axes, middle, heights, widths, 0.7, colours[key])

@@ -4,7 +4,10 @@ import re
 
 # Each pattern is searched for in the line, with § put in where the parser stopped. The first match wins.
 HINTS = (
-    (r'\bregress\s+§"', "write the column without quotes, or in `backticks` if it has spaces"),
+    (
+        r'\b(regress|risk_of_bias|describe(\s.*,)?)\s*§"',
+        "write the column without quotes, or in `backticks` if it has spaces",
+    ),
     ("§['\u2018\u2019\u201c\u201d]", 'text goes in straight double quotes, "like this"'),
     ('§["`]', "close this quote on the same line"),
     ("§[\u2212\u2013]", "type a plain minus sign (-)"),

@@ -127,11 +127,9 @@ class Pairs:
     def own(self) -> Results:
         """The maximum likelihood estimates, with 0.5 added to each cell of a pair that has an empty one."""
         values, variances = self.corrected(self.zero_cell).working_values(self.own_values)
-        # A mean that is not above 0 has no log, so its scoring never settles.
-        unsettled = np.abs(values - self.own_values) > 2 * self.plan.level.unit
         if np.isfinite(self.plan.outcome.block.limits or np.inf).all():
             values, _ = self.sides.working_values(self.own_values)  # A risk difference needs no correction.
-        return self.differences(np.where(unsettled, np.nan, values), variances)
+        return self.differences(values, variances)
 
     @cached_property
     def _published(self) -> Results:
