@@ -39,7 +39,7 @@ def _size(rows: Sequence[Row], name: str) -> float:
     """What sets the decimals of a column and of its increments."""
     largest = max(abs(row[name]) for row in rows)
     steps = [abs(step) for row in rows if (step := row[f"incremental_{name}"])]
-    return float(max(min([largest, *steps]), largest / 1000))
+    return float(max(min([largest, *steps]), largest / 100))
 
 
 def _incremental_table(rows: Sequence[Row]) -> Table:

@@ -27,15 +27,29 @@ SPEC = """decision lifetime {
   cycle 1 month
   discount 0.035
   states well, mild, severe, care, dead
-  hr ~ { A: 1, B: lognormal(-0.2, 0.1), C: lognormal(-0.4, 0.1), D: lognormal(-0.6, 0.1), E: lognormal(-0.8,
-  0.1) } onset    ~ gamma(mean = 0.15, sd = 0.02) worsen   ~ gamma(mean = 0.2, sd = 0.03) recover  ~
-  gamma(mean = 0.1, sd = 0.02) admit    ~ gamma(mean = 0.3, sd = 0.05) mortality ~ gamma(mean = 0.01, sd =
-  0.001) quality  ~ beta(mean = 0.7, sd = 0.05) fees     ~ gamma(mean = 9000, sd = 1500) death = mortality *
-  exp(AGEING) rate well -> mild   = onset * hr rate mild -> well   = recover rate mild -> severe = worsen * hr
-  rate severe -> care = admit rate well -> dead   = death rate mild -> dead   = 1.5 * death rate severe ->
-  dead = 3 * death rate care -> dead   = 5 * death price   = { A: 0, B: 2500, C: 4500, D: 7000, E: 10000 }
-  cost    = total(price * (well + mild) + 2000 * severe + fees * care) benefit = total(0.9 * well + quality *
-  mild + 0.5 * severe + 0.3 * care) threshold 30000 }"""
+  hr ~ { A: 1, B: lognormal(-0.2, 0.1), C: lognormal(-0.4, 0.1),
+         D: lognormal(-0.6, 0.1), E: lognormal(-0.8, 0.1) }
+  onset     ~ gamma(mean = 0.15, sd = 0.02)
+  worsen    ~ gamma(mean = 0.2, sd = 0.03)
+  recover   ~ gamma(mean = 0.1, sd = 0.02)
+  admit     ~ gamma(mean = 0.3, sd = 0.05)
+  mortality ~ gamma(mean = 0.01, sd = 0.001)
+  quality   ~ beta(mean = 0.7, sd = 0.05)
+  fees      ~ gamma(mean = 9000, sd = 1500)
+  death     = mortality * exp(AGEING)
+  rate well -> mild   = onset * hr
+  rate mild -> well   = recover
+  rate mild -> severe = worsen * hr
+  rate severe -> care = admit
+  rate well -> dead   = death
+  rate mild -> dead   = 1.5 * death
+  rate severe -> dead = 3 * death
+  rate care -> dead   = 5 * death
+  price   = { A: 0, B: 2500, C: 4500, D: 7000, E: 10000 }
+  cost    = total(price * (well + mild) + 2000 * severe + fees * care)
+  benefit = total(0.9 * well + quality * mild + 0.5 * severe + 0.3 * care)
+  threshold 30000
+}"""
 
 
 def by_hand(drawn, ageing, layout):
