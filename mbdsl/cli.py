@@ -225,9 +225,14 @@ def compile(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write each program beside its arrays, ready to run.")
     ] = None,
+    to: Annotated[
+        str, typer.Option(metavar="LANGUAGE", help="numpyro, or jags for the BUGS language.")
+    ] = "numpyro",
 ) -> None:
-    """Print the NumPyro program that `run` executes."""
-    programs = mbdsl.compile(spec, models=model)
+    """Print each model as a NumPyro program, or in BUGS."""
+    from mbdsl.emit.bugs import BugsProgram
+
+    programs = mbdsl.compile(spec, models=model, to=to)
     if out is None:
         shown = {name: program for name, program in programs.items() if "." not in name}
         # Python reads a program as UTF-8, whatever the system's code page.
@@ -240,8 +245,11 @@ def compile(
     from mbdsl.archive.folder import FileNames
     from mbdsl.files import write_new
 
-    file_name, files = FileNames(), {}
+    file_name, files = FileNames(), dict[str, bytes]()
     for name, program in programs.items():
+        if isinstance(program, BugsProgram):
+            files |= program.files(file_name("", name, ""))
+            continue
         # The suffix keeps a model called `random` or `numpy` from hiding the module of that name.
         source = file_name("", f"{name}_program", ".py")
         files[source] = program.source.encode()

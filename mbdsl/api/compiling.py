@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias, overload
 
 from mbdsl.data import DataError, Network, Networks
 from mbdsl.data.lookups import Sheets
@@ -19,6 +19,9 @@ from mbdsl.syntax import SpecError, load
 if TYPE_CHECKING:
     import pandas as pd
 
+    from mbdsl.emit.bugs import BugsProgram
+
+Given: TypeAlias = str | Path | Spec | Model
 Tables: TypeAlias = "pd.DataFrame | Mapping[str, pd.DataFrame] | None"
 
 
@@ -40,11 +43,32 @@ class Prepared:
         return plans
 
 
+@overload
 def compile(
-    spec: str | Path | Spec | Model, data: Tables = None, *, models: Sequence[str] | None = None
-) -> dict[str, Program]:
+    spec: Given,
+    data: Tables = None,
+    *,
+    models: Sequence[str] | None = None,
+    to: Literal["numpyro"] = "numpyro",
+) -> dict[str, Program]: ...
+@overload
+def compile(
+    spec: Given, data: Tables = None, *, models: Sequence[str] | None = None, to: Literal["jags"]
+) -> "dict[str, BugsProgram]": ...
+@overload
+def compile(
+    spec: Given, data: Tables = None, *, models: Sequence[str] | None = None, to: str
+) -> "Mapping[str, Program | BugsProgram]": ...
+def compile(
+    spec: Given, data: Tables = None, *, models: Sequence[str] | None = None, to: str = "numpyro"
+) -> "Mapping[str, Program | BugsProgram]":
     """The program of each fit that `run` would make; `emax.ume` checks `emax`. Finds every input error."""
-    return {name: emit(plan) for name, plan in prepare(as_spec(spec, data), data, models).plans.items()}
+    from mbdsl.emit.bugs import emit_bugs  # A run has no need of it.
+
+    if to not in ("numpyro", "jags"):
+        raise error(f"there is no language '{to}' to compile to", hint="choose numpyro, or jags for BUGS")
+    plans = prepare(as_spec(spec, data), data, models).plans
+    return {name: emit_bugs(plan) if to == "jags" else emit(plan) for name, plan in plans.items()}
 
 
 def prepare(spec: Spec, data: Tables = None, models: Sequence[str] | None = None) -> Prepared:
