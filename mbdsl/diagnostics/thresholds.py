@@ -20,16 +20,14 @@ from mbdsl.analysis.direct.results import (
     interval,
     named_comparisons,
 )
-from mbdsl.analysis.direct.weights import arm_weights, within_studies
+from mbdsl.analysis.direct.weights import arm_weights
 from mbdsl.analysis.rows import Row
-from mbdsl.analysis.scores import mean_effects
 from mbdsl.data.arithmetic import Array
+from mbdsl.diagnostics.arm_influence import influence, is_linear, unknowns_of
 from mbdsl.diagnostics.refits import NotApplicable, Procedure, needs_consistency
 from mbdsl.ir.problems import counted, listing
-from mbdsl.plan import Plan, prediction
-from mbdsl.plan.priors import as_normal
+from mbdsl.plan import Plan
 from mbdsl.plan.questions import Scale
-from mbdsl.plan.variables import Draws, Variable
 
 BEYOND_BELIEF = 5  # a move, in the predictor's units. A larger threshold is reported as none
 MOST_UNKNOWNS = 1000
@@ -47,8 +45,8 @@ def prepare(fit: Fitted) -> Procedure:
     plan = fit.plan
     if not plan.questions.better:
         raise NotApplicable("Thresholds need a best treatment. Add 'better higher' or 'better lower'.")
-    unknowns = _unknowns(plan)
-    if plan.level.risk or not all(map(_is_linear, unknowns)):
+    unknowns = unknowns_of(plan)
+    if plan.level.risk or not all(map(is_linear, unknowns)):
         cause = (
             "baseline risk" if plan.level.risk else "a curve that bends, or an effect confined to one sign"
         )
@@ -62,51 +60,6 @@ def prepare(fit: Fitted) -> Procedure:
     if len(known) < 2:
         raise NotApplicable("The data identify no effect, so there is no best treatment to change.")
     return Procedure({}, lambda _: _check(fit, known))
-
-
-def _unknowns(plan: Plan) -> list[Variable]:
-    """The variables of the mean effects, and the means of their classes."""
-    own = [plan.variable[symbol] for symbol in dict.fromkeys(plan.level.symbols)]
-    return [*own, *(plan.variable[variable.exchangeable[0]] for variable in own if variable.exchangeable)]
-
-
-def _is_linear(variable: Variable) -> bool:
-    one_sided = any(0 in prior.support for prior in variable.priors)
-    return variable.role == "linear" and not variable.positive and not one_sided
-
-
-def _prior_precision(unknowns: list[Variable], place: dict[str, slice], point: Draws) -> Array:
-    size = sum(variable.size for variable in unknowns)
-    # Each row of `departure` is an element less any class mean, and those have the matrix `covariance`.
-    departure, covariance = np.eye(size), np.zeros((size, size))
-    for variable in unknowns:
-        own = place[variable.symbol]
-        if variable.exchangeable:
-            mean, sd = variable.exchangeable
-            departure[np.arange(size)[own], place[mean].start + variable.classes] = -1
-            sds = np.array([point[sd][0, prior.parents[1].element] for prior in variable.priors])
-        else:
-            sds = np.array([as_normal(prior)[1] for prior in variable.priors])
-        groups = np.array([np.nan if prior.group is None else prior.group for prior in variable.priors])
-        correlation = np.maximum(np.eye(variable.size), np.equal.outer(groups, groups) / 2)
-        covariance[own, own] = correlation * np.outer(sds, sds)
-    return np.asarray(departure.T @ np.linalg.solve(covariance, departure))
-
-
-def influence(fit: Fitted, weight: Array) -> Array:
-    """(treatments, arms): how each effect's posterior mean moves with each arm's value."""
-    plan, point, unknowns = fit.plan, fit.pairs.variables, _unknowns(fit.plan)
-    ends = np.cumsum([0, *(variable.size for variable in unknowns)]).tolist()
-    place = {v.symbol: slice(*span) for v, *span in zip(unknowns, ends, ends[1:], strict=False)}
-    # As draws: every unknown at 0, then each at 1 in its turn.
-    unit_moves = np.eye(ends[-1] + 1, ends[-1], -1)
-    draws = {symbol: np.repeat(values, len(unit_moves), axis=0) for symbol, values in point.items()}
-    draws |= {symbol: unit_moves[:, own] for symbol, own in place.items()}
-    arms = mean_effects(plan, draws, np.zeros((1, len(plan.trials.studies))))
-    effects = prediction.effects(plan, draws, plan.trials.treatments, plan.questions.effects_at)
-    design = within_studies(plan, arms[1:] - arms[0], weight)
-    precision = (design * weight) @ design.T + _prior_precision(unknowns, place, point)
-    return np.asarray(np.linalg.solve(precision, effects[1:] - effects[0]).T @ (design * weight))
 
 
 class Moves(NamedTuple):
