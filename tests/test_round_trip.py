@@ -10,7 +10,7 @@ from mbdsl.ir.checks import CONSISTENCY, LINKS
 from mbdsl.ir.curves import FORMULAS
 from mbdsl.ir.data import LIST_ROLES, ROLES
 from mbdsl.ir.expression import COMPARISONS, Binary, Call, Membership, Name, Number, Text, Unary
-from mbdsl.ir.printing import expression_text
+from mbdsl.ir.expression_text import expression_text
 from mbdsl.ir.priors import FAMILIES
 
 words = st.sampled_from(["a", "not", "in", "for", "all", "none", "model", "x_1", "É"])

@@ -4,7 +4,7 @@ import pytest
 from conftest import problems, spec
 
 import mbdsl
-from mbdsl.ir.printing import expression_text
+from mbdsl.ir.expression_text import expression_text
 
 
 def test_a_file_without_blocks_is_one_model_called_main():
@@ -14,7 +14,10 @@ def test_a_file_without_blocks_is_one_model_called_main():
 
 def test_extends_copies_then_overrides_in_any_order():
     parsed = spec(
-        "model child extends parent {\n independent emax\n effects common\n prior d ~ normal(0, 2)\n dose split\n}",
+        (
+            "model child extends parent {\n independent emax\n effects common\n prior d ~ normal(0, 2)\n "
+            "dose split\n}"
+        ),
         "model parent {\n dose emax\n exchangeable emax\n effects random\n diagnose ume\n}",
         "prior d ~ normal(0, 1)",
     )
@@ -45,7 +48,10 @@ def test_a_prior_on_the_variance_replaces_one_on_the_sd():
 
 
 def test_statements_continue_in_brackets_and_after_commas():
-    spread = 'data "t.csv" {\n  study = id,\n  n = a + b  # both\n}\nwhere x in [1,\n\n 2\n]\nprior d ~ normal(\n0,\n1\n)'
+    spread = (
+        'data "t.csv" {\n  study = id,\n  n = a + b  # both\n}\nwhere x in [1,\n\n 2\n]\nprior d ~ '
+        "normal(\n0,\n1\n)"
+    )
     assert spec(spread) == spec(
         'data "t.csv" { n = a + b, study = id }\nwhere x in [1, 2]\nprior d ~ normal(0, 1)'
     )

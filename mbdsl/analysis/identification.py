@@ -178,6 +178,11 @@ def _remedy(plan: Plan, variable: Variable, sparse: bool) -> str:
         return f"Too few patients lie between this cut-off and the last: leave it out, or {informative}."
     biases = {modifier.symbol for modifier in level.modifiers if modifier.covariate.bias}
     if biases & {variable.symbol, *(member.symbol for member in members)} and not variable.exchangeable:
+        if variable.role == "sd":
+            return (
+                f"Too few studies have this bias to show how it varies: {informative}, or drop "
+                "'exchangeable'."
+            )
         return f"Too few comparisons have studies both with and without this bias: {informative}."
     if variable.role == "sd":
         return (

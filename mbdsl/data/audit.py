@@ -11,8 +11,8 @@ from mbdsl.data.outcomes import CONTRAST
 from mbdsl.data.roles import STUDY_NUMBER
 from mbdsl.data.studies import Study
 from mbdsl.ir.expression import Expression, Name
+from mbdsl.ir.expression_text import expression_text, quoted
 from mbdsl.ir.model import Model
-from mbdsl.ir.printing import expression_text, quoted
 from mbdsl.ir.problems import InputError, Problems, counted, listing
 
 REPEATED = "Several arms have the same treatment in {}"

@@ -11,7 +11,7 @@ from mbdsl.data.numbers import BLANKS, NumberReader, Unreadable
 from mbdsl.data.table import UNSAVED, UNSAVED_FAULT, Table, clean
 from mbdsl.ir.data import LABEL_ROLES
 from mbdsl.ir.expression import Binary, Call, Expression, Membership, Name, Number, Text, number_text
-from mbdsl.ir.printing import expression_text, quoted
+from mbdsl.ir.expression_text import expression_text, quoted
 from mbdsl.ir.problems import error, suggest
 
 Faults = dict[int, tuple[str, str]]  # row index: cause, remedy

@@ -25,7 +25,7 @@ from mbdsl.data.table import (
     rows_table,
 )
 from mbdsl.ir.data import Data
-from mbdsl.ir.printing import quoted
+from mbdsl.ir.expression_text import quoted
 from mbdsl.ir.problems import InputError, Origin, choose, error, listing
 
 MAX_BYTES = 50_000_000

@@ -8,7 +8,8 @@ from mbdsl.data.table import Table
 from mbdsl.data.wide import looks_wide
 from mbdsl.ir.data import FIRST_OF_PAIR, LIST_ROLES, ROLES, Data
 from mbdsl.ir.expression import Expression, Name, Text
-from mbdsl.ir.printing import expression_text, role_text
+from mbdsl.ir.expression_text import expression_text
+from mbdsl.ir.printing import role_text
 from mbdsl.ir.problems import Origin, Problems, error, listing, suggest
 
 # Columns that number the studies, where another may only name them.

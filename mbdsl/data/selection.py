@@ -8,7 +8,7 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.data.columns import Columns
 from mbdsl.data.whole_study import study_calls, summarise_studies
 from mbdsl.ir.expression import Binary, Expression
-from mbdsl.ir.printing import expression_text
+from mbdsl.ir.expression_text import expression_text
 from mbdsl.ir.problems import Problems, listing, suggest
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from mbdsl.data.arms import Arm, Reading
 from mbdsl.data.contrasts import Compared, compare, lopsided
-from mbdsl.ir.printing import quoted
+from mbdsl.ir.expression_text import quoted
 from mbdsl.ir.problems import Problems, counted
 
 MAX_ARMS_IN_STUDY = 100

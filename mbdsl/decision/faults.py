@@ -9,7 +9,7 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.decision.graph import Node
 from mbdsl.decision.timeline import Difference
 from mbdsl.ir.cohort import Start, Transition
-from mbdsl.ir.printing import expression_text
+from mbdsl.ir.expression_text import expression_text
 from mbdsl.ir.problems import Origin, Problem, listing, percent
 
 ROUNDING = 1e-9

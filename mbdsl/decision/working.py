@@ -12,7 +12,7 @@ from mbdsl.decision.inputs import Evaluate, Inputs
 from mbdsl.decision.timeline import Timeline
 from mbdsl.ir.decision import DRAWN, Decision, Quantity, reached
 from mbdsl.ir.expression import Binary, Expression, FromModel, Name, Table, Text
-from mbdsl.ir.printing import expression_text
+from mbdsl.ir.expression_text import expression_text
 from mbdsl.ir.problems import error, percent
 from mbdsl.ir.terms import Lookup, Total
 

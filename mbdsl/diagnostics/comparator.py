@@ -18,7 +18,7 @@ from mbdsl.diagnostics.refits import NotApplicable, Procedure, Refit, needs_cons
 from mbdsl.ir.problems import counted, listing
 from mbdsl.plan.design import pooled
 from mbdsl.plan.evidence import Evidence
-from mbdsl.plan.rewrites import without
+from mbdsl.plan.rewrites import unweighted, without
 
 Z = 1.959964
 METHOD = "The model was refitted to the trials of each treatment that could serve as a common comparator."
@@ -65,7 +65,9 @@ def _read(pairs: Array, fit: Fitted) -> Row:
 def _rows(fit: Fitted, comparator: int, refitted: Row) -> Iterator[Row]:
     trials, pairs = fit.plan.trials, refitted["pairs"]
     medians = {symbol: np.median(values, axis=0, keepdims=True) for symbol, values in fit.draws.items()}
-    estimates, errors = (values.tolist() for values in Evidence(fit.plan, medians).own_results(pairs))
+    estimates, errors = (
+        values.tolist() for values in Evidence(unweighted(fit.plan), medians).own_results(pairs)
+    )
     for pair, own, se, alone, whole in zip(
         pairs, estimates, errors, refitted["estimates"], _fitted(fit, pairs), strict=True
     ):

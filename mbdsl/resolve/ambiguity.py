@@ -3,8 +3,8 @@
 import numpy as np
 
 from mbdsl.data import Network
+from mbdsl.ir.expression_text import label_text
 from mbdsl.ir.model import Model
-from mbdsl.ir.printing import label_text
 from mbdsl.ir.problems import Origin, Problems, listing
 
 

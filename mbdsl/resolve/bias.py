@@ -117,7 +117,10 @@ def trust_methods(model: Model, network: Network, plan: Plan) -> Iterator[str]:
             "Effects were reported for a study without that bias."
         )
     if reduced := _by_weight(network):
-        groups = (f"{weight:.4g} for {listing(names, most=EVERY)}" for weight, names in reduced.items())
+        groups = (
+            f"{weight:.4g} for {'studies' if names[1:] else 'study'} {listing(names, most=EVERY)}"
+            for weight, names in reduced.items()
+        )
         yield (
             "Some studies were down-weighted, by raising their likelihood to a power: "
             f"{'; '.join(groups)}. Each then counted as a study with that share of its patients."

@@ -8,7 +8,7 @@ from mbdsl.data.numbers import BLANKS
 from mbdsl.data.roles import STUDY_NUMBER
 from mbdsl.data.trials import reached
 from mbdsl.ir.expression import Name
-from mbdsl.ir.printing import expression_text
+from mbdsl.ir.expression_text import expression_text
 
 # For each role, the likeliest comes first.
 GUESSES = {

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mbdsl.data.numbers import BLANKS, NUMBER
 from mbdsl.data.table import Table
-from mbdsl.ir.printing import quoted
+from mbdsl.ir.expression_text import quoted
 from mbdsl.starter.guesses import written
 
 OUTCOME = re.compile(r"(?i)(outcome|endpoint|end.point)([ ._]?(name|label|id|no|number))?|outclab")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from mbdsl.ir.checks import ARM_LINKS
 from mbdsl.ir.data import FILE_SETTINGS, Data
-from mbdsl.ir.printing import label_text, quoted
+from mbdsl.ir.expression_text import label_text, quoted
 from mbdsl.ir.problems import Problem, listing, printable
 
 HEAD = "# A first network meta-analysis. 'mbdsl check' shows how the data are read; 'mbdsl run' fits it."

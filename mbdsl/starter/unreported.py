@@ -4,7 +4,7 @@ from mbdsl.data.layout import Layout
 from mbdsl.data.numbers import BLANKS, MISSING
 from mbdsl.data.outcomes import CONTRAST
 from mbdsl.ir.expression import Name
-from mbdsl.ir.printing import expression_text, quoted
+from mbdsl.ir.expression_text import expression_text, quoted
 
 
 def reported_only(layout: Layout, lines: frozenset[int] | None) -> tuple[str, ...]:

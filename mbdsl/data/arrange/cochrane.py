@@ -6,7 +6,7 @@ from dataclasses import replace
 from mbdsl.data.arrange.arranged import Arranged
 from mbdsl.data.wide import arm_columns
 from mbdsl.ir.expression import Name
-from mbdsl.ir.printing import expression_text
+from mbdsl.ir.expression_text import expression_text
 from mbdsl.ir.problems import listing
 
 SIDES = ("Experimental", "Control")
