@@ -244,7 +244,7 @@ def test_a_column_has_one_number_of_decimals_and_tells_the_truth(effects):
     numbers = [re.findall(r"-?[\d.]+", cell) for cell in estimate_column(rows)]
     assert len({len(text.partition(".")[2]) for cell in numbers for text in cell}) == 1
     for cell, row, (_, half) in zip(numbers, rows, effects, strict=True):
-        assert list(map(float, cell)) == pytest.approx(list(row.values()), abs=half / 9)
+        assert list(map(float, cell)) == pytest.approx(list(row.values()), abs=half)
 
 
 def test_a_small_ratio_is_never_written_as_zero():

@@ -70,18 +70,20 @@ def estimate(summary: Mapping[str, float], exponentiate: bool = False) -> str:
 
 
 def estimate_column(summaries: Iterable[Mapping[str, float]], exponentiate: bool = False) -> list[str]:
-    """All with one number of decimals, which the narrowest interval sets. An estimate of quite another size
-    than the rest, such as a slope for each day among log odds ratios, keeps its own."""
+    """All with one number of decimals: enough for two figures of a typical interval's width, and one of the
+    narrowest's. An estimate of quite another size than the rest, such as a slope for each day among log odds
+    ratios, keeps its own."""
     rows = [[summary[name] for name in ("median", "lower", "upper")] for summary in summaries]
     if exponentiate:
         rows = [[math.exp(min(value, 700)) for value in values] for values in rows]
     needed = list(map(_decimals, rows))
     usual = sorted(decimals for decimals in needed if decimals is not None) or [2]
-    shared = max(decimals for decimals in usual if decimals <= usual[(len(usual) - 1) // 2] + 2)
+    typical = usual[(len(usual) - 1) // 2]
+    shared = max(typical, *(decimals - 1 for decimals in usual if decimals <= typical + 3))
     cells = []
     for values, own in zip(rows, needed, strict=True):
         if own is not None:
-            texts = [_number(value, max(own, shared), exponentiate) for value in values]
+            texts = [_number(value, own if own > shared + 1 else shared, exponentiate) for value in values]
         else:
             texts = [f"{value:z.3g}" for value in values]
         cells.append(f"{values[0]:z.4g}" if values[1] == values[2] else "{} ({}, {})".format(*texts))

@@ -19,8 +19,10 @@ MEANINGFUL = 3.0  # a difference in DIC
 MARKED_FALL = 0.75  # as a ratio of two values of tau
 # What each finding about a freer model says of the assumption that it drops.
 FINDINGS = {
-    "tau falls": "Whatever DIC says, such a fall in tau can be a sign of {}.",
-    "too close": "That is too close to a fall of 3 to call; a higher --ess would settle it.",
+    "tau falls": "Whatever DIC says, such a fall in heterogeneity can be a sign of {}.",
+    "too close": (
+        "That is too close to a fall of 3 to call; a longer run, with a higher ESS, would settle it."
+    ),
     "no sign": "DIC shows no sign of {}, which is not proof that there is none.",
     "better": "That points to {}.",
 }
@@ -31,7 +33,8 @@ UME_METHOD = (
 )
 INTERACTION_METHOD = (
     "Consistency was assessed against the design-by-treatment interaction model (Higgins et al. 2012), with "
-    "a free effect for each treatment in each set of treatments that some study compared."
+    "a free effect for each treatment in each set of treatments that some study compared. It was used "
+    "because the unrelated mean effects model cannot see every loop through a multi-arm trial."
 )
 
 
@@ -90,14 +93,10 @@ def _finish(fit: Fitted) -> Check:
         facts["shape"], said = _compared(fit, split, "With a free effect for each treatment,", suspects)
         sentences += said
     extra = extra_effects((split or fit).plan, freest.plan)
-    if interaction and extra:
-        sentences.append(
-            "The unrelated mean effects model cannot see every loop through a multi-arm trial, so "
-            "this verdict "
-            "rests on the design-by-treatment interaction model."
-        )
     if extra:
-        name = "That model" if interaction else "The unrelated mean effects model"
+        name = (
+            "The design-by-treatment interaction model" if interaction else "The unrelated mean effects model"
+        )
         sentences.append(
             f"{name} drops the assumption of consistency, and has {counted(extra, 'more effect')}."
         )
@@ -125,7 +124,8 @@ def _compared(fit: Fitted, freer: Fitted, lead: str, suspects: str) -> tuple[str
     tau_falls = False
     if fit.plan.tau:
         before, after = (one.summaries["tau"]["median"] for one in (fit, freer))
-        figures += f", and tau goes from {before:#.2g} to {after:#.2g}"
+        decimals = max(2, 1 - math.floor(math.log10(max(before, after))))
+        figures += f", and the between-study SD goes from {before:.{decimals}f} to {after:.{decimals}f}"
         tau_falls = after < MARKED_FALL * before
     if gain < MEANINGFUL and tau_falls:
         finding = "tau falls"

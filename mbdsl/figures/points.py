@@ -141,7 +141,7 @@ def ume_figure(fit: Fitted) -> Figure:
     sheet = Sheet(
         f"Deviance against that of the {freer} model: {subject(fit)}", distrust(fit, ume), notes, keys, x, y
     )
-    axes = sheet.panel(3.8, 3.8)
+    axes = sheet.panel(3.1, 3.1)
     axes.axline((0, 0), (1, 1), **RULE)
     _scatter(axes, consistent, unrelated, improved, worst)
     span(axes, "x", [0, consistent, unrelated])

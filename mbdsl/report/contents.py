@@ -71,8 +71,11 @@ def _outcome(run: Run, outcome: Analysis, exhibits: "Sequence[Exhibit]") -> Iter
 
     def model(name: str) -> Iterator[Piece]:
         fit = run.models[name]
-        yield from (*describe_fit(outcome.heading(name), fit), *describe_answers(fit))
-        yield from (e for e in exhibits if e.owner == name and e.kind != "sensitivity")
+        drawn = [exhibit for exhibit in exhibits if exhibit.owner == name and exhibit.kind != "sensitivity"]
+        yield from describe_fit(outcome.heading(name), fit)
+        yield from (exhibit for exhibit in drawn if exhibit.kind.startswith("forest"))
+        yield from describe_answers(fit)
+        yield from (exhibit for exhibit in drawn if not exhibit.kind.startswith("forest"))
         if name in run.featured:
             yield from describe_league(fit)
 

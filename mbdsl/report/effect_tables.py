@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.contrasts import league_sides, league_text
@@ -15,7 +16,8 @@ from mbdsl.results.beside import Beside, sensitivity, side_by_side
 from mbdsl.results.outcomes import Analysis
 from mbdsl.results.wording import conditions, with_conditions
 
-LEAGUE_COLUMNS, MODEL_COLUMNS = 9, 5  # at most, so that a table fits across a page
+# What fits across a page: the characters in a row of the league table's cells, and columns of models.
+LEAGUE_WIDTH, MODEL_COLUMNS = 108, 5
 
 
 def _parts(columns: int, most: int) -> list[range]:
@@ -37,14 +39,18 @@ def describe_league(fit: Fitted) -> Iterator[Block]:
     extrapolated = {row["treatment"] for row in fit.effects if row["extrapolated"]}
     labels = [marker.treatment(name, name in extrapolated) for name in names]
     cells, sides = league_text(fit.contrasts, names, plan.scale.is_ratio), league_sides(fit.contrasts, names)
-    yield Text(
-        f"Each cell is the {plan.scale.effect} of its row against its column, as a median and 95% credible "
-        f"interval. It is in bold if the interval excludes {plan.scale.is_ratio:d}."
-    )
-    for part in _parts(len(names), LEAGUE_COLUMNS):
-        rows = ([label, *(cells[i][j].replace(" (", "\n(") for j in part)] for i, label in enumerate(labels))
+    cells = [[cell.replace(" (", "\n(") for cell in row] for row in cells]
+    label_words = [word for label in labels for word in label.split()]
+    widest = max(len(line) for text in chain(label_words, *cells) for line in text.split("\n"))
+    for part in _parts(len(names), max(LEAGUE_WIDTH // widest, 3)):
+        rows = ([label, *(cells[i][j] for j in part)] for i, label in enumerate(labels))
         strong = {(i, place) for i in range(len(names)) for place, j in enumerate(part, 1) if sides[i][j]}
         yield replace(table(["", *(labels[j] for j in part)], rows), strong=frozenset(strong))
+    yield Text(
+        f"Each cell is the {plan.scale.effect} of its row against its column, as a median and 95% credible "
+        f"interval. It is in bold if the interval excludes {plan.scale.is_ratio:d}.",
+        "aside",
+    )
     yield from marker.footnotes()
 
 

@@ -87,6 +87,8 @@ def _paragraphs(fit: Fitted) -> Iterator[Paragraph]:
     )
     yield opening
     yield (Text(f"The reference treatment was {fit.plan.trials.treatments[0].label}."),)
+    if fit.plan.trials.doses:
+        yield (Text("A treatment is written as its agent, then @, then its dose."),)
     yield from others
     if fit.new_study:
         yield (Text(PREDICTION),)

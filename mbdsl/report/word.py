@@ -52,8 +52,9 @@ SCRIPT = re.compile(r"([_^])\{(.*?)\}")
 def report_docx(title: str, sections: Mapping[str, Sequence[Piece]]) -> bytes:
     """A page cannot be unfolded, so whatever the HTML page folds away goes in an appendix."""
     writer, appendix = Writer(title), list[Folded]()
-    for heading, pieces in sections.items():
-        writer.paragraph(heading, "Heading 1")
+    writer.contents(sections)
+    for number, (heading, pieces) in enumerate(sections.items()):
+        writer.section(heading, number)
         for piece in pieces:
             if isinstance(piece, Folded):
                 appendix.append(piece)
@@ -123,6 +124,23 @@ class Writer:
         paragraph = self.end.insert_paragraph_before(legal(words))
         paragraph._p.style = self.style_ids[style]  # Setting it by name would search all the styles.
         return paragraph
+
+    def contents(self, headings: Iterable[str]) -> None:
+        """Links to the sections. Only Word can know their page numbers."""
+        paragraph = self.paragraph("Contents: ", "Note")
+        for number, heading in enumerate(headings):
+            if number:
+                paragraph.add_run(" \N{MIDDLE DOT} ")
+            link = parse_xml(f'<w:hyperlink {nsdecls("w")} w:anchor="section_{number}"/>')
+            link.append(paragraph.add_run(legal(heading))._r)
+            paragraph._p.append(link)
+
+    def section(self, heading: str, number: int) -> None:
+        element = self.paragraph(heading, "Heading 1")._p
+        element.append(
+            parse_xml(f'<w:bookmarkStart {nsdecls("w")} w:id="{number}" w:name="section_{number}"/>')
+        )
+        element.append(parse_xml(f'<w:bookmarkEnd {nsdecls("w")} w:id="{number}"/>'))
 
     def add(self, piece: "Text | Table | Facts | Exhibit", heading: str) -> None:
         if isinstance(piece, Text):

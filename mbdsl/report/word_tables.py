@@ -13,6 +13,7 @@ PAGE_WIDTH, PADDING = 9520, 70
 SIZES = (9, 8, 7, 6)  # in points. A table takes the largest at which none of its numbers is broken.
 CHARACTER = 10.4  # the width of a digit of Calibri, for each point of its size
 LONG_LABEL = 22  # characters, above which a label may wrap
+DENSE = 12  # rows
 KEPT_TOGETHER = 25  # rows. A longer table may break across pages.
 RULE = '<w:{} w:val="single" w:sz="{}" w:space="0" w:color="000000"/>'
 ILLEGAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufeff\ufffe\uffff]")
@@ -66,7 +67,12 @@ def _layout(columns: Sequence[Sequence[str]], labels: int) -> tuple[int, list[in
         least.append(max(word, min(widest, LONG_LABEL) if i < labels else widest, 1))
         whole.append(max(least[-1], widest, min(_length(heading) * 1.05, LONG_LABEL)))
     room = max(PAGE_WIDTH - 2 * PADDING * len(columns), PAGE_WIDTH / 2)
-    size = next((size for size in SIZES if sum(least) * CHARACTER * size <= room), SIZES[-1])
+    # The parts of a large league table, with two lines to a cell, are all set alike.
+    is_dense = len(columns[0]) > DENSE and any("\n" in cell for cell in columns[-1])
+    size = next(
+        (size for size in (SIZES[2:] if is_dense else SIZES) if sum(least) * CHARACTER * size <= room),
+        SIZES[-1],
+    )
     digits = room / (CHARACTER * size)
     if sum(whole) <= digits:
         spare = min((digits - sum(whole)) / len(columns), 3)

@@ -53,7 +53,7 @@ def title(model: Model, plan: Plan) -> str:
 
 
 def _form(form: str) -> str:
-    return f"doses {form}" if form in NO_CURVE else f"{form} curve"
+    return f"doses {form}" if form in NO_CURVE else f"{form.replace('_', ' ')} curve"
 
 
 def assumptions(model: Model, plan: Plan) -> Iterator[str]:

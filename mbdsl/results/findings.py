@@ -38,17 +38,28 @@ def findings(
         if base.converged and base.plan.consistent:
             sentences = [_evidence(base, outcome), *_effects(base), *_largest_move(models, outcome)]
             yield Statement(f"{outcome.name.rstrip('.')}.", " ".join(sentences))
+    for outcome in outcomes:
+        yield from _fit_and_checks(models, outcome, compared)
+
+
+def _fit_and_checks(
+    models: Mapping[str, Fitted], outcome: Analysis, compared: Sequence[Compared]
+) -> Iterator[Statement]:
     datasets: dict[int, dict[str, Fitted]] = {}
     for row in compared:
-        if row.delta_dic is not None and row.name in models:
+        if row.delta_dic is not None and row.name in outcome.models:
             datasets.setdefault(row.dataset, {})[row.name] = models[row.name]
+    title = outcome.title.rstrip(".")
     for rivals in datasets.values():
         if len(rivals) > 1:
-            yield Statement("Model fit.", _best_fit(rivals))
-    for name in (name for outcome in outcomes for name in outcome.models):
+            yield Statement(
+                f"Model fit: {title}." if title else "Model fit.", _best_fit(rivals, outcome.base_case)
+            )
+    for name in outcome.models:
+        subject = title if title and name == outcome.base_case else f"model {name}"
         for word, check in models[name].checks.items():
             if check.rows:
-                yield Statement(f"{CHECK_TITLES[word]}, {name}.", check.verdict)
+                yield Statement(f"{CHECK_TITLES[word]}: {subject}.", check.verdict)
 
 
 def _evidence(fit: Fitted, outcome: Analysis) -> str:
@@ -56,6 +67,8 @@ def _evidence(fit: Fitted, outcome: Analysis) -> str:
     evidence = counted(len(trials.studies), "study", "studies")
     if patients:
         evidence += f" with {counted(patients, 'patient')}"
+    if omitted := len(fit.plan.omitted):
+        evidence += f", of which {counted(omitted, 'study', 'studies')} cannot inform an effect"
     subject = "This model"
     if outcome.title or outcome.sensitivity:
         subject = f"The base case, model {fit.name}," if outcome.title else "This is the base case. It"
@@ -84,7 +97,7 @@ def _largest_move(models: Mapping[str, Fitted], outcome: Analysis) -> Iterator[s
         )
 
 
-def _best_fit(rivals: Mapping[str, Fitted]) -> str:
+def _best_fit(rivals: Mapping[str, Fitted], base_case: str) -> str:
     """A gap in DIC is called large or small only if it lies two Monte Carlo errors from the limit."""
     best, *others = sorted(rivals, key=lambda name: rivals[name].goodness.dic)
     lowest = rivals[best].goodness
@@ -96,7 +109,7 @@ def _best_fit(rivals: Mapping[str, Fitted]) -> str:
             undecided.append(name)
         elif gap < MEANINGFUL:
             alike.append(name)
-    text = f"{best} has the lowest DIC of {len(rivals)} models"
+    text = f"Model {best} has the lowest DIC of {len(rivals)} models"
     if alike:
         text += f", but DIC cannot tell it from {listing(alike)}"
     elif not undecided:
@@ -104,8 +117,10 @@ def _best_fit(rivals: Mapping[str, Fitted]) -> str:
     if undecided:
         text += (
             f". Given Monte Carlo error, its lead over {listing(undecided)} is too close to {MEANINGFUL:g} "
-            "to call; a higher --ess would settle it"
+            "to call; a longer run, with a higher ESS, would settle it"
         )
+    if base_case in others:
+        text += f". The base case is still {base_case}: DIC does not choose it"
     return f"{text}."
 
 
