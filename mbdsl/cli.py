@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 NO_OUTPUT, BAD_INPUT, UNTRUSTWORTHY, INTERRUPTED = 1, 2, 3, 130
 # How a write to a full or closed stream fails. Windows gives EINVAL for a pipe that nobody reads.
 WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF, errno.EIO, errno.EINVAL)
+# A command has no threads at work when it draws figures, so it can share them with a fork. Windows has no
+# fork, and on macOS one is unsafe.
+FORKS = sys.platform == "linux"
 
 app = typer.Typer(
     help="Bayesian network meta-analysis from a ten-line spec.",
@@ -88,8 +91,10 @@ def run(
     finally:
         # Even if the reader of a pipe has gone.
         if out is not None:
-            results.save(out)
-            print(f"Saved. The report is {out / 'report.html'}", file=sys.stderr)
+            from mbdsl.archive.writing import save
+
+            save(results.record, out, FORKS)
+            print(f"Saved. The report is {out / 'report.html'}, and report.docx beside it.", file=sys.stderr)
     raise typer.Exit(0 if results.converged else UNTRUSTWORTHY)
 
 
@@ -109,8 +114,8 @@ def report(
         print(printable(f"{folder}: warning: {name} {state}"), file=sys.stderr)
     results = mbdsl.open(folder)
     _tell(results, json, detail)
-    refresh(results.record, folder)
-    print(f"The report is {folder / 'report.html'}", file=sys.stderr)
+    refresh(results.record, folder, FORKS)
+    print(f"The report is {folder / 'report.html'}, and report.docx beside it.", file=sys.stderr)
     raise typer.Exit(0 if results.converged else UNTRUSTWORTHY)
 
 

@@ -132,7 +132,7 @@ def test_labels_stay_text_and_the_gallery_repeats(hostile):
         assert dict(dict.items(matplotlib.rcParams)) == before
     assert found == exhibits(hostile.record, ["main"])
     shown = {exhibit.name: texts(exhibit.svg) for exhibit in found}
-    assert len(shown) == len(found) == 12
+    assert len(shown) == len(found) == 15
     assert set(HOSTILE) <= set(shown["network"]) & set(shown["main-ranks"])
     assert set(HOSTILE[:3]) <= set(shown["pick-acceptability"])
     page = "".join(exhibit.svg for exhibit in found)
@@ -149,7 +149,7 @@ def test_an_untrustworthy_fit_says_so_on_every_figure(doses):
         for e in exhibits(replace(doses.record, models={"line": broken}), ["line"])
         if e.section != "evidence"
     ]
-    assert len(found) == 10 and all("NOT TRUSTWORTHY" in exhibit.svg for exhibit in found)
+    assert len(found) == 12 and all("NOT TRUSTWORTHY" in exhibit.svg for exhibit in found)
     assert "NOT TRUSTWORTHY" not in words(doses["line"].plot.forest())
 
 
