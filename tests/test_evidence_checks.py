@@ -201,6 +201,23 @@ def test_a_threshold_holds_for_counts():
     assert abs(lead(after, "C", "B")) < 0.1 * lead(whole, "C", "B")
 
 
+def test_the_reference_changes_no_share_and_no_threshold():
+    def found(reference):
+        lines = f"likelihood normal\nreference {reference}\nbetter higher\ndiagnose contributions, thresholds"
+        checks = fit(MEANS, FIXED, lines, ess=4000).checks
+        return (
+            {
+                frozenset((r["treatment"], r["versus"])): r["study"]["s5"]
+                for r in checks["contributions"].rows
+            },
+            sorted(smallest(row)[0] for row in checks["thresholds"].rows)[:10],
+        )
+
+    (one_shares, one_thresholds), (other_shares, other_thresholds) = found("A"), found("E")
+    assert one_shares == pytest.approx(other_shares, abs=1e-7)
+    assert one_thresholds == pytest.approx(other_thresholds, rel=0.05)
+
+
 def test_a_trial_of_one_treatment_has_no_threshold():
     table = COUNTS + "a,A,5,50\na,B,12,50\nb,B,7,50\nb,B,9,50"
     rows = fit(table, FIXED, "better higher", "diagnose thresholds", ess=200).checks["thresholds"].rows

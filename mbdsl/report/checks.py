@@ -149,7 +149,8 @@ LAYOUTS = {
         "the same while "
         "any one result moves within its invariant interval. The last column names the best "
         "beyond the nearer "
-        "end, and ! marks a confidence interval that reaches past an end.",
+        "end, and ! marks a confidence interval that reaches past an end. "
+        "A threshold that is beyond any plausible move is not given.",
     ),
 }
 
