@@ -86,7 +86,7 @@ def forbidden(*arguments, **options):
 @pytest.fixture
 def no_views(monkeypatch):
     """Figures take most of the time of saving."""
-    monkeypatch.setattr(writing, "_views", lambda _: {})
+    monkeypatch.setattr(writing, "_views", lambda *_: {})
 
 
 # Format 1.
