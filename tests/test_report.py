@@ -186,6 +186,7 @@ def test_the_page_in_chromium(saved, tmp_path):
         "Evidence",
         "Methods",
         "Effects",
+        "Trials",
         "Model comparison",
         "Checks",
         "Decisions",

@@ -86,7 +86,12 @@ def estimate_column(summaries: Iterable[Mapping[str, float]], exponentiate: bool
             texts = [_number(value, own if own > shared + 1 else shared, exponentiate) for value in values]
         else:
             texts = [f"{value:z.3g}" for value in values]
-        cells.append(f"{values[0]:z.4g}" if values[1] == values[2] else "{} ({}, {})".format(*texts))
+        if values[1] != values[2]:
+            cells.append("{} ({}, {})".format(*texts))
+        elif math.isclose(round(values[0], shared), values[0]):  # a constant
+            cells.append(f"{values[0]:z.{shared}f}")
+        else:
+            cells.append(f"{values[0]:z.4g}")
     return cells
 
 

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from mbdsl.decision import Appraised
 from mbdsl.figures import economics, modelling
-from mbdsl.figures.style import styled
+from mbdsl.figures.sheet import Target, drawing
 
 # By the name of the method that draws each, in the report's order.
 DECISION_CAPTIONS = {
@@ -26,28 +26,28 @@ class DecisionPlots:
 
     appraised: Appraised
 
-    @styled()
-    def plane(self) -> Figure:
+    def plane(self, *, ax: Target = None) -> Figure:
         """Costs and benefits against those of the cheapest option, with the frontier."""
-        return economics.plane_figure(self.appraised)
+        with drawing(ax):
+            return economics.plane_figure(self.appraised)
 
-    @styled()
-    def acceptability(self) -> Figure:
+    def acceptability(self, *, ax: Target = None) -> Figure:
         """The probability that each option has the greatest net benefit, with the frontier."""
-        return economics.acceptability_figure(self.appraised)
+        with drawing(ax):
+            return economics.acceptability_figure(self.appraised)
 
-    @styled()
-    def information(self) -> Figure:
+    def information(self, *, ax: Target = None) -> Figure:
         """The EVPI against the threshold, and each source's EVPPI at the first threshold."""
-        return economics.information_figure(self.appraised)
+        with drawing(ax):
+            return economics.information_figure(self.appraised)
 
-    @styled()
-    def tornado(self, option: str | None = None, versus: str | None = None) -> Figure:
+    def tornado(self, option: str | None = None, versus: str | None = None, *, ax: Target = None) -> Figure:
         """The one-way analysis. The default options are the two with the most expected net benefit."""
-        return modelling.tornado_figure(self.appraised, option, versus)
+        with drawing(ax):
+            return modelling.tornado_figure(self.appraised, option, versus)
 
-    @styled()
-    def trace(self) -> Figure:
+    def trace(self, *, ax: Target = None) -> Figure:
         """The mean share of the cohort in each state over time: a panel for each state, a line for each
         option."""
-        return modelling.trace_figure(self.appraised)
+        with drawing(ax):
+            return modelling.trace_figure(self.appraised)

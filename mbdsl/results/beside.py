@@ -7,6 +7,7 @@ from mbdsl.analysis import Fitted
 from mbdsl.analysis.pairs import Pair, anchor, leading_pairs, pair_effects
 from mbdsl.analysis.rows import Row
 from mbdsl.data.trials import Treatment
+from mbdsl.plan import Plan
 from mbdsl.results.outcomes import Analysis
 
 
@@ -54,8 +55,7 @@ class Beside(NamedTuple):
                     }
 
 
-def _beside(fits: Sequence[tuple[str, Fitted]], pairs: list[Pair]) -> Beside:
-    lead = fits[0][1].plan
+def _beside(fits: Sequence[tuple[str, Fitted]], lead: Plan, pairs: list[Pair]) -> Beside:
     columns = [Column(heading, fit, pair_effects(fit, pairs)) for heading, fit in fits]
     filled = [column for column in columns if any(column.effects)]
     absent = [column.heading for column in columns if not any(column.effects)]
@@ -63,10 +63,10 @@ def _beside(fits: Sequence[tuple[str, Fitted]], pairs: list[Pair]) -> Beside:
 
 
 def sensitivity(models: Mapping[str, Fitted], outcome: Analysis) -> Beside:
-    """The base case comes first."""
-    base = models[outcome.base_case].plan
-    pairs = leading_pairs(base) if base.consistent else []
-    return _beside([(name, models[name]) for name in outcome.models], pairs)
+    """The base case comes first. It chooses the pairs, unless it does not assume consistency."""
+    fits = [(name, models[name]) for name in outcome.models]
+    lead = next((fit.plan for _, fit in fits if fit.plan.consistent), fits[0][1].plan)
+    return _beside(fits, lead, leading_pairs(lead))
 
 
 def side_by_side(models: Mapping[str, Fitted], outcomes: Sequence[Analysis]) -> Beside:
@@ -76,4 +76,4 @@ def side_by_side(models: Mapping[str, Fitted], outcomes: Sequence[Analysis]) -> 
     treatments = dict.fromkeys(treatment for _, fit in fits for treatment in fit.plan.shown)
     every = leading_pairs(lead, treatments)
     effects = zip(*(pair_effects(fit, every) for _, fit in fits), strict=True)
-    return _beside(fits, [pair for pair, rows in zip(every, effects, strict=True) if any(rows)])
+    return _beside(fits, lead, [pair for pair, rows in zip(every, effects, strict=True) if any(rows)])
