@@ -10,10 +10,9 @@ from mbdsl.figures.sheet import Target, drawing
 
 # By the name of the method that draws each, in the report's order.
 DECISION_CAPTIONS = {
-    "plane": "Options on the frontier give the most for their cost. The slope between two is an ICER.",
-    "acceptability": "The probability that each option has the greatest net benefit. "
-    "The frontier marks the one to choose on expected net benefit.",
-    "information": "What it is worth, for one patient, to remove all uncertainty or one source of it.",
+    "plane": "Options on the frontier give the most for their cost.",
+    "acceptability": "Each curve is the probability that an option has the greatest net benefit.",
+    "information": "Each is the worth of removing all uncertainty, or one source of it.",
     "tornado": "The deterministic incremental net benefit as each source goes across its 95% interval, with "
     "the rest held still. A bar that crosses 0 changes which of the two options is better.",
     "trace": "The mean share of the cohort in each state over time, for each option.",

@@ -75,7 +75,9 @@ def _against_one(fit: Fitted, labels: Labels, versus: str | None, at: At | None,
     if versus is None and plan.questions.focus:
         effects, new_study = list(map(reverse, effects)), list(map(reverse, new_study))
         axis = effect_axis(fit, "each treatment", name)
+        notes.insert(0, f"Each row is {name} against another treatment.")
         return Forest(axis, [f"vs {name}" for name in names], effects, new_study, unidentified, notes)
+    notes.insert(0, f"Each row is a treatment against {name}.")
     return Forest(effect_axis(fit, name), names, effects, new_study, unidentified, notes)
 
 
@@ -104,7 +106,7 @@ def forest_figure(fit: Fitted, labels: Labels, versus: str | None, at: At | None
     if forest.new_study:
         columns["Prediction interval"] = interval_column(forest.new_study, scale.is_ratio)
         legend.append((f"{percent} prediction interval, for the effect in a new study", WIDE))
-    notes = ["The upright line is no effect.", direction(fit), population(fit, at), *forest.notes]
+    notes = [*forest.notes, "The upright line is no effect.", direction(fit), population(fit, at)]
     sheet = Sheet(f"Relative effects: {subject(fit)}", distrust(fit), notes, legend, forest.axis)
     axes, null = table(sheet, forest.labels, columns), float(scale.is_ratio)
     values, wide = (

@@ -17,7 +17,7 @@ from mbdsl.ir.record import Label, Record
 from mbdsl.ir.statements import Baseline, Bias, Constant, Fix, Regression, Value, Weight
 
 MAX_CURVES, MAX_COVARIATES = 100, 50
-MAX_ORDERED, MAX_TARGETS = 2000, 20
+MAX_ORDERED, MAX_TARGETS, MAX_TITLE = 2000, 20, 200
 MAX_PREDICTED = 200  # doses of one agent
 Dose = Annotated[float, Field(ge=1e-12, le=1e12)]
 Doses = Annotated[tuple[Annotated[float, Field(ge=0, le=1e12)], ...], Field(max_length=MAX_PREDICTED)]
@@ -57,7 +57,7 @@ class Model(Record):
     predict_with: tuple[tuple[Label, Value], ...] = ()
     diagnose: tuple[str, ...] = ()
     splits: tuple[tuple[Label, Label], ...] = ()  # `diagnose nodesplit(B vs A)`
-    outcome: Annotated[Label, Field(min_length=1, max_length=200)] | None = None  # a title
+    outcome: Annotated[Label, Field(min_length=1, max_length=MAX_TITLE)] | None = None  # a title
     base_case: bool = False
     order: Annotated[tuple[Label, ...], Field(max_length=MAX_ORDERED)] = ()
     focus: Label | None = None

@@ -68,7 +68,9 @@ def _evidence(fit: Fitted, outcome: Analysis) -> str:
     if patients:
         evidence += f" with {counted(patients, 'patient')}"
     if omitted := len(fit.plan.omitted):
-        evidence += f", of which {counted(omitted, 'study', 'studies')} cannot inform an effect"
+        evidence += (
+            f". It leaves out {omitted:,} of those studies, for having no events or nothing but events"
+        )
     subject = "This model"
     if outcome.title or outcome.sensitivity:
         subject = f"The base case, model {fit.name}," if outcome.title else "This is the base case. It"
@@ -152,6 +154,10 @@ def _effects(fit: Fitted) -> Iterator[str]:
         yield f"The data do not identify the {effects} of {treatments}: see the warnings."
     elif fit.ranks:
         yield _highest_rank(fit)
+        top = max(row["sucra"] for row in fit.ranks)
+        for row in fit.ranks:
+            if focus and row["treatment"] == focus.label and row["sucra"] < top:
+                yield f"The SUCRA of {focus.label} is {row['sucra']:.2f}."
     if plan.tau:
         yield f"The between-study SD is {estimate(fit.summaries['tau'])}."
 

@@ -1,12 +1,14 @@
 """A draft of a model, and the text of a spec for some drafts."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mbdsl.ir.checks import ARM_LINKS
 from mbdsl.ir.data import FILE_SETTINGS, Data
 from mbdsl.ir.expression_text import label_text, quoted
+from mbdsl.ir.model import MAX_TITLE
 from mbdsl.ir.problems import Problem, listing, printable
 
 HEAD = "# A first network meta-analysis. 'mbdsl check' shows how the data are read; 'mbdsl run' fits it."
@@ -60,12 +62,17 @@ def _several(
     if shared:
         parts[0] += statements[0]
     taken: set[str] = set()
+    titles = Counter(printable(draft.title).strip() for draft in drafts)
     for draft, statement in zip(drafts, statements, strict=True):
         lines = [*_where(draft), *_outcome(draft), *_dose(draft), *_reference(draft)]
         if not shared:
             lines = statement + lines
         name = _model_name(draft.title, taken)
-        parts.append([f"# {printable(draft.title)}", f"model {name} {{", *(f"  {x}" for x in lines), "}"])
+        title = printable(draft.title).strip()
+        # Two models with one title would be taken for one outcome.
+        usable = titles[title] == 1 and 0 < len(title) <= MAX_TITLE
+        lines.insert(0, f"outcome {quoted(title)}" if usable else f"# {title}")
+        parts.append([f"model {name} {{", *(f"  {line}" for line in lines), "}"])
     for draft, problem in refused:
         reasons = (f"#   {line.strip()}" for line in str(problem).splitlines())
         parts.append([f"# No model could be written for {printable(draft.title)}:", *reasons])
