@@ -82,8 +82,8 @@ def test_formulas_that_were_worked_out_or_are_not_used(tmp_path):
         ZipFile(tmp_path / "u.xlsx", "w") as new,
     ):
         for name in old.namelist():
-            text = re.sub(r'><f>""</f><v ?/>', ' t="str"><f>""</f><v></v>', old.read(name).decode())
-            new.writestr(name, re.sub(r"<f>1\+1</f><v ?/>", "<f>1+1</f><v>2</v>", text))
+            text = re.sub(r'><f>""</f><v(?: ?/|></v)>', ' t="str"><f>""</f><v></v>', old.read(name).decode())
+            new.writestr(name, re.sub(r"<f>1\+1</f><v(?: ?/|></v)>", "<f>1+1</f><v>2</v>", text))
     assert read_network(spec(f'data "{tmp_path / "u.xlsx"}"')["main"]).contrasts[
         0
     ].estimates == pytest.approx([2])

@@ -9,11 +9,7 @@ from mbdsl.ir.expression import (
     Call,
     number_text,
 )
-from mbdsl.ir.expression_text import column_text as column_text
-from mbdsl.ir.expression_text import expression_text as expression_text
-from mbdsl.ir.expression_text import label_text as label_text
-from mbdsl.ir.expression_text import quoted as quoted
-from mbdsl.ir.expression_text import value_text as value_text
+from mbdsl.ir.expression_text import column_text, expression_text, label_text, quoted, value_text
 from mbdsl.ir.model import Model
 from mbdsl.ir.priors import Distribution, Prior
 from mbdsl.ir.statements import Baseline, Bias, Regression, Weight

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from mbdsl.ir import Curve, Model
 from mbdsl.ir.curves import NO_CURVE
 from mbdsl.ir.expression import number_text
-from mbdsl.ir.printing import expression_text
+from mbdsl.ir.expression_text import expression_text
 from mbdsl.ir.problems import listing
 from mbdsl.ir.published import PUBLISHED
 from mbdsl.plan import Plan
