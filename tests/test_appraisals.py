@@ -316,3 +316,21 @@ TABLE = pd.DataFrame({"A": np.arange(50.0), "B": 1.0})
 )
 def test_draws_that_do_not_match_are_refused(arguments, cause):
     assert cause in problems(lambda: mbdsl.appraise(*arguments))
+
+
+@pytest.mark.parametrize("rate", ["0.2", "0.2 / (1 + p / 1000)"])
+def test_a_price_over_time_gives_a_tie_when_it_is_put_back(rate):
+    lines = (
+        "options A, B; horizon 10 years; cycle 6 months; discount 0.03; states on, off; k ~ gamma(mean = 1, sd = 0.1)",
+        f"rate on -> off = k * {{ A: 0.3, B: {rate} }}; care = total(500 * off); benefit = total(on); threshold 2000, 3000",
+        "cost = care + total({ A: 0, B: 12 * p } * on * (t < 5))",
+    )
+    for threshold, value in alone(*lines, "p = 10; solve p for B").solved().value["p", "B"].items():
+        net = alone(*lines, f"p = {value}").net_benefit()["mean"][threshold]
+        assert net["B"] == pytest.approx(net["A"], rel=2e-4)
+
+
+def test_a_row_that_a_mistyped_label_drops_is_said(tmp_path):
+    (tmp_path / "life.csv").write_text(LIFE.replace("61,f", "61,f."))
+    with chdir(tmp_path):
+        assert "life.csv has no row for f at age 61, so the row before is used." in alone(MORTAL).notes

@@ -155,7 +155,16 @@ def test_the_printed_program_is_the_one_that_runs_and_needs_no_mbdsl(tmp_path):
 @pytest.mark.slow
 def test_examples_are_listed_and_copied_but_never_over_an_edit(tmp_path):
     listed = [line.split()[0] for line in command("example").stdout.splitlines() if line[0] != " "]
-    assert listed == ["copd", "depression", "diabetes", "migraine", "ovarian", "smoking", "triptans"]
+    assert listed == [
+        "copd",
+        "depression",
+        "diabetes",
+        "migraine",
+        "ovarian",
+        "quitting",
+        "smoking",
+        "triptans",
+    ]
     assert [command("example", "migraine", tmp_path).returncode for _ in range(2)] == [0, 0]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["migraine.csv", "migraine.mbn"]
     assert len([name for name in mbdsl.compile(tmp_path / "migraine.mbn") if "." not in name]) == 9

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from conftest import problems
+from conftest import ROOT, problems
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import integrate, linalg
@@ -434,3 +434,11 @@ def test_a_long_model_is_saved_small_and_opens_whole(tmp_path):
     whole = json.loads(results_json(results.record))["decisions"]["d"]
     assert whole["trace"]["shares"]["o3"]["s1"] == pytest.approx(before.trace().s1["o3"].tolist(), abs=1e-8)
     assert whole["by_part"]["cost"]["drug"]["o3"] == pytest.approx(before.quantities()["mean"]["drug", "o3"])
+
+
+def test_the_tutorial_quotes_its_example():
+    example = (ROOT / "examples/quitting/quitting.mbn").read_text()
+    quoted = "".join(
+        re.findall(r"(?ms)^```text\n(.*?)^```", (ROOT / "docs/quitting.md").read_text(encoding="utf-8"))
+    )
+    assert quoted.split() == re.sub("#.*", "", example).split()

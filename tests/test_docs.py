@@ -11,7 +11,17 @@ import mbdsl
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The examples of these pages sample, and take over a second.
-SLOW = {"README", "answers", "checks", "other-tools", "ovarian", "python", "reports", "simulation"}
+SLOW = {
+    "README",
+    "answers",
+    "checks",
+    "other-tools",
+    "ovarian",
+    "python",
+    "quitting",
+    "reports",
+    "simulation",
+}
 TIMED_PAGES = [pytest.param(page, marks=pytest.mark.slow) if page.stem in SLOW else page for page in PAGES]
 
 
@@ -29,9 +39,9 @@ def test_examples(page, tmp_path, monkeypatch):
         elif language == "mbn":
             spec = mbdsl.parse(text)
             # A spec that names no example's file is about the table above it.
-            if not (path := tmp_path / spec.models[0].data[0].path).exists():
+            if spec.models and not (path := tmp_path / spec.models[0].data[0].path).exists():
                 path.write_text(table, encoding="utf-8")
-            assert mbdsl.compile(spec)
+            assert mbdsl.compile(spec) or spec.decisions
         elif language == "output":
             # Some of what the spec above prints, but for Monte Carlo error.
             (tmp_path / "shown.mbn").write_text(spec.to_mbn(), encoding="utf-8")

@@ -1,16 +1,17 @@
 """The tables that decisions read: life tables and the like, and draws that were made elsewhere."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.files import read_table
-from mbdsl.data.numbers import NumberReader, Unreadable
+from mbdsl.data.numbers import NUMBER, NumberReader, Unreadable
 from mbdsl.data.table import Table
 from mbdsl.ir.decision import Decision
-from mbdsl.ir.problems import Origin, Problems, error, listing, suggest
+from mbdsl.ir.problems import InputError, Origin, Problems, error, listing, suggest
 from mbdsl.ir.terms import FileDraws, FromFile, Lookup
 
 
@@ -40,7 +41,9 @@ class Sheet:
         chosen = [row for row, cell in cells.items() if cell == text]
         if not chosen:
             raise error(
-                f"no row of {self.table.name} has the {name} '{text}'", origin, suggest(text, cells.values())
+                f"no row of {self.table.name} has the {name} '{text}'",
+                origin,
+                suggest(text, filter(None, cells.values())),
             )
         for row, cell in cells.items():
             if cell != text and cell.casefold() == text.casefold():
@@ -63,6 +66,12 @@ class Sheet:
         problems.check()
         return np.array([known[row] for row in rows], float)
 
+    def skipped(self, name: str, steps: Array, origin: Origin) -> list[float]:
+        """The values in a column that lie between some steps, but are not among them."""
+        cells = set(self.table.columns[self._place(name, origin)])
+        values = {float(cell.replace(",", ".")) for cell in cells if NUMBER.fullmatch(cell)}
+        return sorted(value for value in values - set(steps.tolist()) if steps[0] < value < steps[-1])
+
     def as_used(self) -> list[list[float | str]]:
         """The header and the rows of a copy that holds no other cells."""
         places = sorted(self.used)
@@ -80,7 +89,12 @@ class Sheets:
 
     def of(self, node: FromFile) -> Sheet:
         if node.file not in self.read:
-            self.read[node.file] = Sheet(read_table(node.data, self.expected))
+            try:
+                self.read[node.file] = Sheet(read_table(node.data, self.expected))
+            except InputError as failure:
+                # The reader's advice about a row for each arm is for tables of trials.
+                problems = (replace(p, hint="") if " arm" in p.hint else p for p in failure.problems)
+                raise InputError(*problems) from None
         return self.read[node.file]
 
 
@@ -122,7 +136,14 @@ class Grid:
             raise error(cause, node.origin, "give a row for each")
         self.values = np.zeros([len(steps) for steps in self.steps])
         self.values[tuple(places)] = values if places else values[0]
-        self.beyond: dict[str, float] = {}  # the last key of each column that was overrun
+        self.notes: dict[str, None] = {}
+        # A mistyped label would otherwise drop its row in silence.
+        for name, steps in zip(self.keys, self.steps, strict=True):
+            if skipped := sheet.skipped(name, steps, node.origin):
+                gaps, chosen = listing(f"{value:g}" for value in skipped), listing(texts.values())
+                self.notes[
+                    f"{self.name} has no row for {chosen} at {name} {gaps}, so the row before is used."
+                ] = None
 
     def __call__(self, *wanted: Array) -> Array:
         places = []
@@ -135,6 +156,8 @@ class Grid:
                 )
                 raise error(cause, self.node.origin, "extend the table, or limit the value with max(...)")
             if len(steps) > 1 and values.max() > 2 * steps[-1] - steps[-2] + 1e-9:
-                self.beyond[name] = float(steps[-1])
+                self.notes[
+                    f"{self.name} ends at {name} {steps[-1]:g}, and its last row is used beyond that."
+                ] = None
             places.append(np.searchsorted(steps, nudged, side="right") - 1)
         return np.asarray(self.values[tuple(places)])

@@ -17,6 +17,7 @@ from mbdsl.ir.terms import Total
 
 AT_ONCE = 10_000  # options times draws
 MOST_IN_TUNNELS, MOST_HELD = 2_000_000, 20_000_000  # values that are in use at once, and that have room
+SERIES = 7  # about how many steps' work it is to use new rates
 MOST_WORK = 20_000_000  # for one draw; with 10,000 it takes a few minutes
 
 # A total by the state in which it is gathered, or by None. Each part is (options or 1, draws or 1).
@@ -121,6 +122,9 @@ class Cohort:
         self.counters = {state: self.living + i for i, state in enumerate(entered)}
         rows = self.living + len(self.decision.transitions) + len(self.terms) + sum(self.longest.values())
         self.work = self.cycles * self.widest * rows
+        if self.rates:
+            series = self.cycles if self.longest else len(self.spells)
+            self.work += SERIES * series * self.widest * (self.living + len(self.decision.transitions))
         if self.work > MOST_WORK:
             hint = "use a longer cycle, or fewer options"
             if self.longest:

@@ -103,7 +103,7 @@ class Evaluator:
         working = Working(
             decision, self.inputs, further=[each.value for terms in summands.values() for each in terms]
         )
-        cohort, trace = working.cohort, None
+        self.working, cohort, trace = working, working.cohort, None
         if cohort and decision.states:
             trace = Trace(
                 cohort.times, np.broadcast_to(cohort.trace, (*cohort.trace.shape[:2], len(decision.options)))
@@ -125,16 +125,13 @@ class Evaluator:
         if working.cohort:
             yield from working.cohort.faults.notes(working.cohort.times)
         for grid in self.inputs.grids.values():
-            for key, last in grid.beyond.items():
-                yield f"{grid.name} ends at {key} {last:g}, and its last row is used beyond that."
+            yield from grid.notes
 
     def completed(self) -> Evaluation:
         decision, found = self.decision, self.evaluation
         if not decision.economic:
             return found
-        prices = [
-            row for solve in decision.solve for row in solutions(decision, solve, self.inputs, found.values)
-        ]
+        prices = [row for solve in decision.solve for row in solutions(self.working, solve)]
         found = replace(found, prices=tuple(prices))
         try:
             return replace(found, one_way=one_way(decision, self.inputs, found.values))

@@ -53,7 +53,7 @@ class Faults:
                 self.errors,
                 f"{what} is not a finite number",
                 origin,
-                NOT_FINITE,
+                "look for a division by 0, or the log of 0, as when a life table ends with a risk of 1",
                 ~(np.abs(value) < HUGE),
                 boundary,
             )

@@ -9,7 +9,7 @@ import numpy as np
 from mbdsl.data.arithmetic import Array
 
 Flows = Mapping[tuple[int, int], Array]  # by source and target: a chance, or a rate for one cycle
-TOLERANCE = 1e-11  # of the series for the matrix exponential
+TOLERANCE = 1e-9  # the last term of the series for the matrix exponential, as a share of its sum
 MOST_FOR_SERIES = 8  # above this rate for one cycle, squaring a matrix is quicker
 # A state that is left faster is left at this rate. Any higher, and rounding would lose the slow rates.
 FASTEST = 1e6

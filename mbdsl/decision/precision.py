@@ -11,8 +11,8 @@ from mbdsl.ir.decision import Decision
 LEAST_DRAWS, MOST_DRAWS = 10_000, 200_000
 MOST_ROWS = 1_000_000  # draws times options, so that the draws fit a spreadsheet
 MOST_VALUES = 30_000_000
-# Over time, draws beyond the least are limited by their work, a few seconds' worth, and by what is saved.
-MOST_WORK, MOST_VALUES_OVER_TIME = 2_000_000_000, 1_000_000
+# Over time, draws beyond the least are limited by their work, a second or two's worth, and by what is saved.
+MOST_WORK, MOST_VALUES_OVER_TIME = 1_000_000_000, 1_000_000
 ROUNDS = 4
 
 # Given how many times their present draws some fits should have, returns all the fits.

@@ -7,11 +7,11 @@ import numpy as np
 from mbdsl.analysis.rows import Row
 from mbdsl.data.arithmetic import Array
 from mbdsl.decision.economics import batch_means, batches, monte_carlo_error
-from mbdsl.decision.inputs import Inputs
 from mbdsl.decision.working import Working
-from mbdsl.ir.decision import ECONOMIC, Decision, Solve
-from mbdsl.ir.expression import Table, operand
+from mbdsl.ir.decision import ECONOMIC, TRACE, Decision, Solve
+from mbdsl.ir.expression import Binary, Expression, Name, Table, Unary, operand
 from mbdsl.ir.problems import InputError, error
+from mbdsl.ir.terms import Entering, Total
 
 MOST_STEPS = 30
 
@@ -40,14 +40,50 @@ def _with_value(decision: Decision, solve: Solve, value: float, by_option: bool)
     )
 
 
+def _degree(node: Expression, degrees: Mapping[str, int]) -> int:
+    """0 if it does not depend on the quantity that is solved for, 1 if it is linear in it, and else 2."""
+    if isinstance(node, Name | Entering):
+        return degrees.get(node.name if isinstance(node, Name) else TRACE, 0)
+    parts = [_degree(operand, degrees) for operand in node.operands]
+    match node:
+        case Total():
+            return min(parts[0] + 2 * sum(parts[1:]) + degrees.get(TRACE, 0), 2)
+        case Table() | Unary(operator="-") | Binary(operator="+" | "-"):
+            return max(parts)
+        case Binary(operator="*"):
+            return min(sum(parts), 2)
+        case Binary(operator="/") if not parts[1]:
+            return parts[0]
+    return 2 if any(parts) else 0
+
+
+def _degrees(decision: Decision, name: str) -> dict[str, int]:
+    """Of each quantity and state."""
+    degrees = {name: 1}
+    # The states wait for the transitions, so a second pass carries their degree on.
+    for _ in range(2):
+        for quantity in (quantity for quantity in decision.in_order() if quantity.name != name):
+            degrees |= dict.fromkeys(quantity.names, _degree(quantity.value, degrees))
+        if any(_degree(root, degrees) for root in decision.formulas[len(decision.quantities) :]):
+            degrees |= dict.fromkeys((TRACE, *decision.states), 2)
+    return degrees
+
+
 class _Search:
     """Every value is tried on the same draws, so expected net benefit is a smooth function of it."""
 
-    def __init__(self, decision: Decision, solve: Solve, inputs: Inputs, values: Mapping[str, Array]) -> None:
-        self.decision, self.solve, self.inputs = decision, solve, inputs
+    def __init__(self, working: Working, solve: Solve) -> None:
+        decision, values, degrees = (
+            working.decision,
+            working.values,
+            _degrees(working.decision, solve.quantity),
+        )
+        self.decision, self.solve, self.inputs = decision, solve, working.inputs
         self.stated, self.place = stated_value(decision, solve, values), decision.options.index(solve.option)
         self.by_option = values[solve.quantity].shape[1] > 1
         self.tried = {self.stated: self._outcomes(values)}
+        self.linear = all(degrees[name] < 2 for name in ECONOMIC)
+        self.unchanged = {key: parts for key, parts in working.totals.items() if not _degree(key[0], degrees)}
 
     def _outcomes(self, values: Mapping[str, Array]) -> list[Array]:
         shape = self.inputs.size, len(self.decision.options)
@@ -55,9 +91,13 @@ class _Search:
 
     def leads(self, value: float, threshold: float) -> Array:
         """(batches, options): the option's net benefit less that of each, and infinite for its own."""
-        if value not in self.tried:
+        if value not in self.tried and self.linear and len(self.tried) > 1:
+            (first, at_first), (second, at_second), *_ = self.tried.items()
+            way = (value - first) / (second - first)
+            self.tried[value] = [a + way * (b - a) for a, b in zip(at_first, at_second, strict=True)]
+        elif value not in self.tried:
             changed = _with_value(self.decision, self.solve, value, self.by_option)
-            self.tried[value] = self._outcomes(Working(changed, self.inputs).values)
+            self.tried[value] = self._outcomes(Working(changed, self.inputs, totals=self.unchanged).values)
         costs, benefits = self.tried[value]
         net = threshold * benefits - costs
         return np.where(np.arange(net.shape[1]) == self.place, np.inf, net[:, [self.place]] - net)
@@ -97,10 +137,10 @@ class _Search:
         return {"value": None, "mcse": None, "versus": None}
 
 
-def solutions(decision: Decision, solve: Solve, inputs: Inputs, values: Mapping[str, Array]) -> Iterator[Row]:
+def solutions(working: Working, solve: Solve) -> Iterator[Row]:
     """At each threshold, the value at which the option's expected net benefit equals that of the best
     other."""
-    search = _Search(decision, solve, inputs, values)
-    for threshold in decision.thresholds:
+    search = _Search(working, solve)
+    for threshold in working.decision.thresholds:
         asked = {"quantity": solve.quantity, "option": solve.option, "threshold": threshold}
         yield asked | {"stated": search.stated} | search.at(threshold)

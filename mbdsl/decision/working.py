@@ -16,6 +16,8 @@ from mbdsl.ir.expression_text import expression_text
 from mbdsl.ir.problems import error, percent
 from mbdsl.ir.terms import Lookup, Total
 
+Totals = dict[tuple[Total, int | None], ByState]  # each for one option, or for all
+
 
 class Source(Protocol):
     """Where the uncertain values come from: random draws, or the chosen values of a one-way analysis."""
@@ -31,7 +33,8 @@ class Working:
     """Each value is (rows, options), or has one row or one column if it does not vary that way.
 
     Lines that need a model which `inputs` lacks are left out. The totals in the `further` expressions are
-    worked out with the decision's own, so that `column` can give those expressions too.
+    worked out with the decision's own, so that `column` can give those expressions too. Any `totals`
+    that are given are taken as they are.
     """
 
     def __init__(
@@ -40,13 +43,14 @@ class Working:
         inputs: Inputs,
         source: Source | None = None,
         further: Sequence[Expression] = (),
+        totals: Totals | None = None,
     ) -> None:
         self.decision, self.inputs, self.source = decision, inputs, source or inputs
         self.values: dict[str, Array] = {}
         self.negative: dict[
             str, dict[str, float]
         ] = {}  # for each quantity or difference: by option, how often
-        self.totals: dict[tuple[Total, int | None], ByState] = {}
+        self.totals: Totals = dict(totals or {})
         self.cohort: Cohort | None = None
         self.timeline = Timeline(decision, inputs, self.column, self.varies) if decision.horizon else None
         self._entries: dict[int, tuple[Table, dict[str, Expression]]] = {}
@@ -96,7 +100,7 @@ class Working:
             if isinstance(node, Total) and all(self._ready(operand, needing) for operand in node.operands)
         }
         new = [key for key in totals if key not in self.totals]
-        if self.cohort and not new:
+        if (self.cohort or self.totals) and not new:
             return False
         self.cohort = Cohort(self.timeline, new, self.source.size)
         self.totals |= dict(zip(new, self.cohort.run(), strict=True))

@@ -9,6 +9,7 @@ from mbdsl.decision.breakdown import Part
 from mbdsl.ir.decision import ECONOMIC
 from mbdsl.ir.problems import percent
 from mbdsl.report.layout import GAP, Block, Table, Text, table
+from mbdsl.results.decision_findings import roughly
 from mbdsl.results.wording import amount
 
 MOST_ACROSS = 6  # columns of options
@@ -97,8 +98,10 @@ def uncertainty(appraised: Appraised) -> Iterator[Block]:
         )
         for option in (row["option"] for row in appraised.incremental_rows())
     )
-    chances = (f"P(best) at {choice.threshold:,.10g}" for choice in appraised.choices)
-    yield from (table(("uncertainty", "cost (95% interval)", "benefit (95% interval)", *chances), rows), GAP)
+    chances = (f"P at {choice.threshold:,.10g}" for choice in appraised.choices)
+    yield table(("option", *ECONOMIC, *chances), rows)
+    key = " P is the probability of having the most net benefit." if appraised.choices else ""
+    yield from (Text(f"The uncertainty: means with 95% intervals.{key}", "aside"), GAP)
 
 
 def information(appraised: Appraised, detail: bool) -> Iterator[Block]:
@@ -114,12 +117,12 @@ def information(appraised: Appraised, detail: bool) -> Iterator[Block]:
                 [row["source"], *(amount(row[name], max(choice.evpi, 0)) for name in ("value", "mcse"))]
             )
             if patients:
-                body[-1].append(amount(row["population_value"], choice.evpi * patients))
+                body[-1].append(roughly(row["population_value"]))
         headings = [
             f"value of knowing, at {choice.threshold:,.10g}",
-            "for one patient",
+            "a patient",
             "Monte Carlo error",
-            "for the population",
+            "the population",
         ]
         yield table(headings[: len(body[0])], body)
         key = [f"The population is {amount(patients)} patients, after discounting."] if patients else []
@@ -144,7 +147,7 @@ def breakdown(appraised: Appraised) -> Iterator[Block]:
         return
     options, body = appraised.decision.options, []
     for (quantity, by), parts in groups.items():
-        size = max(float(abs(part.means).max()) for part in parts)
+        size = max(float(abs(part.means).max()) for part in parts) / 10
         heading = "years by state, undiscounted" if quantity == "years" else f"{quantity} by {by}"
         # A state in which nothing is gathered needs no row.
         rows = [

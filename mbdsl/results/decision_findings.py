@@ -8,6 +8,11 @@ from mbdsl.ir.problems import listing
 from mbdsl.results.wording import amount
 
 
+def roughly(value: float) -> str:
+    """To three significant figures, however large it is."""
+    return amount(float(f"{value:.3g}"))
+
+
 def price_sentence(row: Row) -> str:
     name, option, threshold = row["quantity"], row["option"], f"{row['threshold']:,.10g}"
     if row["value"] is None:
@@ -26,7 +31,7 @@ def decision_findings(appraised: Appraised) -> Iterator[str]:
     if appraised.choices:
         choice, in_all = appraised.choices[0], ""
         if patients := appraised.decision.patients:
-            in_all = f", and {amount(choice.evpi * patients)} for the population"
+            in_all = f", and {roughly(choice.evpi * patients)} for the population"
         yield (
             f"At a threshold of {choice.threshold:,.10g}, {appraised.optimal} has the greatest expected net "
             f"benefit, and is the best with probability {choice.p_optimal[choice.optimal]:.2f}. "
