@@ -192,7 +192,7 @@ def test_the_page_in_chromium(saved, tmp_path):
         "Decisions",
         "Spec",
     ]
-    assert "<title>review</title>" in dom
+    assert "<title>Network meta-analysis: review</title>" in dom
     assert "<script" not in dom
     assert dom.count("<figure") == len(list((saved[1] / "figures").iterdir())) > 10
     subprocess.run(
