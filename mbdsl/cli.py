@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -119,18 +119,24 @@ def report(
     raise typer.Exit(0 if results.converged else UNTRUSTWORTHY)
 
 
-def _pairs(given: list[str] | None, example: str) -> dict[str, float]:
+def _pairs(given: list[str] | None, example: str, several: bool = False) -> dict[str, Any]:
+    """Each name's number or, with `several`, its list of them."""
     from mbdsl.ir.problems import error
 
-    numbers = {}
+    numbers: dict[str, Any] = {}
     for text in given or ():
         name, _, value = (part.strip() for part in text.rpartition("="))
-        if (
-            not (name and re.fullmatch(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", value))
-            or name in numbers
-        ):
+        values = re.split(r"\s*,\s*", value) if several else [value]
+        numeric = all(
+            re.fullmatch(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", each) for each in values
+        )
+        if not (name and numeric) or name in numbers:
             raise error(f"'{text}' does not give a new name its number", hint=f"write each as in {example}")
-        numbers[name] = float(value)
+        if re.search(r"(?<![0-9.])[0-9],[0-9]{3}\b|,0[0-9]{2}", value):
+            raise error(
+                f"in '{text}', a comma could mark thousands", hint="write thousands with no separator"
+            )
+        numbers[name] = list(map(float, values)) if several else float(value)
     return numbers
 
 
@@ -149,10 +155,22 @@ def simulate(
     ] = None,
     arm: Annotated[
         list[str] | None,
-        typer.Option(metavar="LABEL=SIZE", help="An arm of a planned trial, the control first."),
+        typer.Option(
+            metavar="LABEL=SIZE",
+            help="An arm of a planned trial, the control first. To compare sizes: 100,200.",
+        ),
     ] = None,
     sd: Annotated[
         float | None, typer.Option(metavar="X", help="The SD of one patient's outcome in that trial.")
+    ] = None,
+    success: Annotated[
+        str | None, typer.Option(metavar="RULE", help='When that trial succeeds, as in "lower > -0.1".')
+    ] = None,
+    decision: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Also give that trial's value (EVSI) to this decision.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Save the results and their tables.")
     ] = None,
     checkpoint: Annotated[
         str,
@@ -169,7 +187,13 @@ def simulate(
     from mbdsl.report import as_json, simulation
     from mbdsl.simulation.journal import checkpoint_path, keeping_checkpoints
 
-    trial = mbdsl.Trial(_pairs(arm, "--arm placebo=200"), sd) if arm or sd is not None else None
+    trial = None
+    if arm or sd is not None or success is not None:
+        trial = mbdsl.Trial(_pairs(arm, "--arm placebo=200", several=True), sd, success)
+    if out is not None:
+        from mbdsl.archive.simulations import check_free
+
+        check_free(out)
     with keeping_checkpoints():
         simulated = mbdsl.simulate(
             spec,
@@ -178,17 +202,21 @@ def simulate(
             source=source,
             true=_pairs(true, "--true tau=0.2"),
             trial=trial,
+            decision=decision,
             seed=seed,
             ess=ess,
             checkpoint=checkpoint_path(checkpoint),
             scheduler=scheduler,
         )
         if json:
-            print(as_json.dumps(simulation.simulation_object(simulated.record)))
+            print(as_json.dumps(simulation.series_object(simulated.series)))
         else:
-            _show(simulation.describe_simulation(simulated.record))
+            _show(simulation.describe_series(simulated.series))
         sys.stdout.flush()
-    raise typer.Exit(UNTRUSTWORTHY if simulated.failed == datasets else 0)
+        if out is not None:
+            simulated.save(out)
+            print(f"Saved. The results are in {out / 'simulation.html'}", file=sys.stderr)
+    raise typer.Exit(UNTRUSTWORTHY if any(run.failed == datasets for run in simulated.series.runs) else 0)
 
 
 @app.command()

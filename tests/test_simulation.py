@@ -19,7 +19,7 @@ from mbdsl.emit import emit
 from mbdsl.emit import program as programs
 from mbdsl.report.as_json import results_json
 from mbdsl.report.console import show
-from mbdsl.report.simulation import describe_simulation
+from mbdsl.report.simulation import describe_series
 from mbdsl.simulation import runs
 from mbdsl.simulation.datasets import redrawn
 
@@ -72,7 +72,7 @@ def test_a_planned_trial_may_have_an_untrialled_dose_which_is_marked_and_keeps_t
     marks = {"a@8 vs a@1": True, "placebo vs a@1": False}
     assert found.precision().extrapolated.to_dict() == marks
     assert found.success().extrapolated.to_dict() == marks | {"any arm": True}
-    show(describe_simulation(found.record))
+    show(describe_series(found.series))
     printed = capsys.readouterr().out
     assert (printed.count("a@8 vs a@1 †"), printed.count("placebo vs a@1 †")) == (2, 0)
     assert "† an extrapolation" in printed

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +13,7 @@ from mbdsl.api.compiling import Prepared, Tables, as_spec, prepare
 from mbdsl.api.fit import Fit
 from mbdsl.api.results import Results
 from mbdsl.archive.inputs import as_run
-from mbdsl.decision import appraise_all
+from mbdsl.decision import Appraised, appraise_all
 from mbdsl.diagnostics import diagnose_all
 from mbdsl.ir import Model, Origin, Spec
 from mbdsl.ir.problems import error, listing
@@ -132,6 +132,7 @@ def simulate(
     source: str = "posterior",
     true: Mapping[str, float] | None = None,
     trial: "Trial | None" = None,
+    decision: str | None = None,
     seed: int | None = None,
     ess: int | None = None,
     checkpoint: str | Path | None = None,
@@ -141,14 +142,23 @@ def simulate(
     """Draw datasets on one model's design, or with a planned `trial` added to the real ones, and refit each.
 
     True values are those in `true`, and the rest come from the `source`, "posterior" or "prior". Finished
-    fits go to the `checkpoint`, a file or a folder, and the same call later goes on from there.
+    fits go to the `checkpoint`, a file or a folder, and the same call later goes on from there. With the
+    name of a `decision`, the results also give the trial's expected value to it (EVSI).
     """
     # An ordinary run does not wait for these.
+    from mbdsl.api.planning import decision_to_inform, sample_values
     from mbdsl.api.simulation import Simulation
-    from mbdsl.simulation import Settings, run_simulation
-    from mbdsl.simulation.journal import checkpoint_path
+    from mbdsl.simulation import Series, Settings, run_simulation
+    from mbdsl.simulation.journal import checkpoint_path, keeping_checkpoints
 
     spec = _with_sampler(as_spec(spec, data), seed, ess)
+    informed = None
+    if decision is not None:
+        if trial is None or true:
+            hint = "give its arms with --arm, and no true values"
+            raise error("the value of information is that of a planned trial, under the posterior", hint=hint)
+        chosen, model = decision_to_inform(spec, decision, model)
+        informed = prepare(spec.replace(decisions=[chosen]), data, chosen.models)
     if model is None and len(spec.models) != 1:
         cause, names = (
             f"a simulation is of one model, and this spec has {len(spec.models)}",
@@ -160,8 +170,19 @@ def simulate(
     name = model or spec.models[0].name
     plan, further, _ = prepare(spec, data, [name]).resolved[name]
     _check_cluster(scheduler)
-    with progress_display(progress) as tell:
+    unchecked = replace(plan, questions=replace(plan.questions, checks=()))
+    trials, path = trial.at_each_size() if trial else [], checkpoint_path(checkpoint) if checkpoint else None
+    common = Settings(datasets, source, true or {}, None)
+    settings = [replace(common, trial=each) for each in trials] or [common]
+    for each in settings:
+        each.check(unchecked)
+    if len({each.size for each in trials}) < len(trials):
+        raise error("two of the sizes have the same total", hint="simulate each allocation on its own")
+    if len(trials) > 1 and path and not path.is_dir():
+        raise error("each size needs a checkpoint of its own", hint="name a folder for them, such as ck/")
+    with progress_display(progress) as tell, keeping_checkpoints():
 
+        @cache
         def fitted() -> Fitted:
             # Asking for the predictive check is what keeps draws of each study's baseline.
             plans = {name: replace(plan, questions=replace(plan.questions, checks=("predictive",)))}
@@ -175,9 +196,20 @@ def simulate(
                 raise error(f"{cause}. {real.failure}")
             return real
 
-        unchecked = replace(plan, questions=replace(plan.questions, checks=()))
-        settings, path = (
-            Settings(datasets, source, true or {}, trial),
-            checkpoint_path(checkpoint) if checkpoint else None,
-        )
-        return Simulation(run_simulation(unchecked, fitted, settings, path, tell, scheduler))
+        values = list(sample_values(_appraised(informed, tell), fitted(), trials)) if informed else []
+        runs = [run_simulation(unchecked, fitted, each, path, tell, scheduler) for each in settings]
+        return Simulation(Series(runs, decision, values))
+
+
+def _appraised(prepared: Prepared, tell: Progress | None) -> Appraised:
+    """Its one decision, with no fit that the decision does not need."""
+    needed = {
+        name: each._replace(further={word: plan for word, plan in each.further.items() if word == "baseline"})
+        for name, each in prepared.resolved.items()
+    }
+    prepared = replace(prepared, resolved=needed)
+    fits = _assembled(prepared, sample_all(prepared.plans, tell))
+    _, decisions = appraise_all(
+        prepared.decisions, fits, prepared.sheets, 1, partial(_extended, prepared, tell)
+    )
+    return decisions[prepared.decisions[0].name]

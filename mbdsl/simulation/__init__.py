@@ -1,7 +1,7 @@
 """Datasets drawn on a model's own design, or with a planned trial, and what refitting them shows."""
 
-from mbdsl.simulation.performance import Simulated
+from mbdsl.simulation.performance import Series, Simulated
 from mbdsl.simulation.runs import Settings, run_simulation
 from mbdsl.simulation.trial import Trial
 
-__all__ = ["Settings", "Simulated", "Trial", "run_simulation"]
+__all__ = ["Series", "Settings", "Simulated", "Trial", "run_simulation"]

@@ -12,8 +12,10 @@ from mbdsl.analysis.folders import without_folders
 from mbdsl.analysis.rows import Row
 from mbdsl.data.arithmetic import Array
 from mbdsl.plan import Plan
+from mbdsl.simulation.trial import Trial
 
 FIELDS = ("true", "median", "lower", "upper", "mean", "sd", "rank")
+TABLES = ("performance", "success", "precision", "datasets")
 
 
 def _mean(name: str, values: Array) -> Row:
@@ -46,6 +48,7 @@ class Simulated:
     results: Sequence[Row]
     now: Array | None  # with a planned trial, (draws, keys) from the real trials alone
     extrapolated: Sequence[str]  # the comparisons of a planned trial that go beyond the real ones
+    trial: Trial | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"plan": without_folders(self.plan)}
@@ -53,6 +56,10 @@ class Simulated:
     @property
     def failed(self) -> int:
         return sum(not result["converged"] for result in self.results)
+
+    @property
+    def size(self) -> float:
+        return self.trial.size if self.trial else 0
 
     @property
     def calibrates(self) -> bool:
@@ -79,6 +86,12 @@ class Simulated:
                 row |= {"rmse": rmse, "rmse_mcse": squared["mse_mcse"] / (2 * rmse)}
                 row |= _share("coverage", (lower <= true) & (true <= upper)) | _mean("width", upper - lower)
                 yield row | ({"p_uniform": uniformity(rank)} if self.calibrates else {})
+
+    def datasets_rows(self) -> Iterator[Row]:
+        for number, result in enumerate(self.results, 1):
+            if result["converged"]:
+                for key, own in zip(self.keys, zip(*result["values"], strict=True), strict=True):
+                    yield {"dataset": number, "parameter": key, **dict(zip(FIELDS, own, strict=True))}
 
     def success_rows(self) -> Iterator[Row]:
         outcomes = np.transpose([result["success"] for result in self.results if "success" in result])
@@ -113,3 +126,18 @@ class Simulated:
                 "variance_removed_mcse": error,
                 "extrapolated": key in self.extrapolated,
             }
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Series:
+    """One simulation, or one for each size of a planned trial, and what that trial is worth to a decision."""
+
+    runs: Sequence[Simulated]
+    decision: str | None = None
+    information: Sequence[Row] = ()
+
+    def rows(self, table: str) -> Iterator[Row]:
+        """One of `TABLES`. With a planned trial, each row starts with its size."""
+        for run in self.runs:
+            for row in getattr(run, f"{table}_rows")():
+                yield {"size": run.size, **row} if run.trial else row

@@ -97,7 +97,16 @@ def run_simulation(
         outside = control or fit.estimates.beyond(plan.questions.population)
         extrapolated = [name for name, beyond in zip(keys, others, strict=False) if outside or beyond]
     results = [journal.done[number] for number in range(settings.datasets)]
-    return Simulated(plan, source, dict(settings.true), keys, results, now if planned else None, extrapolated)
+    return Simulated(
+        plan,
+        source,
+        dict(settings.true),
+        keys,
+        results,
+        now if planned else None,
+        extrapolated,
+        settings.trial,
+    )
 
 
 def _measured(truth: Truth, planned: Planned | None, draws: Draws) -> tuple[list[str], Array]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
-from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from mbdsl.analysis import Fitted
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.studies import MAX_ARMS_IN_STUDY
 from mbdsl.data.trials import Treatment, Trials
+from mbdsl.ir.expression import Expression
 from mbdsl.ir.problems import error
 from mbdsl.plan import Plan, prediction
 from mbdsl.plan.blocks import Block
@@ -21,9 +22,10 @@ from mbdsl.plan.predictors import Baselines
 from mbdsl.plan.priors import EFFECT_SD, Prior
 from mbdsl.plan.rewrites import with_contrasts, with_level, with_variables
 from mbdsl.plan.variables import Draws
+from mbdsl.simulation.success import USUAL, parsed_rule, succeeds
 
 NAME = "(planned)"
-LEVEL = 0.05  # two-sided
+MOST_SIZES = 20
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,34 @@ class Trial:
     """`arms` gives each treatment's number of patients, or its exposure, and the control comes first.
 
     `sd` is that of one patient's outcome: for a normal likelihood, and on the link scale for contrasts.
+    To compare several sizes, give lists. `success` is a condition on an arm's `estimate`, 95% limits `lower`
+    and `upper`, and `p`, against the control and on the link scale, as in "lower > -0.1".
     """
 
-    arms: Mapping[str, float]
+    arms: Mapping[str, Any]
     sd: float | None = None
+    success: str | None = None
+
+    @property
+    def size(self) -> float:
+        """Of all its arms."""
+        total = float(sum(self.arms.values()))
+        return int(total) if total.is_integer() else total
+
+    def at_each_size(self) -> list["Trial"]:
+        """An arm with one size has it in all of them."""
+        if not isinstance(self.arms, Mapping):
+            raise error("a trial's arms go in a mapping", hint='as in {"placebo": 100, "A": 100}')
+        sizes = {arm: np.array(each, object).ravel().tolist() for arm, each in self.arms.items()}
+        count = max(map(len, sizes.values()), default=1)
+        if not 0 < count <= MOST_SIZES or any(len(each) not in (1, count) for each in sizes.values()):
+            raise error(
+                f"each arm needs one size, or the same number of up to {MOST_SIZES} sizes as the others"
+            )
+        return [
+            replace(self, arms={arm: each[i % len(each)] for arm, each in sizes.items()})
+            for i in range(count)
+        ]
 
 
 @dataclass(frozen=True)
@@ -44,6 +70,7 @@ class Planned:
     treatments: list[Treatment]  # the control first
     pairs: Array  # (the other arms, 2): the control's arm, and each other
     references: Array  # values that the reference could have in it, on the link scale
+    rule: Expression  # for success
 
     @property
     def study(self) -> int:
@@ -64,17 +91,18 @@ class Planned:
         return np.broadcast_to(effects, (len(draws["d"]), len(self.treatments)))
 
     def successes(self, simulated: Plan, truth: Draws) -> list[bool]:
-        """Whether each arm beats the control by the trial's own Wald test; then whether any does, with
+        """Whether each arm succeeds, by the trial's own data alone; then whether any does, with
         Bonferroni's correction."""
         estimate, se = Evidence(simulated, truth).own_results(self.pairs)
-        z = estimate / se * (1 if simulated.questions.better == "higher" else -1)
-        each, any_ = (NormalDist().inv_cdf(1 - LEVEL / 2 / count) for count in (1, len(z)))
-        return [*(z > each).tolist(), bool(z.max() > any_)]
+        each, corrected = (succeeds(self.rule, estimate, se, count) for count in (1, len(se)))
+        return [*each.tolist(), bool(corrected.any())]
 
 
 def check_trial(plan: Plan, trial: Trial) -> list[Treatment]:
-    if not (plan.consistent and plan.questions.better):
-        hint = "it needs consistency, and 'better higher' or 'better lower'"
+    if trial.success is not None:
+        parsed_rule(trial.success)
+    if not (plan.consistent and (plan.questions.better or trial.success)):
+        hint = "it needs consistency, and 'better higher', 'better lower' or a rule from --success"
         raise error(f"model '{plan.name}' cannot say whether a trial succeeds", hint=hint)
     treatments = [plan.treatment(str(label)) for label in trial.arms]
     if not 1 < len(set(treatments)) == len(treatments) <= MAX_ARMS_IN_STUDY:
@@ -83,7 +111,7 @@ def check_trial(plan: Plan, trial: Trial) -> list[Treatment]:
         )
     block, gives_arms = plan.outcome.block, plan.level.baselines is not None
     uses = {name for equation in block.equations for name in names_in(equation.formula)}
-    if not all(isinstance(size, Real) and 0 < size <= 1e9 for size in trial.arms.values()):
+    if not all(isinstance(size, Real) and 0 < float(size) <= 1e9 for size in trial.arms.values()):
         raise error("each arm's size must be a number above 0")
     if "exposure" not in uses and any(size % 1 for size in trial.arms.values()):
         raise error("each arm's size must be a whole number above 0")
@@ -142,7 +170,8 @@ def add_trial(fit: Fitted, trial: Trial) -> Planned:
             references = fit.with_arms[1][:, old.baseline[old.has_reference & ~real.gives_contrasts]].ravel()
         plan = _with_baseline(plan, level.baselines, references)
     control, *others = arms[np.argsort(order)]
-    return Planned(real, plan, treatments, np.array([(control, arm) for arm in others]), references)
+    rule = parsed_rule(trial.success or USUAL[real.questions.better or ""])
+    return Planned(real, plan, treatments, np.array([(control, arm) for arm in others]), references, rule)
 
 
 def _with_baseline(plan: Plan, before: Baselines, references: Array) -> Plan:
