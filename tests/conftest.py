@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, settings
 
 import mbdsl
 from mbdsl.data import read_network
-from mbdsl.sampling import independence
+from mbdsl.sampling import ensemble, independence
 from mbdsl.sampling.startup import start_jax
 
 start_jax()  # as the command does, before any test imports it
@@ -56,16 +56,22 @@ def own_cache(tmp_path_factory):
 
 
 @pytest.fixture
-def hamiltonian(monkeypatch):
-    """Every fit in this process goes to the Hamiltonian sampler."""
+def blocked(monkeypatch):
+    """No fit in this process goes to the independence sampler."""
     monkeypatch.setattr(independence, "is_simple", lambda plan: False)
 
 
-@pytest.fixture(params=["usual", "hamiltonian"])
+@pytest.fixture
+def hamiltonian(blocked, monkeypatch):
+    """Every fit in this process goes to the Hamiltonian sampler."""
+    monkeypatch.setattr(ensemble, "suits", lambda plan: False)
+
+
+@pytest.fixture(params=["usual", "blocked", "hamiltonian"])
 def each_route(request):
-    """A test runs with the sampler that a user would get, and again with the Hamiltonian one."""
-    if request.param == "hamiltonian":
-        request.getfixturevalue("hamiltonian")
+    """A test runs with the sampler that a user would get, and again with each that it can hand over to."""
+    if request.param != "usual":
+        request.getfixturevalue(request.param)
 
 
 def frame(text):

@@ -73,10 +73,9 @@ class Fitted(Reported):
     def with_arms(self) -> tuple[dict[str, Array], Array]:
         """The draws for which each arm's predictor was kept, and those predictors. The fit says nothing of
         a study that it leaves out, so there they are the crude values."""
-        arms = self.posterior.arms
-        assert arms is not None
-        draws = self.plan.by_symbol(np.concatenate(self.posterior.draws[:, : arms.shape[1]]))
-        return draws, np.where(self.plan.omitted_arms, Evidence(self.plan).crude, np.concatenate(arms))
+        assert self.posterior.arms is not None
+        draws, arms = np.hsplit(np.concatenate(self.posterior.arms), [self.posterior.draws.shape[-1]])
+        return self.plan.by_symbol(draws), np.where(self.plan.omitted_arms, Evidence(self.plan).crude, arms)
 
     @cached_property
     def estimates(self) -> Estimates:

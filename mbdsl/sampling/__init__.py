@@ -1,13 +1,16 @@
 """Plans to draws. JAX is imported only when a plan needs Hamiltonian Monte Carlo."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from mbdsl.plan import Plan
-from mbdsl.sampling import independence
+from mbdsl.sampling import ensemble, independence
 from mbdsl.sampling.identity import identity
 from mbdsl.sampling.jobs import Progress, Task, Worker, run_all
-from mbdsl.sampling.posterior import INDEPENDENCE, Posterior, Tuning
+from mbdsl.sampling.posterior import ENSEMBLE, INDEPENDENCE, Posterior, Tuning, share_lost
 from mbdsl.sampling.startup import start_jax
 from mbdsl.sampling.stopping import further_batches
 
@@ -16,7 +19,13 @@ __all__ = ["Posterior", "Progress", "Task", "Worker", "extend_all", "run_all", "
 
 def sample(plan: Plan, worker: Worker, start: Tuning | None = None) -> Posterior:
     """`start` is from a fit of the same structure and nearly the same posterior. It shortens any warm-up."""
-    return independence.sample(plan, worker) or _hamiltonian(plan, worker, start)
+    quick = independence.sample(plan, worker) or ensemble.sample(plan, worker)
+    if quick and quick.converged:
+        return quick
+    posterior = _hamiltonian(plan, worker, start)
+    # A hundred walkers can find a mode that four chains miss.
+    lost = share_lost(posterior.draws, quick.draws if quick else None)
+    return replace(posterior, lost=np.maximum(posterior.lost, lost))
 
 
 def _hamiltonian(plan: Plan, worker: Worker, start: Tuning | None = None) -> Posterior:
@@ -31,10 +40,10 @@ def extend(plan: Plan, posterior: Posterior, factor: float, worker: Worker) -> P
     count = further_batches(plan, posterior, factor)
     if count < 1 or not posterior.converged:
         return posterior
-    if posterior.method == INDEPENDENCE:
-        if longer := independence.extend(plan, posterior, count, worker):
+    if quick := {INDEPENDENCE: independence.extend, ENSEMBLE: ensemble.extend}.get(posterior.method):
+        if longer := quick(plan, posterior, count, worker):
             return longer
-        # More proposals have shown them to be poor, so the first draws cannot be trusted either.
+        # More draws have shown the proposals to be poor, so the first draws cannot be trusted either.
         fresh = _hamiltonian(plan, worker)
         return extend(plan, fresh, factor * posterior.size / fresh.size, worker)
     from mbdsl.sampling.hamiltonian import attempts

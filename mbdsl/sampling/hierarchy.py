@@ -45,11 +45,11 @@ def _is_log_concave(plan: Plan, block: Block) -> bool:
     return bool(np.allclose(low + high, 2 * middle, atol=0, rtol=1e-9))
 
 
-def within_support(support: tuple[float, float], start: Array, x: Array) -> tuple[Array, Array]:
+def within_support(support: Array, start: Array, x: Array) -> tuple[Array, Array]:
     """The value at an unbounded coordinate x, which is 0 at `start`, and the log of its slope by x."""
     low, high = support
     above = (start - low) * np.exp(x)
-    if high == np.inf:
+    if np.isinf(high).all():
         return low + above, np.log(above)
     share = above / (above + high - start)
     return low + (high - low) * share, np.log((high - low) * share * (high - start) / (above + high - start))

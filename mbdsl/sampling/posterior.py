@@ -1,6 +1,6 @@
 """What sampling leaves behind. The draws for each arm are summed as they come, to bound the memory."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +16,8 @@ from mbdsl.sampling.convergence import Convergence, convergence
 CHAINS = 4
 BATCH = 50  # draws
 HAMILTONIAN, INDEPENDENCE = "Hamiltonian Monte Carlo", "independence Metropolis sampling"
+ENSEMBLE = "blocked Metropolis sampling"
+WALKERS = 25  # in each chain of the ensemble sampler, which holds their draws one walker after another
 MAX_RHAT = 1.01
 MAX_DIVERGENT = 0.001
 MAX_LOST = 0.08  # about 0.01 if the two attempts agree
@@ -53,20 +55,19 @@ class Stretch(NamedTuple):
     gradients: int
 
 
-def record(plan: Plan, count: int, batches: Iterator[Batch]) -> Stretch:
-    rows = len(plan.row_arms)
-    sums, row_deviance = np.zeros((min(SUMS, count), 2 + rows)), np.zeros(rows)
+def record(plan: Plan, batches: Iterator[Batch]) -> Stretch:
+    sums, row_deviance = [], np.zeros(len(plan.row_arms))
     parameters, baseline_arms, totals, divergences, gradients = [], [], [], 0, 0
     arms = np.zeros((0, len(plan.trials.study)))
     names = [predictor.named("eta") for predictor in plan.predictors]
-    for i, batch in enumerate(batches):
+    for batch in batches:
         etas = dict(zip(names, np.split(batch.eta, len(names), axis=1), strict=True))
         fitted = np.hstack(fitted_values(plan, plan.by_symbol(batch.parameters) | etas))
         deviances = deviance(plan, fitted)
         if plan.keeps_arms and len(arms) < KEPT_ARMS:
             arms = np.vstack([arms, etas[names[0]]])
         row_deviance += deviances.sum(axis=0)
-        sums[i * len(sums) // count] += np.r_[len(fitted), deviances.sum(), fitted.sum(axis=0)]
+        sums.append(np.r_[len(fitted), deviances.sum(), fitted.sum(axis=0)])
         parameters.append(batch.parameters.copy())  # A view would keep the whole batch alive.
         baseline_arms.append(batch.eta[:, plan.baseline_arms])
         totals.append(deviances.sum(axis=1))
@@ -74,7 +75,16 @@ def record(plan: Plan, count: int, batches: Iterator[Batch]) -> Stretch:
         gradients += batch.gradients
     reported = with_derived(plan, np.concatenate(parameters), np.concatenate(baseline_arms))
     draws = np.column_stack([reported, np.concatenate(totals)])
-    return Stretch(draws, row_deviance, sums, arms, divergences, gradients)
+    runs = np.array([run.sum(axis=0) for run in np.array_split(sums, min(SUMS, len(sums)))])
+    return Stretch(draws, row_deviance, runs, np.hstack([draws[: len(arms)], arms]), divergences, gradients)
+
+
+def continued(parts: Sequence[Array], walkers: int) -> Array:
+    """Successive draws, each (..., draws, columns), with every walker's draws kept together. Otherwise their
+    autocorrelation would be missed."""
+    *chains, _, columns = parts[0].shape
+    whole = np.concatenate([part.reshape(*chains, walkers, -1, columns) for part in parts], axis=-2)
+    return whole.reshape(*chains, -1, columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +100,7 @@ class Posterior:
     retried: bool
     lost: Array  # for each column, the share of a failed first attempt's draws beyond nearly all of these
     # The rest serve only the run that drew them, and are not saved.
-    arms: Array | None = None  # (chains, the first draws, arms): each arm's predictor, if the plan keeps them
+    arms: Array | None = None  # (chains, some draws, the columns of `draws` and then each arm's predictor)
     tuning: Tuning | None = None
     failed: Array | None = None  # the draws of the first attempt
 
@@ -108,7 +118,8 @@ class Posterior:
         draws = np.array([chain.draws for chain in chains])
         parts: list[Posterior | Stretch] = [*chains]
         if earlier:
-            draws, parts = np.concatenate([earlier.draws, draws], axis=1), [earlier, *parts]
+            draws = continued([earlier.draws, draws], WALKERS if method == ENSEMBLE else 1)
+            parts = [earlier, *parts]
         return cls(
             draws,
             np.sum([part.row_deviance for part in parts], axis=0),

@@ -45,7 +45,7 @@ def draw(chains: Sampler, most_draws: int, most_gradients: int, failed: Array | 
 
     while True:
         count = math.ceil((wanted - (posterior.size if posterior else 0)) / (CHAINS * BATCH))
-        stretches = chains.advance(count, partial(record, plan, count), tick)
+        stretches = chains.advance(count, partial(record, plan), tick)
         posterior = Posterior.join(plan, posterior, stretches, chains.method, plan.ess, failed, chains.tuning)
         shortfall, size = float(posterior.shortfall.max()), posterior.size
         limit = budget * min(most_draws, most_gradients * size / posterior.gradients)
@@ -69,7 +69,7 @@ def draw_on(chains: Sampler, posterior: Posterior, count: int) -> Posterior:
     ticks = itertools.count()
     stretches = chains.advance(
         count,
-        partial(record, chains.plan, count),
+        partial(record, chains.plan),
         lambda: chains.watch("drawing more", next(ticks) / count / CHAINS),
     )
     return Posterior.join(

@@ -77,5 +77,5 @@ class Linear(Hierarchy):
         if not (variable := self.plan.tau):
             return 0 * x, 0 * x
         (prior,), power = variable.priors, 2 if variable.on_variance else 1
-        value, log_slope = within_support(prior.support, variable.typical**power, power * x)
+        value, log_slope = within_support(np.array(prior.support), variable.typical**power, power * x)
         return value ** (1 / power), log_density(prior, value) + log_slope

@@ -5,19 +5,18 @@ Averaging a study's two weights cancels most of their noise, and choosing one im
 weight keeps the posterior exact (Andrieu and Roberts 2009, Ann Stat 37:697).
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from mbdsl.data.arithmetic import Array
+from mbdsl.sampling import wide_normal
 from mbdsl.sampling.independence.approximation import Approximation, Grid
 from mbdsl.sampling.independence.linear import Linear
 from mbdsl.sampling.independence.tabulated import Tabulated
 from mbdsl.sampling.studies import Studies, Working
 
-# A share of the linear unknowns' draws come from a t, whose tails outlast the posterior's.
-WIDE_SHARE, WIDE_DF = 0.05, 3
+WIDE_SHARE = 0.05  # of the linear unknowns' draws
 VALUES_AT_ONCE = 30_000  # so that the work stays in the cache
 
 
@@ -33,7 +32,8 @@ def propose(model: Linear, approximation: Approximation, count: int, rng: np.ran
     (tau, log_prior), cell = model.tau(x), grid.nearest(x)
     z = np.empty((grid.mean.shape[1], count))
     normal = [j for j in range(len(z)) if j not in one_sided]
-    z[normal], log_z = _wide_normal(len(normal), count, rng)
+    z[normal] = wide_normal.draw(len(normal), count, WIDE_SHARE, rng)
+    log_z = wide_normal.log_density((z[normal] ** 2).sum(axis=0), len(normal), WIDE_SHARE)
     for j, shape in one_sided.items():
         z[j], log_density = shape.quantiles(rng.random(count))
         log_z += log_density
@@ -47,16 +47,6 @@ def propose(model: Linear, approximation: Approximation, count: int, rng: np.ran
         of_studies, eta[:, some] = studies(model, grid, cell[some], tau[some], unknowns[:, some], rng)
         log_weight[some] += of_studies.sum(axis=0)
     return Proposals(log_weight, model.parameters(tau, unknowns), eta.T)
-
-
-def _wide_normal(size: int, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Draws that are mostly standard normal, and their log density."""
-    z = rng.standard_normal((size, count))
-    z /= np.where(rng.random(count) < WIDE_SHARE, np.sqrt(rng.chisquare(WIDE_DF, count) / WIDE_DF), 1)
-    squares, half = (z**2).sum(axis=0), (WIDE_DF + size) / 2
-    constant = math.lgamma(half) - math.lgamma(WIDE_DF / 2) - size / 2 * math.log(WIDE_DF / 2)
-    wide = math.log(WIDE_SHARE) + constant - half * np.log1p(squares / WIDE_DF)
-    return z, np.logaddexp(math.log1p(-WIDE_SHARE) - squares / 2, wide)
 
 
 def studies(
