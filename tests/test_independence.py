@@ -19,10 +19,11 @@ from mbdsl.plan.priors import Parent, Prior
 from mbdsl.plan.rewrites import with_priors, without
 from mbdsl.sampling import Worker, extend, independence, sample
 from mbdsl.sampling.hamiltonian import attempts
-from mbdsl.sampling.independence.chains import LEAST_EFFICIENCY, are_sound, efficiency, pareto_k
+from mbdsl.sampling.independence.chains import LEAST_EFFICIENCY
 from mbdsl.sampling.independence.linear import is_simple
 from mbdsl.sampling.independence.tabulated import Tabulated
 from mbdsl.sampling.posterior import HAMILTONIAN, INDEPENDENCE
+from mbdsl.sampling.weights import are_sound, efficiency, smoothed
 
 pytestmark = pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")
 TRIALS = [(12, 60, 20, 61), (8, 45, 19, 44), (30, 120, 33, 118), (5, 40, 4, 42)]
@@ -251,19 +252,20 @@ def test_it_gives_up_if_tau_does_not_fall_off_within_the_grid(worker):
 
 
 @pytest.mark.parametrize("shape", [0.1, 0.5, 0.9])
-def test_pareto_k_is_that_of_arviz(shape):
+def test_smoothed_weights_are_those_of_arviz(shape):
     weights = 1 + stats.genpareto.rvs(shape, size=4000, random_state=1)
-    assert pareto_k(weights) == pytest.approx(float(array_stats.psislw(-np.log(weights))[1]), abs=1e-6)
+    for ours, theirs in zip(smoothed(np.log(weights)), array_stats.psislw(-np.log(weights)), strict=True):
+        assert ours == pytest.approx(theirs, abs=1e-6)
 
 
 def test_weights_are_unsound_if_uneven_heavy_tailed_or_not_numbers():
     shares = (np.arange(4000) + 0.5) / 4000
-    assert are_sound(stats.norm.ppf(shares, 0, 0.3))
-    assert not are_sound(stats.norm.ppf(shares, 0, 1.5))
+    assert are_sound(stats.norm.ppf(shares, 0, 0.3), 0.5)
+    assert not are_sound(stats.norm.ppf(shares, 0, 1.5), 0.5)
     heavy = np.log1p(stats.genpareto.ppf(shares, 0.9, scale=0.01))
     assert efficiency(heavy) > LEAST_EFFICIENCY
-    assert not are_sound(heavy)
-    assert not are_sound(np.r_[shares, np.nan])
+    assert not are_sound(heavy, 0.5)
+    assert not are_sound(np.r_[shares, np.nan], 0.5)
 
 
 def test_a_tabulated_distribution_has_the_density_that_it_claims():

@@ -1,6 +1,7 @@
-"""Refits without each study, and what they move."""
+"""The fit without each study, and what that moves."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -8,22 +9,23 @@ import numpy as np
 
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.check import Check
-from mbdsl.analysis.estimates import stretched
 from mbdsl.analysis.rows import Row
-from mbdsl.analysis.scores import Scorer, can_score, log_sum_exp
+from mbdsl.analysis.scores import Densities, Scorer, can_score, log_sum_exp
 from mbdsl.data.arithmetic import Array
 from mbdsl.diagnostics.conclusions import Conclusions, moved, node_effects
 from mbdsl.diagnostics.reach import Reach
-from mbdsl.diagnostics.refits import NotApplicable, Procedure, Refit, refit, trusted
+from mbdsl.diagnostics.refits import NotApplicable, Procedure, Refit, refit, reweighted, thinned, trusted
 from mbdsl.ir.problems import counted, listing
 from mbdsl.plan.design import pooled
 from mbdsl.plan.rewrites import without
-from mbdsl.plan.variables import Draws
-from mbdsl.sampling import Task
+from mbdsl.sampling import Task, Worker
+from mbdsl.sampling.weights import MOST_PARETO_K, smoothed
 
 MARKED = 0.5  # a shift, in posterior SDs
-MOST_SCORED_DRAWS = 2000
-METHOD = "The model was refitted without each study in turn."
+METHOD = (
+    "Each study was left out in turn, by reweighting the draws or, where the weights were too uneven, by "
+    "refitting the model."
+)
 
 
 class Remaining(NamedTuple):
@@ -43,15 +45,10 @@ def prepare(fit: Fitted) -> Procedure:
     return Procedure(leave_out(fit, Reach(plan, pooled), studies), partial(_finish, fit))
 
 
-def scored_draws(fit: Fitted) -> Draws:
-    size = min(fit.posterior.size, max(MOST_SCORED_DRAWS, 2 * fit.plan.ess))
-    return {symbol: stretched(values, size) for symbol, values in fit.draws.items()}
-
-
 def leave_out(fit: Fitted, reach: Reach, studies: list[int]) -> dict[tuple[str, int], Task[Refit]]:
     """`influence` and `loo` share these."""
-    plan, trials, before = fit.plan, fit.plan.trials, Conclusions.of(fit)
-    scorer = Scorer(plan, fit.draws) if "loo" in plan.questions.checks and can_score(plan) else None
+    plan, trials, before, parent = fit.plan, fit.plan.trials, Conclusions.of(fit), thinned(fit)
+    scorer = Scorer(plan, fit.draws) if can_score(plan) else None
     nodes = np.arange(plan.level.effects.nodes)
     asked = np.vstack(
         [before.pairs, *(np.column_stack([np.full(len(nodes), hub), nodes]) for hub in (0, before.best or 0))]
@@ -64,13 +61,44 @@ def leave_out(fit: Fitted, reach: Reach, studies: list[int]) -> dict[tuple[str, 
             reach.linked(kept, asked), [len(before.pairs), len(asked) - len(nodes)]
         )
         lost = [] if to_reference.all() else np.flatnonzero(whole & ~reach.largest_piece(kept)).tolist()
-        read = partial(_read, before, study, Remaining(pairs, to_reference, to_best, lost), scorer)
-        title, start = f"without study {trials.studies[study]}", None if lost else fit.posterior.tuning
-        tasks["without", study] = partial(refit, title, partial(without, plan, [study]), read, start)
+        read = partial(_read, before, study, Remaining(pairs, to_reference, to_best, lost))
+        tasks["without", study] = partial(
+            _without, parent, study, scorer if reach.predictable(study) else None, read
+        )
     return tasks
 
 
-def _read(before: Conclusions, study: int, remaining: Remaining, scorer: Scorer | None, fit: Fitted) -> Row:
+def _without(
+    parent: Fitted, study: int, scorer: Scorer | None, read: Callable[[Fitted], Row], worker: Worker
+) -> Refit:
+    """By reweighting the draws if that can be trusted, or else by a refit. There is no `scorer` if the other
+    studies cannot predict this one."""
+    plan, checks, k = without(parent.plan, [study]), parent.plan.questions.checks, math.nan
+    if scorer:
+        densities = scorer.densities(parent.draws, study)
+        log_weights, k = smoothed(-densities.whole)
+        estimated = {"score": _score(densities, log_weights, k), "refitted": False, "converged": True}
+        if "influence" not in checks and k <= MOST_PARETO_K:
+            return Refit(estimated, "")
+        if k <= MOST_PARETO_K and (stand_in := reweighted(parent, plan, -densities.whole)):
+            return Refit(read(stand_in) | estimated, "")
+
+    def read_refit(fit: Fitted) -> Row:
+        row = read(fit) | {"refitted": True}
+        if scorer and "loo" in checks:
+            row["score"] = _score(scorer.densities(thinned(fit).draws, study), np.zeros(1), k)
+        return row
+
+    title, start = f"without study {plan.trials.studies[study]}", parent.posterior.tuning if scorer else None
+    return refit(title, lambda: plan, read_refit, start, worker)
+
+
+def _score(densities: Densities, log_weights: Array, k: float) -> Row:
+    whole, first, given = (float(log_sum_exp(log_weights + density)) for density in densities)
+    return {"elpd": whole - given, "pareto_k": k, "given_first": whole - first}
+
+
+def _read(before: Conclusions, study: int, remaining: Remaining, fit: Fitted) -> Row:
     plan = fit.plan
     row: Row = {"study": plan.trials.studies[study]}
     row |= moved(before, fit, remaining.pairs, np.flatnonzero(remaining.against_best))
@@ -82,9 +110,6 @@ def _read(before: Conclusions, study: int, remaining: Remaining, scorer: Scorer 
         labels[i]: medians[i] for i in np.flatnonzero(remaining.against_reference).tolist() if i
     }
     row["lost"] = [labels[node] for node in remaining.lost]
-    if scorer:
-        whole, first, given = map(log_sum_exp, scorer.densities(scored_draws(fit), study))
-        row["score"] = {"elpd": float(whole - given), "given_first": float(whole - first)}
     return row
 
 

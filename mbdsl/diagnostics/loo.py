@@ -13,8 +13,8 @@ import numpy as np
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.check import Check
 from mbdsl.analysis.rows import Row
-from mbdsl.analysis.scores import Scorer, can_score, log_sum_exp
-from mbdsl.diagnostics.influence import leave_out, scored_draws
+from mbdsl.analysis.scores import can_score
+from mbdsl.diagnostics.influence import leave_out
 from mbdsl.diagnostics.reach import Reach
 from mbdsl.diagnostics.refits import NotApplicable, Procedure, Refit, trusted
 from mbdsl.ir.problems import counted, listing
@@ -22,7 +22,6 @@ from mbdsl.plan import Plan
 from mbdsl.plan.design import pooled
 from mbdsl.plan.rewrites import anchored_at_first_arms
 
-MOST_PARETO_K = 0.7
 METHOD = (
     "Leave-one-study-out predictive accuracy was estimated by Pareto-smoothed importance sampling, with each "
     "study's own effects integrated out, and by refitting where that was unreliable."
@@ -30,8 +29,6 @@ METHOD = (
 
 
 def prepare(fit: Fitted) -> Procedure:
-    from arviz_stats.base import array_stats
-
     plan, reach = fit.plan, Reach(fit.plan, pooled)
     if not can_score(plan):
         raise NotApplicable(
@@ -39,38 +36,29 @@ def prepare(fit: Fitted) -> Procedure:
             "and effects "
             "are random."
         )
-    scorer = Scorer(plan, fit.draws)
-    draws, rows = scorer.with_effects(scored_draws(fit)), dict[int, Row]()
-    for study, name in enumerate(plan.trials.studies):
-        if study not in plan.omitted and reach.predictable(study):
-            densities = scorer.densities(draws, study)
-            log_weights, k = np.zeros(len(densities.whole)), 0
-            if np.ptp(densities.whole) > 1e-6:
-                log_weights, k = array_stats.psislw(densities.whole)
-            whole, first, given = (float(log_sum_exp(log_weights + density)) for density in densities)
-            rows[study] = {"study": name, "elpd": whole - given, "pareto_k": float(k), "refitted": False}
-            rows[study]["given_first"] = whole - first
-    if len(rows) < 2:
+    fitted = (study for study in range(len(plan.trials.studies)) if study not in plan.omitted)
+    studies = [study for study in fitted if reach.predictable(study)]
+    if len(studies) < 2:
         raise NotApplicable(
             "Too few studies can be predicted from the others: each holds an effect that no other does."
         )
-    # If `influence` makes every refit anyway, each is used.
-    refit_all = "influence" in plan.questions.checks
-    exact = [study for study, row in rows.items() if refit_all or not row["pareto_k"] <= MOST_PARETO_K]
-    return Procedure(leave_out(fit, reach, exact), partial(_finish, fit.plan, rows))
+    return Procedure(leave_out(fit, reach, studies), partial(_finish, fit.plan))
 
 
-def _finish(plan: Plan, rows: dict[int, Row], refits: Mapping[tuple[str, int], Refit]) -> Check:
-    unscored = [name for study, name in enumerate(plan.trials.studies) if study not in {*rows, *plan.omitted}]
-    for (_, study), refit in refits.items():
-        rows[study] |= refit.row["score"] | {"refitted": True}
-        if refit.failure:
-            del rows[study]
+def _finish(plan: Plan, refits: Mapping[tuple[str, int], Refit]) -> Check:
+    names, left = plan.trials.studies, {study for _, study in refits} | plan.omitted
+    unscored = [name for study, name in enumerate(names) if study not in left]
+    rows = {
+        study: {"study": names[study], **refit.row["score"], "refitted": refit.row["refitted"]}
+        for (_, study), refit in refits.items()
+        if not refit.failure
+    }
+    refitted = sum(refit.row["refitted"] for refit in refits.values())
     elpd, se = total([row["elpd"] for row in rows.values()])
     sentences = [
         f"The expected log predictive density (elpd) of {counted(len(rows), 'study', 'studies')} "
         f"is {elpd:.1f} "
-        f"(SE {se:.1f}), with {counted(len(refits), 'refit')}. Higher is better, and only a "
+        f"(SE {se:.1f}), with {counted(refitted, 'refit')}. Higher is better, and only a "
         "difference between "
         "models means anything."
     ]

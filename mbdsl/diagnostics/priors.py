@@ -1,39 +1,68 @@
-"""Sensitivity to the priors: refits with each one half as wide, and twice as wide."""
+"""Sensitivity to the priors: the fit with each one half as wide, and twice as wide."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
+
+import numpy as np
 
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.check import Check
 from mbdsl.analysis.rows import Row
+from mbdsl.data.arithmetic import Array
 from mbdsl.diagnostics.conclusions import Conclusions, interval, moved
-from mbdsl.diagnostics.refits import Procedure, Refit, refit, trusted
+from mbdsl.diagnostics.refits import Procedure, Refit, refit, reweighted, thinned, trusted
 from mbdsl.ir.problems import listing
 from mbdsl.plan import Plan
 from mbdsl.plan.priors import Prior
 from mbdsl.plan.rewrites import with_priors
-from mbdsl.plan.variables import Variable
+from mbdsl.plan.variables import Variable, joint_log_prior
+from mbdsl.sampling import Worker
 
 CHANGES = {"halved": 0.5, "doubled": 2.0}
 # Each is about five times its Monte Carlo error at an ESS of 1000.
 MARKED_SHIFT, MARKED_RATIO = 0.25, 1.25
-METHOD = "The model was refitted with the spread of each prior halved, and doubled."
+METHOD = (
+    "The spread of each prior was halved, and doubled, by reweighting the draws or, where the "
+    "weights were too "
+    "uneven, by refitting the model."
+)
 
 
 def prepare(fit: Fitted) -> Procedure:
     tasks = {}
     for each in (fit, fit.baseline) if fit.baseline else (fit,):
-        before = Conclusions.of(each)
+        before, parent = Conclusions.of(each), thinned(each)
         # SDs come first, as they matter most often.
         variables = sorted(_with_own_priors(each.plan), key=lambda variable: variable.role != "sd")
         for name in dict.fromkeys(
             v.name for v in variables if each is fit or v.symbol not in fit.plan.variable
         ):
             for change, factor in CHANGES.items():
-                rewrite = partial(with_priors, each.plan, name, partial(widened, factor=factor))
+                plan = with_priors(each.plan, name, partial(widened, factor=factor))
                 title, read = f"with the prior on {name} {change}", partial(_read, before, name, change)
-                tasks["prior", name, change] = partial(refit, title, rewrite, read, None)
+                tasks["prior", name, change] = partial(_changed, parent, plan, title, read)
     return Procedure(tasks, partial(_finish, fit))
+
+
+def _changed(parent: Fitted, plan: Plan, title: str, read: Callable[[Fitted], Row], worker: Worker) -> Refit:
+    log_weights = _log_weights(parent, plan)
+    if log_weights is not None and (stand_in := reweighted(parent, plan, log_weights)):
+        return Refit(read(stand_in) | {"refitted": False, "converged": True}, "")
+    return refit(title, lambda: plan, lambda fit: read(fit) | {"refitted": True}, None, worker)
+
+
+def _log_weights(parent: Fitted, plan: Plan) -> Array | None:
+    """The new prior over the old one, in each draw. None if the draws of a changed variable were not kept, or
+    if its new prior allows values that the old one ruled out."""
+    log_weights = np.zeros(parent.posterior.size)
+    for old, new in zip(parent.plan.variables, plan.variables, strict=True):
+        if old.priors == new.priors:
+            continue
+        before, after = (np.transpose([prior.support for prior in each.priors]) for each in (old, new))
+        if not old.reported or (after[0] < before[0]).any() or (after[1] > before[1]).any():
+            return None
+        log_weights += joint_log_prior(new, parent.draws) - joint_log_prior(old, parent.draws)
+    return log_weights if np.isfinite(log_weights).any() else None
 
 
 def _with_own_priors(plan: Plan) -> list[Variable]:

@@ -198,3 +198,10 @@ def as_normal(prior: Prior) -> tuple[float, float]:
         return prior.numbers[0], prior.numbers[1]
     spread = (quantile(prior, 0.84) - quantile(prior, 0.16)) / 2
     return quantile(prior, 0.5), max(spread, 1e-6)
+
+
+def correlation_precision(priors: tuple[Prior, ...]) -> Array:
+    """The inverse correlation matrix of normal priors, of which those of one group have correlation 1/2."""
+    group = np.array([-1 - i if prior.group is None else prior.group for i, prior in enumerate(priors)])
+    same = np.equal.outer(group, group)
+    return np.asarray(2 * (np.eye(len(group)) - same / (same.sum(axis=1) + 1)))

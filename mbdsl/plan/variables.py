@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from mbdsl.data.arithmetic import Array
-from mbdsl.plan.priors import Parent, Prior
+from mbdsl.plan.priors import Parent, Prior, correlation_precision, log_density
 
 # The arms' predictors are linear in the `linear` variables, given the `sd` and `nonlinear` ones.
 Role = Literal["baseline", "sd", "linear", "nonlinear"]
@@ -61,6 +61,21 @@ class Variable(Quantity):
 
     def argument(self, place: int) -> list[float | Parent]:
         return [prior.arguments[place] for prior in self.priors]
+
+
+def joint_log_prior(variable: Variable, draws: Draws) -> Array:
+    """Of each draw, up to a constant. It is the density of the variable's square if the priors are on
+    that."""
+    values = draws[variable.symbol] ** (2 if variable.on_variance else 1)
+    total = np.sum(
+        [log_density(prior, x, draws) for prior, x in zip(variable.priors, values.T, strict=True)], axis=0
+    )
+    if grouped := [i for i, prior in enumerate(variable.priors) if prior.group is not None]:
+        priors = tuple(variable.priors[i] for i in grouped)
+        mean, sd = np.transpose([prior.numbers for prior in priors])
+        z = (values[:, grouped] - mean) / sd
+        total -= ((z @ correlation_precision(priors) - z) * z).sum(axis=1) / 2
+    return np.asarray(total)
 
 
 @dataclass(frozen=True, eq=False)

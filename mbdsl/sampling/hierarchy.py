@@ -12,7 +12,6 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.plan import Plan
 from mbdsl.plan.blocks import Block
 from mbdsl.plan.evidence import Evidence
-from mbdsl.plan.priors import Prior
 from mbdsl.plan.rewrites import regrouped
 
 LEAST_FITTED, MOST_PROBABILITY = 1e-250, 1 - 1e-12
@@ -53,13 +52,6 @@ def within_support(support: Array, start: Array, x: Array) -> tuple[Array, Array
         return low + above, np.log(above)
     share = above / (above + high - start)
     return low + (high - low) * share, np.log((high - low) * share * (high - start) / (above + high - start))
-
-
-def correlation_precision(priors: tuple[Prior, ...]) -> Array:
-    """The inverse correlation matrix of normal priors, of which those of one group have correlation 1/2."""
-    group = np.array([-1 - i if prior.group is None else prior.group for i, prior in enumerate(priors)])
-    same = np.equal.outer(group, group)
-    return np.asarray(2 * (np.eye(len(group)) - same / (same.sum(axis=1) + 1)))
 
 
 class Totals:

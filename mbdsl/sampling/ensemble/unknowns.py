@@ -10,9 +10,9 @@ import numpy as np
 from mbdsl.data.arithmetic import Array
 from mbdsl.emit.sites import Site, sites_of
 from mbdsl.plan import Plan
-from mbdsl.plan.priors import IMPLEMENTATIONS, Parent
+from mbdsl.plan.priors import IMPLEMENTATIONS, Parent, correlation_precision
 from mbdsl.plan.variables import Draws
-from mbdsl.sampling.hierarchy import correlation_precision, within_support
+from mbdsl.sampling.hierarchy import within_support
 
 FLAT_AT_END = ("halfnormal", "halfcauchy", "exponential", "uniform")
 

@@ -13,12 +13,12 @@ from mbdsl.sampling.independence.linear import Linear
 from mbdsl.sampling.independence.proposal import Proposals, propose
 from mbdsl.sampling.jobs import Worker
 from mbdsl.sampling.posterior import BATCH, CHAINS, INDEPENDENCE, Batch, Stretch
+from mbdsl.sampling.weights import are_sound, efficiency
 
 BURN_IN = 30  # proposals. With good weights, a chain has long forgotten its start by then
 VALUES_AT_ONCE = 1_000_000
 THREADED = 400  # arms. With fewer, threads spend more on waiting for each other than they gain
-# What makes proposals poor; docs/sampler.md gives the reasons.
-LEAST_EFFICIENCY, MOST_PARETO_K, HARMLESS_WEIGHT = 0.5, 0.7, 10.0
+LEAST_EFFICIENCY = 0.5  # docs/sampler.md gives the reason
 
 
 class Chains:
@@ -46,7 +46,9 @@ class Chains:
 
         each = self.pool.map if len(self.model.study) >= THREADED else map
         stretches = list(each(work, range(CHAINS)))
-        if not are_sound(np.concatenate([part for parts in self.log_weights for part in parts])):
+        if not are_sound(
+            np.concatenate([part for parts in self.log_weights for part in parts]), LEAST_EFFICIENCY
+        ):
             raise PoorProposals
         return stretches
 
@@ -79,34 +81,3 @@ class Chains:
         if not self.model.is_accurate(draws.eta.T):
             raise PoorProposals
         return draws
-
-
-def efficiency(log_weights: Array) -> float:
-    """The effective share of the proposals. It is 0 if any weight is not a number."""
-    weights = np.exp(log_weights - log_weights.max())
-    return float(np.nan_to_num(weights.mean() ** 2 / (weights**2).mean()))
-
-
-def are_sound(log_weights: Array) -> bool:
-    if efficiency(log_weights) < LEAST_EFFICIENCY:
-        return False
-    # The shape of the tail means nothing while even the largest weight is ordinary.
-    weights = np.exp(log_weights - log_weights.max())
-    return bool(1 / weights.mean() < HARMLESS_WEIGHT) or pareto_k(weights) <= MOST_PARETO_K
-
-
-def pareto_k(weights: Array) -> float:
-    """The shape of the weights' upper tail (Vehtari et al. 2024, J Mach Learn Res 25:72), by the estimator of
-    Zhang and Stephens (2009, Technometrics 51:316). ArviZ has it too, but takes longer to import than a
-    fit."""
-    count = int(min(len(weights) / 5, 3 * np.sqrt(len(weights))))
-    threshold, *tail = np.sort(weights)[-count - 1 :]
-    excess, points = np.array(tail) - threshold, 30 + int(np.sqrt(count))
-    rates = 1 / excess[-1] + (1 - np.sqrt(points / (np.arange(points) + 0.5))) / (
-        3 * excess[int(count / 4 + 0.5) - 1]
-    )
-    shapes = np.log1p(-rates[:, None] * excess).mean(axis=1)
-    log_likelihood = count * (np.log(-rates / shapes) - shapes - 1)
-    rate = np.average(rates, weights=np.exp(log_likelihood - log_likelihood.max()))
-    # A weak prior, worth ten weights, pulls the estimate towards 0.5.
-    return float((count * np.log1p(-rate * excess).mean() + 5) / (count + 10))

@@ -9,8 +9,8 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.plan import Plan
 from mbdsl.plan.equations import Equations
 from mbdsl.plan.evidence import Evidence
-from mbdsl.plan.priors import log_density
-from mbdsl.sampling.hierarchy import Hierarchy, correlation_precision, is_hierarchy, within_support
+from mbdsl.plan.priors import correlation_precision, log_density
+from mbdsl.sampling.hierarchy import Hierarchy, is_hierarchy, within_support
 
 MOST_WORK = 1e8  # arms times the square of the linear unknowns: the cost of one normal approximation
 FEW_EVENTS, MOST_SPARSE = 2, 0.25
