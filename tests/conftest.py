@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from io import StringIO
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from hypothesis import HealthCheck, settings
 
 import mbdsl
 from mbdsl.data import read_network
-from mbdsl.sampling import ensemble, independence
+from mbdsl.sampling import Worker, ensemble, independence
 from mbdsl.sampling.startup import start_jax
 
 start_jax()  # as the command does, before any test imports it
@@ -53,6 +54,12 @@ s5,a,4,64,149
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     os.environ["MBDSL_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def worker():
+    with ThreadPoolExecutor(2) as pool:
+        yield Worker(pool, lambda doing, done: None)
 
 
 @pytest.fixture

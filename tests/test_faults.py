@@ -33,8 +33,8 @@ def test_trials_with_no_events_move_nothing_under_either_reference():
     results = run("double_zero", ess=4000)
     for name, sign in (("default_ref", 1), ("ref_B", -1), ("without_empty", 1)):
         assert np.sort(sign * interval(results[name].contrasts().iloc[0])) == pytest.approx(
-            np.log([0.22, 1, 4.6]), abs=0.12
-        )
+            [-1.481, 0, 1.481], abs=0.12
+        )  # by quadrature
     kept, dropped = results["default_ref"], results["without_empty"]
     assert kept.goodness.points == dropped.goodness.points == kept.deviance().used.sum()
     assert kept.deviance().study.nunique() == dropped.deviance().study.nunique() + 60

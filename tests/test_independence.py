@@ -1,7 +1,6 @@
 """The independence sampler: which plans it takes, that it is exact, and that it gives up when it should."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -17,12 +16,12 @@ from mbdsl.analysis import Fitted
 from mbdsl.diagnostics.nodesplit import split_node
 from mbdsl.plan.priors import Parent, Prior
 from mbdsl.plan.rewrites import with_priors, without
-from mbdsl.sampling import Worker, extend, independence, sample
+from mbdsl.sampling import ensemble, extend, independence, sample
 from mbdsl.sampling.hamiltonian import attempts
 from mbdsl.sampling.independence.chains import LEAST_EFFICIENCY
 from mbdsl.sampling.independence.linear import is_simple
 from mbdsl.sampling.independence.tabulated import Tabulated
-from mbdsl.sampling.posterior import HAMILTONIAN, INDEPENDENCE
+from mbdsl.sampling.posterior import ENSEMBLE, HAMILTONIAN, INDEPENDENCE
 from mbdsl.sampling.weights import are_sound, efficiency, smoothed
 
 pytestmark = pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")
@@ -48,17 +47,11 @@ def table(trials):
     return HEADER + "".join(f"{i},A,{a},{m}\n{i},B,{b},{n}\n" for i, (a, m, b, n) in enumerate(trials))
 
 
-@pytest.fixture
-def worker():
-    with ThreadPoolExecutor(2) as pool:
-        yield Worker(pool, lambda doing, done: None)
-
-
-@pytest.fixture(params=[INDEPENDENCE, pytest.param(HAMILTONIAN, marks=pytest.mark.slow)])
+@pytest.fixture(params=[INDEPENDENCE, ENSEMBLE, pytest.param(HAMILTONIAN, marks=pytest.mark.slow)])
 def summaries(request):
     """Of a fit by each sampler in turn."""
-    if request.param == HAMILTONIAN:
-        request.getfixturevalue("hamiltonian")
+    if request.param != INDEPENDENCE:
+        request.getfixturevalue("blocked" if request.param == ENSEMBLE else "hamiltonian")
 
     def of(text, *lines):
         found = fit(text, "reference A", *lines, ess=5000)
@@ -159,10 +152,16 @@ def test_both_modes_of_tau_are_found_when_its_prior_contradicts_the_data(worker,
     ],
     ids=["ume", "linear", "fixed value", "pooled", "omitted", "spare studies", "split contrasts"],
 )
-def test_the_two_samplers_agree(worker, text, lines, rewrite):
+def test_the_three_samplers_agree(worker, text, lines, rewrite):
     *_, compiled = mbdsl.compile(spec(lines, "sampler ess = 4000"), frame(text)).values()
     plan = rewrite(compiled.plan) if rewrite else compiled.plan
-    ours, theirs = independence.sample(plan, worker), attempts.sample(plan, worker, None)
+    theirs = attempts.sample(plan, worker, None)
+    for sampler in independence, ensemble:
+        assert_same_posterior(plan, sampler.sample(plan, worker), theirs)
+
+
+def assert_same_posterior(plan, ours, theirs):
+    assert ours.converged
     assert theirs.converged
     free = np.ptp(theirs.draws, axis=(0, 1)) > 0
     for p in (0.025, 0.5, 0.975):
@@ -224,8 +223,8 @@ def test_poor_proposals_hand_over_at_first_or_when_drawing_on(worker, monkeypatc
     assert np.array_equal(longer.draws[:, : first.draws.shape[1]], first.draws)
 
     narrow_the_proposals(monkeypatch)
-    for posterior in (sample(plan, worker), extend(plan, first, 2, worker)):
-        assert (posterior.method, posterior.converged) == (HAMILTONIAN, True)
+    for posterior, method in (sample(plan, worker), ENSEMBLE), (extend(plan, first, 2, worker), HAMILTONIAN):
+        assert (posterior.method, posterior.converged) == (method, True)
 
 
 def test_a_failed_approximation_does_not_cut_off_the_tail_of_tau(worker, monkeypatch):

@@ -50,7 +50,9 @@ class Conclusions(NamedTuple):
         first, second = np.transpose(pairs)
         contrasts = np.ascontiguousarray((effects[:, second] - effects[:, first]).T)
         best = int((effects.mean(axis=0) * _sign(fit)).argmax()) if plan.questions.better else None
-        width = np.ptp(np.quantile(contrasts, [0.025, 0.975], axis=1), axis=0)
+        tail = round(0.025 * (len(effects) - 1))
+        contrasts.sort(axis=1)  # This is several times as fast as np.quantile.
+        width = contrasts[:, -1 - tail] - contrasts[:, tail]
         return cls(np.array(pairs), names, contrasts.mean(axis=1), contrasts.std(axis=1), width, best)
 
 

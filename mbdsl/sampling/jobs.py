@@ -2,7 +2,10 @@
 
 import logging
 import os
+import signal
+import sys
 import threading
+import time
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, ThreadPoolExecutor, wait
@@ -19,6 +22,7 @@ T = TypeVar("T")
 Progress = Callable[[str, str, float], None]
 Watcher = Callable[[str, float], None]  # the same for one fit. It may raise, to stop it.
 PATIENCE = 20  # seconds to wait for a scheduler, and for a worker when it has none
+WORTH_PROCESSES, MOST_PROCESSES = 1.5, 16  # the first is in seconds of work that is left
 
 
 class Worker(NamedTuple):
@@ -44,13 +48,37 @@ def cores() -> int:
 
 
 @contextmanager
-def _here() -> Iterator[Venue]:
-    fits, chains = ThreadPoolExecutor(cores()), ThreadPoolExecutor(cores())
+def _here(many: int) -> Iterator[Venue]:
+    """On threads. NumPy's small operations hold Python's lock, though, so once `many` tasks look like taking
+    long, the rest go to processes. JAX needs no such help, and is dear to load again."""
+    fits, chains, room = ThreadPoolExecutor(cores()), ThreadPoolExecutor(cores()), 2 * cores()
+    started, submitted = time.monotonic(), 0
+    processes: Any = None
+
+    def submit(task: Task[T], watch: Watcher) -> Future[T]:
+        nonlocal submitted, processes
+        done, left, submitted = submitted - room + 1, many - submitted, submitted + 1
+        is_long = done > 0 and (time.monotonic() - started) / done * left > WORTH_PROCESSES
+        if is_long and not processes and cores() > 1 and "jax" not in sys.modules:
+            # Unlike those of multiprocessing, its processes do not run the user's script again.
+            from loky import ProcessPoolExecutor
+
+            ignore_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
+            processes = ProcessPoolExecutor(
+                min(cores(), left, MOST_PROCESSES), initializer=ignore_ctrl_c, timeout=PATIENCE
+            )
+        if processes:
+            future: Future[T] = processes.submit(_on_one_thread, task)
+            return future
+        return fits.submit(task, Worker(chains, watch))
+
     try:
-        yield Venue(lambda task, watch: fits.submit(task, Worker(chains, watch)), 2 * cores())
+        yield Venue(submit, room)
     finally:
         for pool in (fits, chains):
             pool.shutdown(wait=False, cancel_futures=True)
+        if processes:
+            processes.shutdown(kill_workers=True)
 
 
 @contextmanager
@@ -163,7 +191,7 @@ def run_each(
     for key in tasks:
         watch(key, "waiting", 0)
     waiting, running = iter(tasks), dict[Future[T], K]()
-    with cluster(scheduler) if scheduler and tasks else _here() as venue:
+    with cluster(scheduler) if scheduler and tasks else _here(len(tasks) if title else 0) as venue:
         try:
             while finished < len(tasks):
                 for key in islice(waiting, venue.room - len(running)):

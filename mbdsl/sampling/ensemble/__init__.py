@@ -20,11 +20,16 @@ MOST_DRAWS, MOST_MOVES = 25, 400  # times the ESS that is wanted
 # One walker of the 100 that is stuck in a tail keeps the tail ESS below this, however long they all run.
 LEAST_ESS = 1000
 # Beyond these, gradients repay the time that compiling takes.
-MOST_SHAPES, MOST_ALONE, MOST_LINEAR = 40, 8, 100
+MOST_ARMS, MOST_SHAPES, MOST_ALONE, MOST_LINEAR = 800, 24, 8, 100
+MOST_ESS = 10_000
 
 
 def suits(plan: Plan) -> bool:
-    if not (is_hierarchy(plan) and plan.parameters):
+    if (
+        len(plan.trials.study) > MOST_ARMS
+        or plan.ess > MOST_ESS
+        or not (plan.parameters and is_hierarchy(plan))
+    ):
         return False
     unknowns = Unknowns(plan)
     return (

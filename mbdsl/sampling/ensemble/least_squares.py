@@ -27,26 +27,28 @@ class Sums:
 
 
 class Layout:
-    """Where the design is not zero. A row of it is a node or, if there are covariates, an arm."""
+    """Where the design is not zero. A row of it stands for all the arms that have one mean effect."""
 
     def __init__(self, model: Hierarchy, unknowns: Unknowns) -> None:
         plan, arms, size = model.plan, np.arange(len(model.study)), unknowns.linear.size
         self.model, self.unknowns, self.equations = model, unknowns, Equations(plan)
-        self.name, row = (
-            ("mean_effect", arms) if plan.level.modifiers else ("effect", plan.level.effects.node)
+        # No shape may be 0 here, or it could hide a linear parameter.
+        somewhere = {v.symbol: np.where(v.typical, v.typical, v.spread / 10)[None] for v in plan.variables}
+        probed = self.equations.solved(unknowns.linear.added(somewhere, np.eye(size + 1, size, -1)))
+        by_arm, node = np.broadcast_to(probed["mean_effect"], (size + 1, len(arms))), plan.level.effects.node
+        _, chosen, row = np.unique(
+            np.vstack([node, by_arm]).T, return_index=True, return_inverse=True, axis=0
         )
-        rows = len(arms) if plan.level.modifiers else plan.level.effects.nodes
+        self._name = "mean_effect" if plan.level.modifiers else "effect"
+        self._chosen: Array = chosen if plan.level.modifiers else node[chosen]
         # Row -1 is all zeros. In a model of the arms' own values, each arm is compared with that.
         self.pairs = np.column_stack([np.full(len(arms), -1), arms]) if plan.absolute else plan.trials.pairs
         self.compared, comparison = np.unique(np.append(row, -1)[self.pairs], axis=0, return_inverse=True)
         self.comparison = comparison.ravel()
 
-        # No shape may be 0 here, or it could hide a linear parameter.
-        somewhere = {v.symbol: np.where(v.typical, v.typical, v.spread / 10)[None] for v in plan.variables}
-        effects = self.effects(somewhere, np.eye(size + 1, size, -1), 1)[..., 0]
-        enters = (effects[1:] != effects[0]).T  # (rows + 1, unknowns)
+        enters = np.pad((by_arm[1:, chosen] != by_arm[0, chosen]).T, ((0, 1), (0, 0)))  # (rows + 1, unknowns)
         # Each probe sets to 1 some unknowns of which no row has more than one, and so shows them all at once.
-        probe, taken = np.zeros(size, int), np.zeros((rows + 1, size + 1), bool)
+        probe, taken = np.zeros(size, int), np.zeros((len(enters), size + 1), bool)
         for unknown, own in enumerate(enters.T):
             probe[unknown] = taken[own].any(axis=0).argmin()
             taken[own, probe[unknown]] = True
@@ -66,11 +68,11 @@ class Layout:
         self.products = order[later], order[later - back]  # every two entries of one comparison
         self.cell = column[self.products[0]] * (size + 1) + column[self.products[1]]
 
-    def effects(self, shapes: Draws, probes: Array, draws: int) -> Array:
-        """(probes, rows + 1, draws)"""
-        by_row = self.equations.solved(self.unknowns.linear.added(shapes, probes[:, None]))[self.name]
-        effects = np.zeros((len(probes), by_row.shape[-1] + 1, draws))
-        effects.transpose(0, 2, 1)[..., :-1] = by_row
+    def effects(self, values: Draws, shape: tuple[int, int]) -> Array:
+        """(probes, rows + 1, draws), from values whose first axes broadcast to the `shape` (probes,
+        draws)."""
+        effects = np.zeros((shape[0], len(self._chosen) + 1, shape[1]))
+        effects.transpose(0, 2, 1)[..., :-1] = self.equations.solved(values)[self._name][..., self._chosen]
         return effects
 
 
@@ -136,7 +138,8 @@ class LeastSquares:
         """Also the log likelihood, with the linear parameters integrated out."""
         layout, size = self.layout, self.size
         root_weight, observed, rest = self.weighed(tau.tobytes())
-        effects = layout.effects(shapes, layout.probes, self.draws)
+        probed = layout.unknowns.linear.added(shapes, layout.probes[:, None])
+        effects = layout.effects(probed, (len(layout.probes), self.draws))
         offset, slopes = effects[0], effects[1:] - effects[0]
         residual = observed - offset[layout.compared[:, 1]] + offset[layout.compared[:, 0]]
         entries = slopes[layout.probe, layout.sides[1]] - slopes[layout.probe, layout.sides[0]]

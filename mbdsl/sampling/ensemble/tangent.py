@@ -32,7 +32,7 @@ class Tangent:
         points = self.centre + np.vstack([steps, -steps, np.zeros(len(steps))])
         for part in self.both.parts:
             part.store(around, part.from_normal_scale(points[:, part.columns]))
-        by_row = np.pad(layout.equations.solved(around)[layout.name], ((0, 0), (0, 1)))
+        by_row = layout.effects(around, (1, len(points)))[0].T
         differences = np.diff(by_row[:, layout.compared])[..., 0]
         up, down = np.split(differences[:-1], 2)
         root_weight, observed, _ = least_squares.weighed(

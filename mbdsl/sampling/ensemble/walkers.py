@@ -5,8 +5,8 @@ A walker's position `z` holds coordinates for the free and the bending parameter
 normal, and every move is a Metropolis step.
 """
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -71,7 +71,18 @@ class Walkers:
         self.z_levels = rng.standard_normal((len(self.model.plan.trials.studies), len(z)))
         self.z_arms = rng.standard_normal((len(self.model.study), len(z)))
         self.log_ratio = self._normal_over_logistic(self.z_levels, self.z_arms)
-        self.state: State | None = None  # None after a change of settings
+        self.state: State | None = None
+
+    def adopt(self, **settings: Any) -> None:
+        """Warm-up calls this after any change, of `z` too."""
+        self.settings, self.state = replace(self.settings, **settings), None
+
+    def approximate_draws(self) -> tuple[Draws, Array]:
+        """Each walker's shapes, with fresh linear parameters from their normal approximation. Also tau."""
+        z = self.z.copy()
+        z[:, self.unknowns.shapes :] = self.rng.standard_normal((len(z), self.unknowns.linear.size))
+        found = self.approximate(z)
+        return self.completed(found, z)[0], found.tau
 
     def approximate(self, z: Array) -> Approximate:
         settings, unknowns, tau = self.settings, self.unknowns, self.model.plan.tau

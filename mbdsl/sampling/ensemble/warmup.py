@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from mbdsl.data.arithmetic import Array
-from mbdsl.sampling.ensemble.groups import Ensemble
 from mbdsl.sampling.ensemble.observations import fit_observations, silence_loose_arms
 from mbdsl.sampling.ensemble.tangent import Tangent
 from mbdsl.sampling.ensemble.walkers import Walkers
@@ -20,35 +19,35 @@ HOPELESS = 25  # a log density so far below the others' that the place can hold 
 TRIAL_SWEEPS, MOST_REPEATS = 5, 8
 
 
-def warm_up(ensemble: Ensemble) -> None:
-    unknowns, loose = ensemble.unknowns, silence_loose_arms(ensemble)
+def warm_up(walkers: Walkers) -> None:
+    unknowns, loose = walkers.unknowns, silence_loose_arms(walkers)
     if unknowns.shapes:
-        _adapt(ensemble, loose)
+        _adapt(walkers, loose)
     for _ in range(1 if unknowns.shapes else 3):
-        fit_observations(ensemble, loose)
-    if np.mean([ensemble.each(Walkers.sweep) for _ in range(2)]) < LEAST_SCREENED:
-        ensemble.adopt(ensemble.z, linear=Warp.plain(unknowns.linear.size))
-        _adapt(ensemble, loose)
-    _choose_repeats(ensemble)
+        fit_observations(walkers, loose)
+    if np.mean([walkers.sweep() for _ in range(2)]) < LEAST_SCREENED:
+        walkers.adopt(linear=Warp.plain(unknowns.linear.size))
+        _adapt(walkers, loose)
+    _choose_repeats(walkers)
     for _ in range(2):
-        ensemble.each(Walkers.sweep)
+        walkers.sweep()
 
 
-def _adapt(ensemble: Ensemble, loose: Array) -> None:
+def _adapt(walkers: Walkers, loose: Array) -> None:
     """On the approximate posterior or, once the linear parameters have a warp, on the exact one."""
-    exact, unknowns, history = ensemble.settings.linear is not None, ensemble.unknowns, list[Array]()
+    exact, unknowns, history = walkers.settings.linear is not None, walkers.unknowns, list[Array]()
     for turn in range(1, MOST_TURNS + 1):
-        accepted = np.mean([ensemble.each(Walkers.sweep if exact else _move_shapes) for _ in range(2)])
+        accepted = np.mean([walkers.sweep() if exact else _move_shapes(walkers) for _ in range(2)])
         if turn >= 3 and not exact:
-            _gather(ensemble)
-        history = [*history, _unwarped(ensemble)][-math.ceil(turn / 2) :]
+            _gather(walkers)
+        history = [*history, _unwarped(walkers)][-math.ceil(turn / 2) :]
         x = np.concatenate(history)
         if turn in (1, 2, 4, 6) and not exact and unknowns.bending.size and unknowns.parents:
-            _fit_tangent(ensemble, x)
+            _fit_tangent(walkers, x)
             history = np.split(x, len(history))
-        _fit_warps(ensemble, x, float(accepted))
+        _fit_warps(walkers, x, float(accepted))
         if turn in (2, 5) and not exact:
-            fit_observations(ensemble, loose)
+            fit_observations(walkers, loose)
         before, after = (np.quantile(each, [0.25, 0.75], axis=0) for each in (history[0], history[-1]))
         if turn >= LEAST_TURNS and (np.abs(after - before) < MOST_DRIFT * (after[1] - after[0])).all():
             return
@@ -59,40 +58,39 @@ def _move_shapes(walkers: Walkers) -> float:
     return accepted
 
 
-def _gather(ensemble: Ensemble) -> None:
+def _gather(walkers: Walkers) -> None:
     """A walker that is still far from the posterior joins one that is not."""
-    z, shapes = ensemble.z, ensemble.unknowns.shapes
-    heights = np.concatenate(ensemble.each(lambda walkers: walkers.approximate(walkers.z).weight))
-    heights -= (z[:, :shapes] ** 2).sum(axis=1) / 2
+    z, shapes = walkers.z, walkers.unknowns.shapes
+    heights = walkers.approximate(z).weight - (z[:, :shapes] ** 2).sum(axis=1) / 2
     lost = ~(heights > np.median(heights) - HOPELESS - shapes / 2)
     if lost.all():
         raise PoorProposals
-    z[lost] = z[ensemble.rng.choice(np.flatnonzero(~lost), lost.sum())]
-    ensemble.adopt(z)
+    z[lost] = z[walkers.rng.choice(np.flatnonzero(~lost), lost.sum())]
+    walkers.adopt()
 
 
-def _unwarped(ensemble: Ensemble) -> Array:
+def _unwarped(walkers: Walkers) -> Array:
     """Of the coordinates that have a warp."""
-    settings, (shapes, linear) = ensemble.settings, np.hsplit(ensemble.z, [ensemble.unknowns.shapes])
+    settings, (shapes, linear) = walkers.settings, np.hsplit(walkers.z, [walkers.unknowns.shapes])
     x = settings.shapes(shapes)[0]
     return np.hstack([x, settings.linear(linear)[0]]) if settings.linear else x
 
 
-def _fit_tangent(ensemble: Ensemble, x: Array) -> None:
+def _fit_tangent(walkers: Walkers, x: Array) -> None:
     """Also changes x to the new coordinates."""
-    before, draws, free = ensemble.settings.tangent, ensemble.approximate_draws(), ensemble.unknowns.free
-    tangent = Tangent(ensemble.settings.least_squares, draws, ensemble.tau_of(draws))
+    before, free = walkers.settings.tangent, walkers.unknowns.free
+    tangent = Tangent(walkers.settings.least_squares, *walkers.approximate_draws())
     values, bending = free.at(x)[0], x[:, free.size :]
     standard = before.given(values, len(x)).at(bending) if before else bending
     bending[:] = tangent.given(values, len(x)).standardised(standard)
-    ensemble.adopt(ensemble.z, tangent=tangent)
+    walkers.adopt(tangent=tangent)
 
 
-def _fit_warps(ensemble: Ensemble, x: Array, accepted: float) -> None:
+def _fit_warps(walkers: Walkers, x: Array, accepted: float) -> None:
     """The last rows of x are where the walkers are now."""
     if not np.isfinite(x).all():
         raise PoorProposals
-    z, settings, size = ensemble.z, ensemble.settings, ensemble.unknowns.shapes
+    z, settings, size = walkers.z, walkers.settings, walkers.unknowns.shapes
     effective, now = math.sqrt(len(x) * len(z)), x[-len(z) :]
     shapes, linear = Warp.like(x[:, :size], effective), None
     z[:, :size] = shapes.inverse(now[:, :size])
@@ -102,14 +100,14 @@ def _fit_warps(ensemble: Ensemble, x: Array, accepted: float) -> None:
     # The log of the acceptance goes about as the root of the size of a block.
     growth = np.clip(math.log(max(accepted, 0.01)) / math.log(ACCEPTANCE), 0.8, 1.25) ** 2
     blocks = min(max(round(settings.blocks * growth), 1), x.shape[1])
-    ensemble.adopt(z, shapes=shapes, linear=linear, blocks=blocks)
+    walkers.adopt(shapes=shapes, linear=linear, blocks=blocks)
 
 
-def _choose_repeats(ensemble: Ensemble) -> None:
+def _choose_repeats(walkers: Walkers) -> None:
     """So that between two draws even the slowest coordinate mostly forgets where it was, and how far out."""
     visited = []
     for _ in range(TRIAL_SWEEPS):
-        ensemble.each(Walkers.sweep)
-        visited.append(np.hstack([ensemble.z, np.abs(ensemble.z)]))
+        walkers.sweep()
+        visited.append(np.hstack([walkers.z, np.abs(walkers.z)]))
     forgotten = (np.diff(visited, axis=0) ** 2).mean(axis=(0, 1)) / (2 * np.var(visited, axis=(0, 1)))
-    ensemble.adopt(ensemble.z, repeats=round(1 / max(1 / MOST_REPEATS, min(forgotten.min(), 1))))
+    walkers.adopt(repeats=round(1 / max(1 / MOST_REPEATS, min(forgotten.min(), 1))))

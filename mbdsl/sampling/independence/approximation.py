@@ -100,6 +100,8 @@ def _refined(model: Linear, loose: Array, grid: Grid) -> Grid | None:
             grid = grid.merged(fitted(grid, x))
     if len(_around_unclear_modes(grid)):
         return None
+    while len(x := _beside_sharp_mode(grid)):
+        grid = grid.merged(fitted(grid, x))
     for _ in range(MOST_REFINEMENTS):
         x, expected = Tabulated(grid.x, grid.log_density).quantiles(QUANTILES)
         finer, top = fitted(grid, x), grid.log_density.max()
@@ -134,6 +136,14 @@ def _around_unclear_modes(grid: Grid) -> Array:
     rise = np.maximum(slopes[peaks - 1] * widths[peaks], -slopes[peaks] * widths[peaks - 1])
     unclear = peaks[(rise > 1) & (height[peaks] + rise > height.max() - NEGLIGIBLE)]
     return np.linspace(x[unclear - 1], x[unclear + 1], 9).ravel()
+
+
+def _beside_sharp_mode(grid: Grid) -> Array:
+    """Points halfway to the highest point's neighbours, if those are far below it, as with many studies."""
+    top = int(grid.log_density.argmax())
+    sides = np.array([top - 1, top + 1])
+    far = (grid.log_density[sides] < grid.log_density[top] - 4) & (np.abs(grid.x[sides] - grid.x[top]) > 1e-4)
+    return np.asarray((grid.x[sides[far]] + grid.x[top]) / 2)
 
 
 def _loose_arms(model: Linear, y: Array, v: Array) -> Array:

@@ -1,0 +1,74 @@
+"""Where the walkers start."""
+
+import math
+
+import numpy as np
+
+from mbdsl.data.arithmetic import Array
+from mbdsl.emit.approximations import Approximations
+from mbdsl.sampling.ensemble.least_squares import Layout, LeastSquares
+from mbdsl.sampling.ensemble.unknowns import Unknowns
+from mbdsl.sampling.ensemble.walkers import Settings, Walkers
+from mbdsl.sampling.ensemble.warp import Warp
+from mbdsl.sampling.hierarchy import Hierarchy
+from mbdsl.sampling.posterior import CHAINS, WALKERS
+from mbdsl.sampling.studies import Working
+
+# Offsets from a typical value, on the scale of a log.
+LOWEST, HIGHEST = -3.0, 2.0
+SCANNED = np.linspace(-9, 9, CHAINS * WALKERS)
+
+
+def started(model: Hierarchy, rng: np.random.Generator) -> Walkers:
+    """A posterior can have a mode at each extreme of an SD or an ED50, so the walkers start far apart. Those
+    of one chain share a quarter of each range, so that R-hat shows if they have not forgotten it."""
+    unknowns, crude = Unknowns(model.plan), Approximations(model.plan).working_values()
+    y, v, count = crude["y"].values[:, None], crude["v"].values[:, None], CHAINS * WALKERS
+    settings = Settings(
+        Working(y, v, np.zeros((len(model.plan.trials.studies), 1))),
+        LeastSquares(Layout(model, unknowns), count, y, v),
+        tangent=None,
+        shapes=Warp.plain(unknowns.shapes),
+        linear=None,
+        blocks=max(math.ceil(unknowns.shapes / 4), 1),
+    )
+    walkers = Walkers(settings, rng.standard_normal((count, unknowns.shapes + unknowns.linear.size)), rng)
+    quarter = rng.permuted(np.tile(np.arange(CHAINS), (unknowns.shapes, 1)), axis=1).T.repeat(WALKERS, axis=0)
+    offsets = LOWEST + (quarter + rng.random(quarter.shape)) * (HIGHEST - LOWEST) / CHAINS
+    for shape in range(unknowns.shapes):
+        # A narrow prior that the data contradict can make a mode beyond that range. One chain starts there.
+        for peak in _peaks(walkers, shape):
+            if not LOWEST < peak < HIGHEST:
+                chain = quarter[:, shape] == (0 if peak < 0 else CHAINS - 1)
+                offsets[chain, shape] = peak + rng.uniform(-0.5, 0.5, WALKERS) * (SCANNED[1] - SCANNED[0])
+    x = _coordinates(unknowns, offsets)
+    walkers.adopt(shapes=Warp.like(x, 1))
+    walkers.z[:, : unknowns.shapes] = walkers.settings.shapes.inverse(x)
+    return walkers
+
+
+def _peaks(walkers: Walkers, shape: int) -> Array:
+    """Of the approximate posterior along one coordinate, with the others typical. The highest comes last."""
+    warp, offsets = walkers.settings.shapes, np.zeros((len(SCANNED), walkers.unknowns.shapes))
+    offsets[:, shape] = SCANNED
+    z = warp.inverse(_coordinates(walkers.unknowns, offsets))
+    height = walkers.approximate(z).weight - (z**2).sum(axis=1) / 2 - warp(z)[1]
+    peaks = 1 + np.flatnonzero((height[1:-1] > height[:-2] + 1e-6) & (height[1:-1] > height[2:] + 1e-6))
+    return SCANNED[peaks[np.argsort(height[peaks])]]
+
+
+def _coordinates(unknowns: Unknowns, offsets: Array) -> Array:
+    x = offsets.copy()
+    for part in unknowns.free.parts:
+        x[:, part.columns] = part.spread_out(x[:, part.columns])
+    values = dict(unknowns.free.at(x)[0])
+    for part in unknowns.bending.parts:
+        own, (mean, sd) = x[:, unknowns.free.size :][:, part.columns], part.given(values)
+        if part.variable.exchangeable:
+            own /= 1.5  # SDs from the mean of its class
+        elif part.family == "lognormal":
+            own[:] = (np.log(part.start) + own - mean) / sd
+        else:
+            own[:] = (part.start + part.stride * own - mean) / sd
+        part.store(values, part.from_normal_scale(mean + sd * own))
+    return np.asarray(x)
