@@ -121,13 +121,14 @@ def test_a_scenario_replaces_a_joint_draw_whole_or_not_at_all():
 
 def test_a_life_table_holds_from_each_age_to_the_next_and_is_saved_without_its_other_cells(tmp_path):
     (tmp_path / "life.csv").write_text(LIFE)
-    (tmp_path / "life.mbn").write_text(block(MORTAL))
+    (tmp_path / "life.mbn").write_text(block(MORTAL.replace("life.csv", str(tmp_path / "life.csv"))))
     results = mbdsl.run(tmp_path / "life.mbn")
     found = results.decisions["d"]
     assert found.trace().alive["A"][[1, 5, 12]].tolist() == pytest.approx(np.cumprod([0.99, 0.98**4, 0.9**7]))
     assert found.notes == ["life.csv ends at age 65, and its last row is used beyond that."]
     results.save(tmp_path / "out")
     (tmp_path / "life.csv").unlink()
+    assert str(tmp_path) not in (tmp_path / "out/state/state.json").read_text()
     assert "private" not in (tmp_path / "out/data/life.csv").read_text()
     assert mbdsl.run(tmp_path / "out/spec.mbn").decisions["d"].trace().equals(found.trace())
 
@@ -321,8 +322,14 @@ def test_draws_that_do_not_match_are_refused(arguments, cause):
 @pytest.mark.parametrize("rate", ["0.2", "0.2 / (1 + p / 1000)"])
 def test_a_price_over_time_gives_a_tie_when_it_is_put_back(rate):
     lines = (
-        "options A, B; horizon 10 years; cycle 6 months; discount 0.03; states on, off; k ~ gamma(mean = 1, sd = 0.1)",
-        f"rate on -> off = k * {{ A: 0.3, B: {rate} }}; care = total(500 * off); benefit = total(on); threshold 2000, 3000",
+        (
+            "options A, B; horizon 10 years; cycle 6 months; discount 0.03; states on, off; k ~ "
+            "gamma(mean = 1, sd = 0.1)"
+        ),
+        (
+            f"rate on -> off = k * {{ A: 0.3, B: {rate} }}; care = total(500 * off); benefit = total(on); "
+            "threshold 2000, 3000"
+        ),
         "cost = care + total({ A: 0, B: 12 * p } * on * (t < 5))",
     )
     for threshold, value in alone(*lines, "p = 10; solve p for B").solved().value["p", "B"].items():

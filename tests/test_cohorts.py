@@ -304,6 +304,8 @@ def test_an_impossible_cohort_is_an_error_at_its_line(lines, line, cause):
     [
         ("horizon 5 years; cycle 1 year", "has no discount"),
         ("discount 0", "has no horizon"),
+        ("horizn 5 years", "did you mean 'horizon'"),
+        ("y = totl(1)", "did you mean 'total'"),
         ("horizon = 5; cycle 1 year; discount 0", "horizon 30 years"),
         ("horizon 5; cycle 1 year; discount 0", "a number and a unit"),
         ("horizon 5 yeras; cycle 1 year; discount 0", "did you mean 'years'"),
@@ -321,6 +323,16 @@ def test_an_impossible_cohort_is_an_error_at_its_line(lines, line, cause):
 )
 def test_a_wrong_clock_is_an_error(lines, cause):
     assert cause in problems(lambda: mbdsl.compile(mbdsl.parse(block("options A", lines, "x = total(1)"))))
+
+
+def test_a_scenario_may_change_the_cycle_of_rates_but_not_of_chances():
+    def scenario(kind):
+        parent = block("options A", YEARLY, f"states a, b; {kind} a -> b = 0.1; x = total(a); idle = t")
+        return mbdsl.run(mbdsl.parse(f"{parent}\ndecision e extends d {{ cycle 1 month }}")).decisions["e"]
+
+    found = scenario("rate")
+    assert found.trace().a["A", 10] == pytest.approx(np.exp(-1))
+    assert found.notes[0].startswith("idle changes with time")
 
 
 def test_curves_that_cross_are_said_with_how_often_and_when():

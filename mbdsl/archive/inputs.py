@@ -1,17 +1,15 @@
 """What a run was made from: its spec, on copies of the rows and columns that its models used."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from mbdsl.archive.folder import FileNames
 from mbdsl.data import Network
 from mbdsl.data.lookups import Sheets
 from mbdsl.data.used import as_used
 from mbdsl.ir import Decision, Model, Spec
-from mbdsl.ir.record import Record
-from mbdsl.ir.terms import FromFile
+from mbdsl.ir.terms import FromFile, with_files
 from mbdsl.report.spreadsheets import csv_bytes
 from mbdsl.results import Inputs
 from mbdsl.syntax import parse
@@ -41,7 +39,11 @@ def as_run(
     for file, sheet in sheets.read.items() if sheets else ():
         copies[file] = file_name("data", file[0].stem, ".csv")
         tables_read[copies[file]] = csv_bytes(sheet.as_used(), guard="\u200b")
-    decisions = [_on_copies(decision, copies) if decision.files else decision for decision in decisions]
+
+    def on_copy(node: FromFile) -> FromFile:
+        return node.replace(path=copies[node.file], sheet=None, encoding=None)
+
+    decisions = [with_files(decision, on_copy) for decision in decisions]
     text = Spec.trimmed(models, decisions).to_mbn()
     if not models:
         text = f"# Run this with --seed {seed}.\n{text}"
@@ -52,18 +54,6 @@ def as_run(
         tables_read,
         source,
     )
-
-
-def _on_copies(value: Any, copies: Mapping[tuple[Path, str | None], str]) -> Any:
-    """A decision or any part of one, with each file's copy in its place."""
-    if isinstance(value, tuple):
-        return tuple(_on_copies(item, copies) for item in value)
-    if not isinstance(value, Record):
-        return value
-    changes = {name: _on_copies(field, copies) for name, field in value}
-    if isinstance(value, FromFile):
-        changes |= {"path": copies[value.file], "sheet": None, "encoding": None}
-    return value.model_copy(update=changes)
 
 
 def of_one_model(inputs: Inputs, name: str) -> Inputs:

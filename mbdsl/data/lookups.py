@@ -105,7 +105,7 @@ def _columns(decision: Decision) -> Iterable[str]:
                 yield from node.columns or quantity.names
     for node in decision.files:
         if isinstance(node, Lookup):
-            yield from (node.column, *dict(node.keys))
+            yield from (node.column, *dict(node.by))
 
 
 class Grid:
@@ -116,7 +116,7 @@ class Grid:
         rows = list(range(len(table.rows)))
         for name, text in texts.items():
             rows = sheet.rows_with(name, text, rows, node.origin)
-        self.keys = [name for name, _ in node.keys if name not in texts]
+        self.keys = [name for name, _ in node.by if name not in texts]
         problems, columns = Problems(), []
         for name in (*self.keys, node.column):
             with problems.gather():
@@ -128,7 +128,7 @@ class Grid:
         first: dict[tuple[int, ...], int] = {}
         for i, row in enumerate(rows):
             if (earlier := first.setdefault(tuple(int(place[i]) for place in places), row)) != row:
-                cause = f"this row has the same {listing(dict(node.keys))} as row {table.rows[earlier]}"
+                cause = f"this row has the same {listing(dict(node.by))} as row {table.rows[earlier]}"
                 hint = 'remove one, or choose by another column too, as in lookup(..., sex = "female")'
                 raise error(cause, table.at(row), hint)
         if len(rows) < np.prod([float(len(steps)) for steps in self.steps]):

@@ -1,5 +1,4 @@
-"""A cohort's trace, and the totals over it. A few thousand draws are followed at a time, so that they stay
-in the processor's cache, and only the mean of the trace is kept."""
+"""A cohort model laid out for tracing: its transitions and the terms of its totals, as nodes of a graph."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,15 +7,12 @@ import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.decision.faults import Faults
-from mbdsl.decision.graph import Node, Values, by_boundary
-from mbdsl.decision.moves import Cycle, Tunnel
+from mbdsl.decision.graph import Node, by_boundary
 from mbdsl.decision.timeline import Form, Share, Timeline
 from mbdsl.ir.cohort import TIME_IN_STATE
-from mbdsl.ir.problems import InputError, error
+from mbdsl.ir.problems import error
 from mbdsl.ir.terms import Total
 
-AT_ONCE = 10_000  # options times draws
-MOST_IN_TUNNELS, MOST_HELD = 2_000_000, 20_000_000  # values that are in use at once, and that have room
 SERIES = 7  # about how many steps' work it is to use new rates
 MOST_WORK = 20_000_000  # for one draw; with 10,000 it takes a few minutes
 
@@ -48,9 +44,9 @@ class Cohort:
     """The rows of its shares are the states, then a pool for each tunnel, and then a counter for each state
     whose entrants are asked for."""
 
-    def __init__(self, timeline: Timeline, totals: Sequence[tuple[Total, int | None]], size: int) -> None:
+    def __init__(self, timeline: Timeline, totals: Sequence[tuple[Total, int | None]]) -> None:
         """Each total is for one option, or for all."""
-        self.timeline, self.decision, self.size = timeline, timeline.decision, size
+        self.timeline, self.decision = timeline, timeline.decision
         decision, graph, self.times = self.decision, timeline.graph, timeline.times
         self.cycles, self.length, self.count = len(self.times) - 1, self.times[1], len(totals)
         self.place = place = {state: i for i, state in enumerate(decision.states)}
@@ -86,6 +82,7 @@ class Cohort:
         turns = [*np.flatnonzero(changes[:-1]).tolist(), self.cycles]
         self.spells = dict(zip(turns, np.diff(turns).tolist(), strict=False))  # of cycles that are alike
         self._lay_out()
+        # Tracing fills these in.
         self.faults = Faults(decision.options, self.draws)
         self.trace = np.zeros((len(self.times), len(place), self.shape[0]))
 
@@ -133,159 +130,6 @@ class Cohort:
                 "this decision is too large to follow over time", self.decision.origin.of("cycle"), hint
             )
 
-    def run(self) -> list[ByState]:
-        at_once = AT_ONCE
-        if self.longest:
-            held = len(self.longest) * len(self.times)
-            at_once = min(at_once, MOST_IN_TUNNELS // sum(self.longest.values()), MOST_HELD // held)
-        batches = min(-(-self.draws * self.widest // at_once), self.draws)
-        ends = (np.arange(batches + 1) * self.draws // batches).tolist()
-        sums: list[list[Array]] = []
-        for draws in map(slice, ends, ends[1:]):
-            sums.append(self._follow(draws))
-        if self.faults.errors:
-            raise InputError(*self.faults.problems())
-        totals: list[ByState] = [{} for _ in range(self.count)]
-        for term, parts in zip(self.terms, zip(*sums, strict=True), strict=True):
-            drawn = term.coefficient.draws > 1 or term.weight.draws > 1
-            drawn |= self.shape[1] > 1 and bool(term.share or term.coefficient.of_cohort)
-            part = np.concatenate(parts, axis=1) if drawn else parts[0]
-            state = term.share.state if term.share else None
-            totals[term.total][state] = totals[term.total].get(state, 0) + part
-        return totals
-
-    def _follow(self, draws: slice) -> list[Array]:
-        """The sum of each term, for some of the draws."""
-        values = Values(draws, max(self.longest.values(), default=0))
-        self.faults.draws, states, number = draws, len(self.place), draws.stop - draws.start
-        values.bring_up(self.before[0], 0)
-        shares = self._starting(values, number if self.shape[1] > 1 else 1)
-        tunnels = {
-            state: Tunnel(shares[state].copy(), longest, self.cycles, self.rates)
-            for state, longest in self.longest.items()
-        }
-        steady = {term.weight: np.zeros(()) for term in self.terms if term.steady}
-        moving = [(i, term) for i, term in enumerate(self.terms) if not term.steady]
-        sums = [np.zeros((1, 1)) for _ in self.terms]
-        cycle, entered = None, None
-        for boundary in range(self.cycles + 1):
-            if boundary:
-                values.bring_up(self.before[boundary], boundary)
-            self._check(values, boundary)
-            if self.faults.errors:
-                continue
-            in_tunnels = {
-                i: tunnels[term.share.state].summed(values[term.coefficient])
-                for i, term in moving
-                if term.share and term.coefficient.settles
-            }
-            after, entering = shares, entered
-            if boundary < self.cycles and self.exits:
-                if tunnels:
-                    after = self._through_tunnels(values, shares, tunnels, boundary)
-                else:
-                    if cycle is None or boundary in self.spells:
-                        cycle = self._cycle(self._flows(values), shares, self.spells[boundary])
-                    after = cycle(shares)
-            if self.counters:
-                entering = after[self.living :] / self.length if boundary < self.cycles else entered
-                after[self.living :] = 0
-            present = (
-                {Share(state): shares[state] for state in range(states)} if moving or self.leaves else {}
-            )
-            for state, row in self.counters.items():
-                assert entering is not None
-                present[Share(state, True)] = self._entering(entered, entering)[row - self.living]
-            values.update({node: present[share][None] for share, node in self.leaves.items()})
-            values.bring_up(self.after[boundary], boundary)
-            for weight, so_far in steady.items():
-                steady[weight] = _added(so_far, values[weight][0] * shares[:states])
-            for i, term in moving:
-                weight_now, coefficient = values[term.weight][0], values[term.coefficient][0]
-                if not weight_now.any():
-                    continue
-                if i in in_tunnels:
-                    sums[i] = _added(sums[i], weight_now * in_tunnels[i])
-                else:
-                    sums[i] = _added(
-                        sums[i], weight_now * coefficient * (present[term.share] if term.share else 1)
-                    )
-            self.trace[boundary] += shares[:states].sum(axis=2) * (number / shares.shape[2] / self.draws)
-            shares, entered = after, entering
-        if self.faults.errors:
-            return sums
-        for i, term in enumerate(self.terms):
-            if term.steady and term.share:
-                sums[i] = values[term.coefficient][0] * steady[term.weight][term.share.state]
-        return sums
-
-    def _entering(self, before: Array | None, after: Array) -> Array:
-        """At a boundary, from the rates of the cycles on its two sides. Its weight then counts each entry
-        once."""
-        if before is None or self.decision.count == "start":
-            return after
-        return before if self.decision.count == "end" else (before + after) / 2
-
-    def _starting(self, values: Values, draws: int) -> Array:
-        shares = np.zeros((self.living + len(self.counters), self.shape[0], draws))
-        stated = {share: values[node] for share, node in self.start.items()}
-        for share, value in stated.items():
-            shares[self.place[share.state]] = value[0]
-        if stated:
-            self.faults.check_start(stated, any(self.place[share.state] == 0 for share in stated))
-        if self.place:
-            shares[0] = np.maximum(1 - shares[1:].sum(axis=0), 0)
-        return shares
-
-    def _check(self, values: Values, boundary: int) -> None:
-        if boundary in self.spells:
-            reached = boundary + self.spells[boundary]
-            for source, exits in self.exits.items():
-                if self.longest or any(node.changes[boundary] for node in exits.values()):
-                    moves = [self.decision.transitions[line] for line in self.lines[source]]
-                    self.faults.check_exits(
-                        moves, [values[node][:reached] for node in exits.values()], boundary
-                    )
-        for difference in self.differences:
-            self.faults.check_crossing(difference, values, boundary)
-
-    def _flows(self, values: Values) -> dict[tuple[int, int], Array]:
-        return {
-            (source, target): values[node][0]
-            for source, exits in self.exits.items()
-            for target, node in exits.items()
-        }
-
-    def _cycle(self, flows: dict[tuple[int, int], Array], shares: Array, repeats: int) -> Cycle:
-        counted = {
-            (source, self.counters[to]): value for (source, to), value in flows.items() if to in self.counters
-        }
-        return Cycle(flows | counted, self.living, shares.shape, self.rates, repeats)
-
-    def _through_tunnels(
-        self, values: Values, shares: Array, tunnels: dict[int, Tunnel], boundary: int
-    ) -> Array:
-        """For one cycle, those who are already in a tunnel stand in its pool, and its own row takes the
-        entrants. Then leavers can move on again within the cycle, as anyone can."""
-        flows, split = self._flows(values), shares.copy()
-        for state, tunnel in tunnels.items():
-            exits, pool = self.exits.get(state, {}), self.pools[state]
-            if not boundary or any(node.changes[boundary] for node in exits.values()):
-                tunnel.set_exits({target: values[node] for target, node in exits.items()})
-            flows |= {(pool, target): value for target, value in tunnel.leave(shares[state]).items()}
-            split[pool], split[state] = shares[state], 0
-        after = self._cycle(flows, shares, 1)(split)
-        for state, tunnel in tunnels.items():
-            tunnel.enter(after[state])
-            after[state] += after[self.pools[state]]
-            after[self.pools[state]] = 0
-        return after
-
 
 def _discounted(weight: Array, discount: Array, years: Array) -> Array:
     return np.asarray(weight * (1 + discount) ** -years)
-
-
-def _added(total: Array, more: Array) -> Array:
-    """In place, once the total has grown to its shape."""
-    return np.add(total, more, out=total if total.shape == more.shape else None)

@@ -82,7 +82,7 @@ class Inputs:
 
     def grid(self, node: Lookup) -> Grid:
         if node not in self.grids:
-            texts = {name: value.value for name, value in node.keys if isinstance(value, Text)}
+            texts = {name: value.value for name, value in node.by if isinstance(value, Text)}
             self.grids[node] = Grid(self.sheets.of(node), node, texts)
         return self.grids[node]
 
@@ -92,10 +92,10 @@ class Inputs:
             # One row serves every line that reads the file. Its rows may be in any order, so they are
             # shuffled. Repeats of a row stay together, so that the Monte Carlo error allows for them.
             rows = self.rows(quantity, node)
-            readers = [q.name for q in self.decision.quantities if _reads(q, node)]
-            order = self._stream(min(readers), str(self._files(min(readers)).index(node.file))).permutation(
-                len(rows)
+            files = list(
+                dict.fromkeys(each.file for each in self.decision.files if isinstance(each, FileDraws))
             )
+            order = self._stream("", str(files.index(node.file))).permutation(len(rows))
             return stretched(rows[order], self.size)
         rng = self._stream(quantity.name, option)
         if isinstance(node, Joint):
@@ -103,9 +103,6 @@ class Inputs:
         assert isinstance(node, Random)
         family, arguments = usual_arguments(node, evaluate)
         return IMPLEMENTATIONS[family].draw(rng, self.size, *arguments)[:, None]
-
-    def _files(self, name: str) -> list[object]:
-        return [node.file for node in self.decision[name].value.walk() if isinstance(node, FileDraws)]
 
     def _stream(self, name: str, option: str) -> np.random.Generator:
         return np.random.default_rng([self.seed, zlib.crc32(repr((name, option)).encode())])
@@ -134,10 +131,6 @@ class Inputs:
             return _columns([node.arguments[node.keywords.index("mean")]], evaluate)
         family, arguments = usual_arguments(node, evaluate)
         return CENTRES[family](*arguments)[:, None]
-
-
-def _reads(quantity: Quantity, node: FileDraws) -> bool:
-    return any(isinstance(other, FileDraws) and other.file == node.file for other in quantity.value.walk())
 
 
 def _answers(asked: Question, labels: Sequence[str], estimates: Estimates, size: int) -> Array:

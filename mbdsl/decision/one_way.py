@@ -8,7 +8,8 @@ import numpy as np
 from mbdsl.data.arithmetic import Array
 from mbdsl.decision.inputs import Evaluate, Inputs, question
 from mbdsl.decision.working import Working
-from mbdsl.ir.decision import DRAWN, ECONOMIC, Decision, Quantity, reached
+from mbdsl.ir.decision import ECONOMIC, Decision, Quantity
+from mbdsl.ir.dependence import DRAWN, reached
 from mbdsl.ir.expression import Expression, FromModel
 
 LIMITS = (0.025, 0.975)
@@ -101,6 +102,8 @@ def one_way(decision: Decision, inputs: Inputs, values: Mapping[str, Array]) -> 
             varied.append(
                 Varied(name, slice(start, start + count), {key: v[rows] for key, v in draws.items()})
             )
+    if varied and varied[-1].rows.stop > 2 * inputs.size:
+        varied = []  # With thousands of sources, this would take far longer than all the rest.
     chosen = _Chosen(inputs, varied)
     found = Working(decision, inputs, chosen).values
     costs, benefits = (

@@ -1,12 +1,14 @@
 """A decision as plain data: what its results need to know of it, once it has been evaluated."""
 
 from dataclasses import dataclass
+from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 from mbdsl.ir.decision import Decision
 from mbdsl.ir.expression import FromModel
 from mbdsl.ir.printing import decision_formulas
 from mbdsl.ir.problems import suggest
+from mbdsl.ir.terms import with_files
 
 
 class Line(NamedTuple):
@@ -64,11 +66,15 @@ def outline(decision: Decision) -> Outline:
     if decision.horizon and decision.cycle:
         spans, years = (str(decision.horizon), str(decision.cycle)), decision.cycle.in_years(decision.cycles)
         clock = Clock(*spans, decision.cycles, years, decision.discount or 0, decision.count)
+    # Results are shared, so they name no folder.
+    shown = with_files(decision, lambda node: node.replace(path=PureWindowsPath(node.path).name))
     notes = []
     for name in decision.leaves() if decision.economic else ():
         near = suggest(name, sorted({*decision.names, "threshold"} - {name}))
         if near.startswith("did"):
             notes.append(f"{name} enters neither cost nor benefit; {near}")
+    for name in (name for name in decision.leaves() if name in timed):
+        notes.append(f"{name} changes with time, and no total or transition uses it, so it is not reported.")
     return Outline(
         decision.name,
         decision.options,
@@ -78,7 +84,7 @@ def outline(decision: Decision) -> Outline:
         tuple(dict.fromkeys(uses)),
         tuple(decision.leaves()),
         tuple(notes),
-        tuple(decision_formulas(decision)),
+        tuple(decision_formulas(shown)),
         clock,
         decision.states,
         any(move.kind == "rate" for move in decision.transitions),

@@ -8,7 +8,8 @@ from mbdsl.analysis.rows import Row
 from mbdsl.data.arithmetic import Array
 from mbdsl.decision.economics import batch_means, batches, monte_carlo_error
 from mbdsl.decision.working import Working
-from mbdsl.ir.decision import ECONOMIC, TRACE, Decision, Solve
+from mbdsl.ir.decision import ECONOMIC, Decision, Solve
+from mbdsl.ir.dependence import TRACE
 from mbdsl.ir.expression import Binary, Expression, Name, Table, Unary, operand
 from mbdsl.ir.problems import InputError, error
 from mbdsl.ir.terms import Entering, Total
@@ -64,7 +65,7 @@ def _degrees(decision: Decision, name: str) -> dict[str, int]:
     for _ in range(2):
         for quantity in (quantity for quantity in decision.in_order() if quantity.name != name):
             degrees |= dict.fromkeys(quantity.names, _degree(quantity.value, degrees))
-        if any(_degree(root, degrees) for root in decision.formulas[len(decision.quantities) :]):
+        if any(_degree(root, degrees) for root in decision.movements):
             degrees |= dict.fromkeys((TRACE, *decision.states), 2)
     return degrees
 

@@ -10,7 +10,8 @@ from mbdsl.data.arithmetic import OPERATIONS, Array, evaluate
 from mbdsl.decision.graph import Graph, Node
 from mbdsl.decision.inputs import Inputs
 from mbdsl.ir.cohort import TIME, TIME_IN_STATE
-from mbdsl.ir.decision import Decision, changes_with_time
+from mbdsl.ir.decision import Decision
+from mbdsl.ir.dependence import changes_with_time
 from mbdsl.ir.expression import Binary, Call, Expression, Name, Table, Text, Unary
 from mbdsl.ir.problems import error
 from mbdsl.ir.terms import Entering, Lookup

@@ -26,3 +26,8 @@ def tornado_rows(one_way: OneWay, option: int, versus: int, threshold: float) ->
             yield row
 
     return sorted(rows(), key=lambda row: -abs(row["net_benefit_high"] - row["net_benefit_low"]))
+
+
+def with_effect(rows: list[Row]) -> list[Row]:
+    """Without the sources that leave the comparison as it is, such as those of other options."""
+    return [row for row in rows if row["net_benefit_low"] != row["net_benefit_high"]]

@@ -10,7 +10,9 @@ from mbdsl.decision.cohort import ByState, Cohort
 from mbdsl.decision.faults import HUGE, NOT_FINITE
 from mbdsl.decision.inputs import Evaluate, Inputs
 from mbdsl.decision.timeline import Timeline
-from mbdsl.ir.decision import DRAWN, Decision, Quantity, reached
+from mbdsl.decision.tracing import follow
+from mbdsl.ir.decision import Decision, Quantity
+from mbdsl.ir.dependence import DRAWN, reached
 from mbdsl.ir.expression import Binary, Expression, FromModel, Name, Table, Text
 from mbdsl.ir.expression_text import expression_text
 from mbdsl.ir.problems import error, percent
@@ -21,8 +23,6 @@ Totals = dict[tuple[Total, int | None], ByState]  # each for one option, or for 
 
 class Source(Protocol):
     """Where the uncertain values come from: random draws, or the chosen values of a one-way analysis."""
-
-    size: int
 
     def answer(self, node: FromModel, treatment: str) -> Array: ...
 
@@ -90,7 +90,7 @@ class Working:
     def _follow(self, formulas: list[Expression]) -> bool:
         """Whether there was anything to follow the cohort for."""
         decision, options = self.decision, self.decision.options
-        moves = decision.formulas[len(decision.quantities) :]
+        moves = decision.movements
         if not (self.timeline and all(self._ready(root, options) for root in moves)):
             return False
         totals = {
@@ -102,8 +102,8 @@ class Working:
         new = [key for key in totals if key not in self.totals]
         if (self.cohort or self.totals) and not new:
             return False
-        self.cohort = Cohort(self.timeline, new, self.source.size)
-        self.totals |= dict(zip(new, self.cohort.run(), strict=True))
+        self.cohort = Cohort(self.timeline, new)
+        self.totals |= dict(zip(new, follow(self.cohort), strict=True))
         return True
 
     def varies(self, root: Expression) -> bool:

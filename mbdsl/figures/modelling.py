@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from mbdsl.decision import Appraised
+from mbdsl.decision.tornado import with_effect
 from mbdsl.figures.economics import STATED, decision_sheet, rounded
 from mbdsl.figures.marks import boxes, table
 from mbdsl.figures.style import BLUE, GREY, LIGHT, RED, RULE, Style, series, vary
@@ -40,9 +41,12 @@ def trace_figure(appraised: Appraised) -> Figure:
 
 def tornado_figure(appraised: Appraised, option: str | None, versus: str | None) -> Figure:
     usual = option is None and versus is None and appraised.usual_tornado
-    every = appraised.usual_tornado if usual else appraised.tornado_rows(option, versus)
+    every = with_effect(appraised.usual_tornado if usual else appraised.tornado_rows(option, versus))
     if not every:
-        raise error(f"decision '{appraised.decision.name}' has no uncertain inputs", hint="draw some with ~")
+        raise error(
+            f"decision '{appraised.decision.name}' has no uncertain input that bears on this",
+            hint="draw some with ~",
+        )
     rows, pair = every[:MOST_BARS], (every[0]["option"], every[0]["versus"])
     net = {row["option"]: row["net_benefit"] for row in appraised.deterministic_rows}
     base = net[pair[0]] - net[pair[1]]

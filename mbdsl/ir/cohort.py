@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from mbdsl.ir.expression import NAME, Operand, number_text, per_option
+from mbdsl.ir.expression import NAME, Expression, Operand, number_text, per_option
 from mbdsl.ir.problems import Problems, choose, listing
 from mbdsl.ir.record import Record
 
@@ -122,6 +122,11 @@ class OverTime(Record):
         if not (self.horizon and self.cycle):
             return 0
         return round(min(self.horizon.in_years() / max(self.cycle.in_years(), 1e-12), MAX_CYCLES + 1))
+
+    @property
+    def movements(self) -> list[Expression]:
+        """The formulas of the starting shares and the transitions."""
+        return [*(share.value for share in self.start), *(move.value for move in self.transitions)]
 
     def check_clock(self, problems: Problems) -> None:
         if self.discount is not None and self.discount >= 0.5:

@@ -1,6 +1,6 @@
 """A decision: options, and the quantities that are worked out for each from the models' draws."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 from numbers import Real
 from typing import Annotated, Any, Self
@@ -8,30 +8,21 @@ from typing import Annotated, Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from mbdsl.ir.cohort import TIME, TIME_IN_STATE, Formula, OverTime, Population
+from mbdsl.ir.decision_checks import check_draws, check_formula
+from mbdsl.ir.dependence import DRAWN, TRACE, changes_with_time, needed, reached
 from mbdsl.ir.expression import (
     NAME,
     WORD,
-    Call,
     Expression,
     FromModel,
-    Name,
-    Random,
-    Table,
-    Text,
-    check_by_row,
-    check_logic,
 )
 from mbdsl.ir.model import Model
-from mbdsl.ir.problems import Problems, choose, counted, listing, nearest, suggest
+from mbdsl.ir.problems import Problems, choose, listing, nearest
 from mbdsl.ir.record import Label, Record
-from mbdsl.ir.terms import Entering, FileDraws, FromFile, Joint, Lookup, Total, Vector, outside_totals
+from mbdsl.ir.terms import FromFile, Total
 
 MAX_OPTIONS, MAX_QUANTITIES, MAX_THRESHOLDS, MAX_TOGETHER = 100, 500, 20, 100
 ECONOMIC = ("cost", "benefit")
-DRAWN = Random | Joint | FileDraws
-TRACE = (
-    "the cohort's trace"  # what the states need, and what needs the transitions. No quantity has this name
-)
 CLOCK = {"horizon": "horizon 30 years", "cycle": "cycle 1 month", "discount": "discount 0.035"}
 
 
@@ -115,10 +106,12 @@ class Decision(OverTime):
         self.check_clock(problems)
         self.check_states(problems)
         for quantity in self.quantities:
-            self._check_draws(quantity, problems)
+            check_draws(quantity.value, len(quantity.names), problems)
+        for root in self.movements:
+            check_draws(root, 0, problems)
         for root in self.formulas:
             with problems.gather():
-                self._check_formula(root, [*names, *self._moving], problems)
+                check_formula(root, [*names, *self._moving], self.options, self.states, problems)
         try:
             self.in_order()
         except CycleError as cycle:
@@ -147,7 +140,7 @@ class Decision(OverTime):
     @property
     def formulas(self) -> list[Expression]:
         """Of the quantities, the starting shares and the transitions."""
-        return [line.value for lines in (self.quantities, self.start, self.transitions) for line in lines]
+        return [*(quantity.value for quantity in self.quantities), *self.movements]
 
     @property
     def economic(self) -> bool:
@@ -165,9 +158,8 @@ class Decision(OverTime):
 
     def in_order(self) -> list[Quantity]:
         """The quantities, each after those that it is worked out from."""
-        needs = {name: list(_needed(q.value)) for q in self.quantities for name in q.names}
-        moves = self.formulas[len(self.quantities) :]
-        needs |= {TRACE: [name for root in moves for name in _needed(root)]}
+        needs = {name: list(needed(q.value)) for q in self.quantities for name in q.names}
+        needs |= {TRACE: [name for root in self.movements for name in needed(root)]}
         needs |= {state: [TRACE] for state in self.states if state not in needs}
         first = {quantity.name: quantity for quantity in self.quantities}
         for quantity in self.quantities:
@@ -284,61 +276,8 @@ class Decision(OverTime):
                     cause = "there is nothing to solve for without a threshold and a second option"
                     problems.add(cause, each.origin, "add a line such as: threshold 30000")
 
-    def _check_draws(self, quantity: Quantity, problems: Problems) -> None:
-        root, count = quantity.value, len(quantity.names)
-        parts = root.operands if isinstance(root, Table) else (root,)
-        for node in root.walk():
-            if isinstance(node, DRAWN) and not any(node is part for part in parts):
-                hint = "give it a line of its own, as in: price ~ gamma(mean = 100, sd = 10)"
-                problems.add("a distribution cannot be part of a formula", node.origin, hint)
-        for part in parts:
-            size = part.size if isinstance(part, Joint) else 1
-            if isinstance(part, FileDraws):
-                size = len(part.columns) or count
-            if size != count:
-                cause = f"this gives {counted(size, 'value')}, for {counted(count, 'name')}"
-                problems.add(cause, part.origin, "name one for each, as in: a, b, c ~ dirichlet(120, 30, 8)")
-
-    def _check_formula(self, root: Expression, names: list[str], problems: Problems) -> None:
-        check_by_row(root)
-        for name in (name for name in root.names() if name.name not in names):
-            hint = "for a value by option, write { A: 1, B: 2 }" if name.name in self.options else ""
-            if name.name in (TIME, TIME_IN_STATE):
-                hint = "only a decision with " + ("a horizon" if name.name == TIME else "states") + " has it"
-            problems.add(f"unknown name '{name.name}'", name.origin, hint or suggest(name.name, names))
-        # A text may only choose a row of a file, and a list may only be an argument of mvnormal.
-        placed = {
-            id(part)
-            for node in root.walk()
-            for part in node.operands
-            if isinstance(node, Lookup if isinstance(part, Text) else Joint | Vector)
-        }
-        for node in root.walk():
-            if isinstance(node, Table):
-                self._check_table(node, problems)
-            elif isinstance(node, Entering):
-                choose(node.state, self.states, "state", node.origin)
-            elif (isinstance(node, Text | Vector) and id(node) not in placed) or (
-                isinstance(node, Call) and node.function == "missing"
-            ):
-                hint = "for a value by option, write { A: 1, B: 2 }"
-                problems.add("a decision works on numbers alone", node.origin, hint)
-        check_logic(root)
-
-    def _check_table(self, table: Table, problems: Problems) -> None:
-        labels = dict(table.entries)
-        if lacking := [option for option in self.options if option not in labels]:
-            hint = "give a value for each option"
-            if near := nearest(lacking[0], [label for label in labels if label not in self.options]):
-                hint += f"; check '{near}'"
-            problems.add(f"this table leaves out {listing(lacking)}", table.origin, hint)
-
     def _check_times(self, problems: Problems) -> None:
         timed = self.timed()
-        for root in self.formulas[len(self.quantities) :]:
-            for node in (node for node in root.walk() if isinstance(node, DRAWN)):
-                hint = "give it a line of its own, as in: onset ~ gamma(mean = 0.1, sd = 0.02)"
-                problems.add("a distribution cannot be part of a formula", node.origin, hint)
         for each in (each for each in self.solve if each.quantity in timed or each.quantity in ECONOMIC):
             cause = f"{each.quantity} is not a single number that cost or benefit is worked out from"
             problems.add(cause, each.origin.of("quantity"), "give the price a line of its own")
@@ -389,31 +328,3 @@ class Decision(OverTime):
                             node.origin,
                             "give them the same one, or write effect(MODEL, versus = LABEL)",
                         )
-
-
-def _needed(root: Expression) -> Iterator[str]:
-    for node in root.walk():
-        if isinstance(node, Name | Entering):
-            yield node.name if isinstance(node, Name) else node.state
-        elif isinstance(node, Total):
-            yield TRACE
-
-
-def reached(root: Expression, options: tuple[str, ...]) -> Iterator[tuple[Expression, tuple[str, ...]]]:
-    """Each node that some of the options need, with those options."""
-    pending = [(root, options)]
-    while pending:
-        node, needing = pending.pop()
-        yield node, needing
-        if isinstance(node, Table):
-            pending += [(value, (label,)) for label, value in reversed(node.entries) if label in needing]
-        else:
-            pending += [(operand, needing) for operand in node.operands]
-
-
-def changes_with_time(root: Expression, timed: set[str]) -> bool:
-    """`timed` holds the names that do. A total does not, whatever it sums."""
-    return any(
-        isinstance(node, Entering) or (isinstance(node, Name) and node.name in timed)
-        for node in outside_totals(root)
-    )

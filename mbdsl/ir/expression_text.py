@@ -67,7 +67,7 @@ def expression_text(node: Expression, at_least: int = OR) -> str:
         case Vector():
             text = f"[{', '.join(map(expression_text, node.items))}]"
         case Lookup():
-            keys = (f"{column_text(name)} = {expression_text(value)}" for name, value in node.keys)
+            keys = (f"{column_text(name)} = {expression_text(value)}" for name, value in node.by)
             text = _file_text("lookup", node, column_text(node.column), *keys)
         case FileDraws():
             text = _file_text("draws", node, *map(column_text, node.columns))

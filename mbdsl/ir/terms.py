@@ -1,15 +1,15 @@
 """The terms of an expression that sum over time, read a file, or draw several inputs together."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
 from mbdsl.ir.data import Data
 from mbdsl.ir.expression import Expression, Operand
 from mbdsl.ir.problems import counted, error
-from mbdsl.ir.record import Label, Line
+from mbdsl.ir.record import Label, Line, Record
 
 MAX_KEYS = 4
 MVNORMAL_FORMS = ({"mean", "covariance"}, {"mean", "sd", "correlation"})
@@ -48,18 +48,19 @@ class FromFile(Expression):
 
 
 class Lookup(FromFile):
-    """The `column` of the row that `keys` choose. A key is a column, with a text or a formula to look for."""
+    """The `column` of the row that is chosen `by` some keys. A key is a column, with a text or a formula to
+    look for."""
 
     column: Label
-    keys: tuple[tuple[Label, Operand], ...]
+    by: tuple[tuple[Label, Operand], ...]
 
     @property
     def operands(self) -> tuple[Expression, ...]:
-        return tuple(value for _, value in self.keys)
+        return tuple(value for _, value in self.by)
 
     @model_validator(mode="after")
     def _has_keys(self) -> Self:
-        if not 0 < len(self.keys) <= MAX_KEYS:
+        if not 0 < len(self.by) <= MAX_KEYS:
             hint = 'write lookup("FILE", COLUMN, age = 60 + t)'
             raise error(f"lookup needs 1 to {MAX_KEYS} columns to choose a row by", self.origin, hint)
         return self
@@ -148,3 +149,13 @@ def outside_totals(root: Expression) -> Iterator[Expression]:
         yield node
         if not isinstance(node, Total):
             pending.extend(reversed(node.operands))
+
+
+def with_files(value: Any, change: Callable[[FromFile], FromFile]) -> Any:
+    """A decision, or any part of one, with each term that reads a file changed."""
+    if isinstance(value, tuple):
+        return tuple(with_files(item, change) for item in value)
+    if not isinstance(value, Record):
+        return value
+    changed = value.model_copy(update={name: with_files(field, change) for name, field in value})
+    return change(changed) if isinstance(changed, FromFile) else changed

@@ -6,6 +6,7 @@ from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import Summary
 from mbdsl.decision import Appraised
 from mbdsl.decision.breakdown import Part
+from mbdsl.decision.tornado import with_effect
 from mbdsl.ir.decision import ECONOMIC
 from mbdsl.ir.problems import percent
 from mbdsl.report.layout import GAP, Block, Table, Text, table
@@ -147,6 +148,8 @@ def breakdown(appraised: Appraised) -> Iterator[Block]:
         return
     options, body = appraised.decision.options, []
     for (quantity, by), parts in groups.items():
+        if not any(part.means.any() for part in parts):
+            continue
         size = max(float(abs(part.means).max()) for part in parts) / 10
         heading = "years by state, undiscounted" if quantity == "years" else f"{quantity} by {by}"
         # A state in which nothing is gathered needs no row.
@@ -165,14 +168,15 @@ def breakdown(appraised: Appraised) -> Iterator[Block]:
 
 
 def tornado(appraised: Appraised) -> Iterator[Block]:
-    if not (rows := appraised.usual_tornado):
+    if not (rows := with_effect(appraised.usual_tornado)):
         return
     ends = ("low", "high")
     size = max(abs(row[f"net_benefit_{end}"]) for row in rows for end in ends)
 
     def icer(row: Row, end: str) -> str:
         if row[f"icer_{end}"] is None:
-            return "dominant" if row[f"net_benefit_{end}"] > 0 else "dominated"
+            net = row[f"net_benefit_{end}"]
+            return "dominant" if net > 0 else "dominated" if net < 0 else "a tie"
         return amount(row[f"icer_{end}"])
 
     body = (

@@ -104,6 +104,17 @@ def _quantity(parts: list[Any], source: Source) -> Quantity:
     return quantity
 
 
+def check_new_cycle(inherited: Sayings, own: Sayings) -> None:
+    """Chances are for one cycle, so a scenario with another cycle must do something to adapt them."""
+    old, new = (sayings.get(("cycle", None)) for sayings in (inherited, own))
+    if not (old and new) or old.value.in_years() == new.value.in_years():
+        return
+    chances = any(said.field == "transitions" and said.value.kind == "chance" for said in inherited.values())
+    if chances and not any(said.field in ("transitions", "quantities") for said in own.values()):
+        cause = f"the inherited chances are for a cycle of {old.value}, not {new.value}"
+        raise error(cause, new.origin, "state them again, or use rates, which suit any cycle")
+
+
 def build_decision(name: str, sayings: Sayings, origin: Origin) -> Decision:
     settings = {said.field: said for said in sayings.values() if said.item is None}
     places: dict[object, Origin] = {

@@ -30,6 +30,19 @@ TERMINALS = {
     "_NL": "the end of the line",
     "COMPARE": "an operator",
 }
+DECISION_WORDS = (
+    "options",
+    "threshold",
+    "horizon",
+    "cycle",
+    "discount",
+    "count",
+    "states",
+    "start",
+    "rate",
+    "chance",
+    "solve",
+)
 UNMENTIONED = {"COLUMN", "NOT", "MINUS", "PLUS", "POWER", "TIMES", "DIVIDE", "OR", "AND", "_IN", "COMMENT"}
 
 
@@ -144,10 +157,14 @@ def _explain(unexpected: UnexpectedCharacters | UnexpectedToken, source: Source,
         if word in ("model", "decision"):
             inside = "another" if word == "model" else "a model"
             return Problem(f"a {word} cannot stand inside {inside}", origin, "close the one above with }")
-        if word in ("options", "threshold", "horizon", "cycle", "discount", "states", "rate", "chance"):
+        if word in DECISION_WORDS:
             return Problem(f"'{word}' belongs in a decision", origin, "put it in decision NAME { ... }")
         return Problem(f"unknown statement '{word}'", origin, suggest(word, keywords))
 
+    if {"EQUAL", "TILDE"} <= expected and (meant := suggest(before.strip(), DECISION_WORDS)).startswith(
+        "did"
+    ):
+        hint = hint or meant
     mentioned = expected - UNMENTIONED - ({"LPAR"} if "COMPARE" in expected else set())
     mentioned -= {"LBRACE", "LSQB"} if "LPAR" in mentioned else set()  # They are rare among expressions.
     wanted = sorted({TERMINALS.get(name) or f"'{_spelling(name)}'" for name in mentioned})

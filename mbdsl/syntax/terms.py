@@ -45,7 +45,7 @@ def _lookup(values: Values, named: Named, origin: Origin) -> Lookup:
     fields, columns, keys = _file(values, named, origin, usage)
     if len(columns) != 1:
         raise error("lookup gives one column", origin, f"write {usage}")
-    return Lookup(column=columns[0], keys=tuple(keys.items()), **fields)
+    return Lookup(column=columns[0], by=tuple(keys.items()), **fields)
 
 
 def _draws(values: Values, named: Named, origin: Origin) -> FileDraws:

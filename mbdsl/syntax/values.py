@@ -10,6 +10,8 @@ from typing import Any
 from lark import Token
 
 from mbdsl.ir.expression import (
+    FUNCTIONS,
+    STUDY_FUNCTIONS,
     Binary,
     Call,
     Expression,
@@ -24,7 +26,7 @@ from mbdsl.ir.expression import (
     number_text,
 )
 from mbdsl.ir.priors import FAMILIES, INPUTS, Distribution
-from mbdsl.ir.problems import Origin, choose, error
+from mbdsl.ir.problems import Origin, choose, error, nearest
 from mbdsl.ir.published import PUBLISHED
 from mbdsl.ir.terms import Vector
 from mbdsl.syntax.parser import Node, Source
@@ -92,6 +94,10 @@ def build_expression(tree: Node, source: Source) -> Expression:
                 if named or parts[0] in (*INPUTS, "dnorm"):
                     result = Random(
                         family=parts[0].value, arguments=arguments, keywords=tuple(named), origin=origin
+                    )
+                elif (near := nearest(parts[0], [*FUNCTIONS, *STUDY_FUNCTIONS, *TERMS])) in TERMS:
+                    raise error(
+                        f"unknown function '{parts[0]}'", origin.of("function"), f"did you mean '{near}'?"
                     )
                 else:
                     result = Call(function=parts[0].value, arguments=arguments, origin=origin)
