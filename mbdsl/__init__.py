@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from mbdsl.ir import (
         Baseline,
         Bias,
+        Components,
         Curve,
         Data,
         Decision,
@@ -34,6 +35,7 @@ __all__ = [
     "Appraisal",
     "Baseline",
     "Bias",
+    "Components",
     "Curve",
     "Data",
     "Decision",

@@ -74,7 +74,7 @@ class Structure:
         them."""
         if not self.plan.consistent:
             return True
-        agent, dose = self.plan.trials.treatments[min(self.users[element])]
+        agent, dose, _ = self.plan.trials.treatments[min(self.users[element])]
         if not (dosing := self.effects.dosing.get(agent)):
             return True
         if dosing.curve.stepped:

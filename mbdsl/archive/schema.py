@@ -27,6 +27,7 @@ from mbdsl.archive.codecs import (
 from mbdsl.data.characteristics import Characteristic, Characteristics
 from mbdsl.data.trials import Treatment, Trials
 from mbdsl.plan.blocks import Block
+from mbdsl.plan.components import Components
 from mbdsl.plan.effects import Curve, Dosing, Effects, Term
 from mbdsl.plan.formulas import Apply, Equation
 from mbdsl.plan.plan import Derived, Plan
@@ -46,7 +47,9 @@ TEXTS, NUMBERS, ROWS = several(TEXT), several(NUMBER), several(ROW, list)
 FORMULA: Codec = either(
     Apply, record(Apply, operation=TEXT, operands=several(later(lambda: FORMULA))), TEXT_OR_NUMBER
 )
-TREATMENT = record(Treatment, agent=TEXT, dose=optional(NUMBER))
+TREATMENT: Codec = record(
+    Treatment, agent=TEXT, dose=optional(NUMBER), combines=several(later(lambda: TREATMENT))
+)
 TRIALS = record(
     Trials, studies=TEXTS, treatments=several(TREATMENT), study=ARRAY, treatment=ARRAY, arm_labels=TEXTS
 )
@@ -81,6 +84,9 @@ EFFECTS = record(
         record(Term, curve=optional(CURVE), node=ARRAY, index=by_name(ARRAY), dose=ARRAY, top=ARRAY)
     ),
     dosing=by_name(record(Dosing, agent=TEXT, curve=CURVE, unit=NUMBER, trialled=NUMBERS)),
+    components=optional(
+        record(Components, separator=TEXT, inactive=TEXTS, interactions=by_name(TEXTS), every_pair=FLAG)
+    ),
 )
 COVARIATE = record(
     Covariate,

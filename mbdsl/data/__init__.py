@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from mbdsl.data.arms import Reading, read_arms
 from mbdsl.data.arrange import arrange
 from mbdsl.data.audit import audit
+from mbdsl.data.combinations import one_spelling
 from mbdsl.data.explanations import explain
 from mbdsl.data.files import read_table
 from mbdsl.data.network import Network
@@ -55,8 +56,19 @@ class Networks:
         covariates = tuple((regression.column, regression.formula) for regression in model.regress)
         columns = covariates, model.weights, model.bias, model.needs_classes
         outcome = model.likelihood, model.link_name, model.describe, model.risk_of_bias
+        parts = model.components, model.inactive, model.component_classes
         frame = self.frame.get(model.name) if isinstance(self.frame, Mapping) else self.frame
-        key = id(frame), model.data, files, model.where, outcome, model.reference, tuple(forms), columns
+        key = (
+            id(frame),
+            model.data,
+            files,
+            model.where,
+            outcome,
+            model.reference,
+            tuple(forms),
+            columns,
+            parts,
+        )
         if key not in self.read:
             try:
                 self.read[key] = read_network(model, frame, self.saved)
@@ -101,6 +113,7 @@ def _read(model: Model, tables: Tables, problems: Problems) -> tuple[Reading, di
     for row in (row for row in reading.rows if row.selected):
         if fault := arranged[row.table].faults.get(row.origin.line):
             problems.add(f"study {row.study}: {fault[0]}", row.origin, fault[1])
+    one_spelling(model, reading, problems)
     count_arms_once(reading, problems)
     studies = group_studies(reading, problems)
     audit(model, reading, studies, problems)

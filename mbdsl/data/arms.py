@@ -99,7 +99,8 @@ def read_arms(model: Model, tables: list[tuple[Data, Table]], problems: Problems
         if reading.cutoffs and roles.cutoffs and len(roles.cutoffs) != len(reading.cutoffs):
             raise error("the tables have different numbers of cut-offs", roles.place, "list the same in each")
         reading.cutoffs = reading.cutoffs or roles.cutoffs
-    check_tested_labels([layout.columns for layout in reading.layouts], problems)
+    separator = model.components.separator if model.components else None
+    check_tested_labels([layout.columns for layout in reading.layouts], problems, separator)
     return reading
 
 

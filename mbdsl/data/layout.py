@@ -33,7 +33,10 @@ def find_layout(model: Model, data: Data, table: Table, problems: Problems) -> L
     outcome = CONTRAST if _holds_contrasts(roles, arms) else arms
     roles.paired = outcome is CONTRAST and roles.available("versus")
     roles.require(["study"])
-    roles.require_treatments(next((form for form in model.forms if form != "split"), "split"))
+    if model.components:
+        _require_labels(roles)
+    else:
+        roles.require_treatments(next((form for form in model.forms if form != "split"), "split"))
     if roles.paired:
         roles.require(["versus", "versus_dose"] if "dose" in roles.assigned else ["versus"])
     # A column that happens to be called `arm` often numbers the rows, which would hide a repeated arm.
@@ -57,7 +60,8 @@ def find_layout(model: Model, data: Data, table: Table, problems: Problems) -> L
         roles.welcome("versus_n")
     _check_link(model, roles, outcome)
     if model.needs_classes:
-        roles.require(["class"])
+        if roles.available("class") or not model.components:  # A spec can give the classes of components.
+            roles.require(["class"])
         if roles.paired:
             roles.welcome("versus_class")
 
@@ -88,6 +92,17 @@ def find_layout(model: Model, data: Data, table: Table, problems: Problems) -> L
     roles.problems.check()
     roles.check_hidden_treatments(columns)
     return Layout(roles, outcome, forms, identity, columns, tuple(where))
+
+
+def _require_labels(roles: Roles) -> None:
+    """One column cannot hold the doses of several parts."""
+    if roles.stated.keys() & {"agent", "dose"} or (
+        roles.available("agent") and not roles.available("treatment")
+    ):
+        hint = "give a treatment column, with labels such as alfa@10 + kilo@2.5"
+        roles.problems.add("with components, each part has its own dose in the label", roles.place, hint)
+    else:
+        roles.require(["treatment"])
 
 
 def _holds_contrasts(roles: Roles, arms: Outcome) -> bool:

@@ -12,9 +12,14 @@ from mbdsl.ir.statements import BASELINE_RISK
 def remarks(model: Model, layout: Layout) -> Iterator[str]:
     roles, assigned, file = layout.roles, layout.roles.assigned, layout.roles.table.file
     if "dose" not in assigned and roles.candidates("dose"):
+        remedy = (
+            "write them in the labels, as in A@10"
+            if model.components
+            else "give the roles 'agent' and 'dose'"
+        )
         yield (
             f"The dose column of {file} is not used, so doses of one treatment count as the same. "
-            "To tell them apart, give the roles 'agent' and 'dose'."
+            f"To tell them apart, {remedy}."
         )
     if model.link_name == "cloglog" and layout.outcome is not CONTRAST and "followup" not in assigned:
         yield f"{file} gives no followup, so the arms of each study are taken to have the same."

@@ -61,15 +61,22 @@ def _passing(
     return ~dropped
 
 
-def check_tested_labels(tables: list[Columns], problems: Problems) -> None:
-    """A label that is tested for must be in one of the tables, and be spelt only one way there."""
+def check_tested_labels(tables: list[Columns], problems: Problems, separator: str | None) -> None:
+    """A label that is tested for must be in one of the tables, and be spelt only one way there. With the
+    `separator` of components, its parts in another order are another spelling."""
+
+    def meaning(label: str) -> frozenset[str]:
+        return frozenset(
+            part.strip().casefold() for part in (label.split(separator) if separator else [label])
+        )
+
     present: dict[tuple[Expression, Expression, str], set[str]] = {}
     for item, choice, label, labels in (test for table in tables for test in table.tested):
         present.setdefault((item, choice, label), set()).update(labels)
     for (item, choice, label), labels in present.items():
         name = expression_text(item)
         asked = {other for same, _, other in present if same == item}
-        variants = sorted(other for other in labels - asked if other.casefold() == label.casefold())
+        variants = sorted(other for other in labels - asked if meaning(other) == meaning(label))
         if label not in labels:
             hint = suggest(label, sorted(labels - {""}))
             problems.add(f"{name} is never '{label}' in the data", choice.origin, hint)

@@ -34,13 +34,13 @@ class Study(NamedTuple):
 def group_studies(reading: Reading, problems: Problems) -> dict[str, Study]:
     """The selected arms of each study that has two or more. What is left out goes in the notes."""
     arms = [arm for arm in reading.arms if arm.study]
-    _check_spelling(((arm.study, arm) for arm in arms), "studies", problems)
-    _check_spelling(((arm.name, arm) for arm in arms), "treatments", problems)
-    _check_spelling(((arm.group, arm) for arm in arms if arm.group and arm.dose != 0), "classes", problems)
+    check_spelling(((arm.study, arm) for arm in arms), "studies", problems)
+    check_spelling(((arm.name, arm) for arm in arms), "treatments", problems)
+    check_spelling(((arm.group, arm) for arm in arms if arm.group and arm.dose != 0), "classes", problems)
     for column in arms[0].described | arms[0].covariates if arms else ():
         cells = ((arm.covariates.get(column, arm.described.get(column)), arm) for arm in arms)
         levels = ((level, arm) for level, arm in cells if isinstance(level, str))
-        _check_spelling(levels, f"values of {column}", problems)
+        check_spelling(levels, f"values of {column}", problems)
     marked = [arm for arm in arms if arm.study.startswith("#") and arm.selected]
     if 0 < len(marked) < len(arms) / 2:
         hint = "a table has no comments: delete such rows, or leave their studies out with 'where'"
@@ -93,17 +93,17 @@ def described(row: Arm) -> str:
     return f"{row} vs {row.versus}" if row.versus else str(row)
 
 
-def _plain(label: str) -> str:
+def plain_spelling(label: str) -> str:
     """Without the differences that are seldom meant: case, width, spacing, dashes, a final . or .0"""
     folded = unicodedata.normalize("NFKC", label).casefold()
     return re.sub("[\u2010-\u2015\u2212]", "-", " ".join(folded.split())).removesuffix(".0").rstrip(".")
 
 
-def _check_spelling(labels: Iterable[tuple[str, Arm]], plural: str, problems: Problems) -> None:
+def check_spelling(labels: Iterable[tuple[str, Arm]], plural: str, problems: Problems) -> None:
     first: dict[str, tuple[str, Arm]] = {}
     for label, arm in labels:
         if arm.selected:
-            usual, other = first.setdefault(_plain(label), (label, arm))
+            usual, other = first.setdefault(plain_spelling(label), (label, arm))
             if label != usual:
                 cause = f"'{label}' differs only slightly from '{usual}' in row {other.origin.line}"
                 hint = f"spell them alike, or give different {plural} clearly different names"

@@ -17,6 +17,11 @@ from mbdsl.ir.expression import number_text
 class Treatment(NamedTuple):
     agent: str
     dose: float | None = None  # None without doses, and for a lumped agent. 0 is placebo.
+    combines: tuple["Treatment", ...] = ()  # two or more components, in order. Then `agent` is its label
+
+    @property
+    def parts(self) -> tuple["Treatment", ...]:
+        return self.combines or (self,)
 
     @property
     def label(self) -> str:
@@ -90,12 +95,19 @@ class Trials:
         return Counter((a, b) for _, a, b in set(compared) if a != b)
 
     @cached_property
+    def parts(self) -> list[Treatment]:
+        """Of all the treatments, in order."""
+        return sorted(
+            {part for treatment in self.treatments for part in treatment.parts}, key=treatment_order
+        )
+
+    @cached_property
     def doses(self) -> dict[str, list[float]]:
         """The trialled doses of each agent but placebo, ascending."""
         doses: dict[str, list[float]] = {}
-        for agent, dose in sorted(self.treatments, key=treatment_order):
-            if dose:
-                doses.setdefault(agent, []).append(dose)
+        for part in self.parts:
+            if part.dose:
+                doses.setdefault(part.agent, []).append(part.dose)
         return doses
 
     def pieces(self) -> list[list[int]]:

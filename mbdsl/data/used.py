@@ -6,9 +6,11 @@ from dataclasses import replace
 from mbdsl.data.arms import Arm
 from mbdsl.data.network import Network
 from mbdsl.data.numbers import TWO_READINGS
+from mbdsl.data.parts import split_label
 from mbdsl.data.study_values import WEIGHT, bias_column
 from mbdsl.data.table import Table
 from mbdsl.ir.checks import WITHIN_CLASS
+from mbdsl.ir.components import PAIRS, Components, inactive_parts
 from mbdsl.ir.data import LIST_ROLES, ROLES, Data
 from mbdsl.ir.expression import Binary, Name, Text, number_text, operand
 from mbdsl.ir.model import Model
@@ -37,8 +39,30 @@ def as_used(model: Model, network: Network) -> tuple[Model, list[Table]]:
         role = "treatment" if rows[0].dose is None else "agent"
         where.append(Binary(operator="!=", left=Name(name=role), right=Text(value=ANCHOR)))
     names = {arm.name for row in rows for arm in (row, row.versus) if arm}
+    names |= {part.agent for part in network.parts}
     left = _from_columns(_about_what_is_left(model, network, names), network)
     return left.replace(data=statements, where=where), copies
+
+
+def _about_parts_left(model: Model, network: Network) -> dict[str, object]:
+    """The copies hold labels, also where the components came from columns."""
+    if not model.components:
+        return {}
+    separator, agents = model.components.separator, {part.agent for part in network.parts}
+    given = [{part.agent for part in treatment.parts} for treatment in network.treatments]
+
+    def needs(label: str) -> set[str]:
+        return {part.agent for part in split_label(label, separator)}
+
+    return {
+        "components": Components(separator=separator),
+        "inactive": sorted(inactive_parts(model) & agents),
+        "interactions": [
+            label for label in model.interactions if label == PAIRS or any(map(needs(label).issubset, given))
+        ],
+        "component_classes": [pair for pair in model.component_classes if pair[0] in agents],
+        "predict_combinations": [label for label in model.predict_combinations if needs(label) <= agents],
+    }
 
 
 def _from_columns(model: Model, network: Network) -> Model:
@@ -146,6 +170,7 @@ def _about_what_is_left(model: Model, network: Network, names: set[str]) -> Mode
         exchangeable=(),
         common=(),
         fix=(),
+        **_about_parts_left(model, network),
     )
     # A curve goes with the last agent that had it, and takes its parameters along.
     parameters = unshared.effect_parameters

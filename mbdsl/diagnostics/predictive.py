@@ -128,7 +128,7 @@ def _of_contrasts(plan: Plan, fresh: Array, rng: np.random.Generator) -> Iterato
 
 def _row(plan: Plan, outcome: Replicated) -> Row:
     trials, replicates = plan.trials, outcome.replicates
-    agent, dose = trials.treatments[trials.treatment[outcome.arm]]
+    agent, dose, _ = trials.treatments[trials.treatment[outcome.arm]]
     # A count can equal its replicate, and half of such ties count as below.
     below = np.mean(replicates < outcome.observed) + np.mean(replicates == outcome.observed) / 2
     row: Row = {

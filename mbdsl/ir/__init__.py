@@ -1,6 +1,7 @@
 """The intermediate representation: frozen, validated records that remember where they were written."""
 
 from mbdsl.ir.cohort import Population, Transition
+from mbdsl.ir.components import Components
 from mbdsl.ir.curves import Curve
 from mbdsl.ir.data import Data, Role
 from mbdsl.ir.decision import Decision
@@ -14,6 +15,7 @@ from mbdsl.ir.statements import Baseline, Bias, Fix, Regression, Weight
 __all__ = [
     "Baseline",
     "Bias",
+    "Components",
     "Curve",
     "Data",
     "Decision",

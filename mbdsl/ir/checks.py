@@ -4,6 +4,7 @@ from collections import Counter
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from mbdsl.ir.components import COMPONENT, INTERACTION, check_components
 from mbdsl.ir.curves import BUILT_IN, FORMULAS, find_curve
 from mbdsl.ir.expression import WORD
 from mbdsl.ir.problems import Problems, choose, error, listing, suggest
@@ -45,7 +46,7 @@ def check_model(model: "Model") -> None:
         _forms(model, problems)
     checks = [_words, _where, _population]
     if not problems:  # The checks of parameters need to know the curves.
-        checks += [_names, _sharing, _priors]
+        checks += [_names, _sharing, _priors, check_components]
     for check in checks:
         with problems.gather():
             check(model, problems)
@@ -110,6 +111,8 @@ def _names(model: "Model", problems: Problems) -> None:
     taken |= {f"log_{name}" for curve in curves for name in curve.positive}
     if model.regress:
         taken.add("beta")
+    if model.components:
+        taken |= {COMPONENT, INTERACTION}
     if model.bias:
         taken.add("bias")
     if model.likelihood == "ordinal":
@@ -137,6 +140,13 @@ def _sharing(model: "Model", problems: Problems) -> None:
             hint = suggest(name, known)
             if any(name in (node.name for node in formula.names()) for formula in FORMULAS.values()):
                 hint = f"give it a curve that has one, or undo this with 'independent {name}'"
+            elif name == "d" and model.components:
+                hint = (
+                    "its effects are those of components: write 'component', or undo this with "
+                    "'independent d'"
+                )
+            elif name == INTERACTION and model.components:
+                hint = "name some, or write 'interaction pairs' for every two components given together"
             elif name in ("tau", "mu", "beta"):
                 hint = "this takes d or a curve's parameter; for slopes see 'regress', and for tau, 'prior'"
             problems.add(f"model '{model.name}' (dose {model.dose}) has no parameter '{name}'", origin, hint)

@@ -6,9 +6,17 @@ from numbers import Real
 from os import PathLike
 from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from mbdsl.ir.checks import DIAGNOSTICS, LINKS, WITHIN_CLASS, check_model
+from mbdsl.ir.components import (
+    COMPONENT,
+    INTERACTION,
+    MAX_COMPONENTS,
+    MAX_INTERACTIONS,
+    Components,
+    as_components,
+)
 from mbdsl.ir.curves import NO_CURVE, Curve, canonical, find_curve
 from mbdsl.ir.data import Data
 from mbdsl.ir.expression import Expression, Operand, number_text
@@ -43,6 +51,10 @@ class Model(Record):
     dose: str = "split"
     dose_for: tuple[tuple[Label, str], ...] = ()
     common_dose: Dose | tuple[tuple[Label, Dose], ...] | None = None
+    components: Annotated[Components | None, BeforeValidator(as_components)] = None
+    inactive: Annotated[tuple[Label, ...], Field(max_length=MAX_COMPONENTS)] = ()
+    interactions: Annotated[tuple[Label, ...], Field(max_length=MAX_INTERACTIONS)] = ()
+    component_classes: tuple[tuple[Label, Label], ...] = ()  # each component, with its class
     exchangeable: tuple[str, ...] = ()
     common: tuple[str, ...] = ()
     fix: tuple[Fix, ...] = ()
@@ -54,6 +66,7 @@ class Model(Record):
     baseline: Baseline | None = None
     predict_at: Doses = ()
     predict_at_for: tuple[tuple[Label, Doses], ...] = ()
+    predict_combinations: Annotated[tuple[Label, ...], Field(max_length=MAX_PREDICTED)] = ()
     predict_with: tuple[tuple[Label, Value], ...] = ()
     diagnose: tuple[str, ...] = ()
     splits: tuple[tuple[Label, Label], ...] = ()  # `diagnose nodesplit(B vs A)`
@@ -72,6 +85,9 @@ class Model(Record):
         "data",
         "where",
         "curves",
+        "inactive",
+        "interactions",
+        "predict_combinations",
         "exchangeable",
         "common",
         "fix",
@@ -133,7 +149,16 @@ class Model(Record):
     def _synonym(cls, value: str) -> str:
         return "fixed" if value == "common" else value
 
-    @field_validator("exchangeable", "common", "diagnose", "predict_at", "splits")
+    @field_validator(
+        "exchangeable",
+        "common",
+        "diagnose",
+        "predict_at",
+        "splits",
+        "inactive",
+        "interactions",
+        "predict_combinations",
+    )
     @classmethod
     def _as_set(cls, items: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(sorted(set(items)))
@@ -155,7 +180,7 @@ class Model(Record):
     def _canonical(cls, form: str) -> str:
         return canonical(form)
 
-    @field_validator("dose_for", "predict_at_for", "predict_with", mode="wrap")
+    @field_validator("dose_for", "predict_at_for", "predict_with", "component_classes", mode="wrap")
     @classmethod
     def _table(cls, value: Any, validate: Any, info: Any) -> Any:
         pairs = validate(list(value.items()) if isinstance(value, Mapping) else value)
@@ -212,7 +237,9 @@ class Model(Record):
     @property
     def effect_parameters(self) -> tuple[str, ...]:
         names = [name for curve in self.used_curves for name in curve.parameters]
-        if any(form in NO_CURVE for form in self.forms):
+        if self.components:
+            names += [COMPONENT, INTERACTION] if self.interactions else [COMPONENT]
+        elif any(form in NO_CURVE for form in self.forms):
             names.append("d")
         return tuple(dict.fromkeys(names))
 
@@ -269,15 +296,17 @@ class Model(Record):
     @property
     def checks(self) -> list[str]:
         asked = {*self.diagnose, "nodesplit"} if self.splits else set(self.diagnose)
-        return [word for word in DIAGNOSTICS if asked & {word, "all"}]
+        every = {word for word in DIAGNOSTICS if word != "additivity" or self.components}
+        return [word for word in DIAGNOSTICS if word in asked or ("all" in asked and word in every)]
 
     def unshaped(self, **changes: Any) -> Self:
-        """With each curve split into its doses, no classes, and nothing to predict."""
+        """With each curve split into its doses, no components or classes, and nothing to predict."""
         plain = {form: form if form in NO_CURVE else "split" for form in self.forms}
         dropped = ("exchangeable", "common", "fix", "predict_at", "predict_at_for", "predict_with", "splits")
         return self.replace(
             dose=plain[self.dose],
             dose_for=[(agent, plain[form]) for agent, form in self.dose_for],
+            components=None,
             baseline=None,
             better=None,
             **dict.fromkeys(dropped, ()),
@@ -288,10 +317,14 @@ class Model(Record):
         return self if self.consistency == "assumed" else self.unshaped()
 
     def diagnostics(self) -> dict[str, Self]:
-        """The models that `diagnose ume` adds. The split one tells a wrong curve or class from
-        inconsistency."""
-        if "ume" not in self.checks or self.consistency != "assumed":
+        """The models that `diagnose ume` and `additivity` add. The split one tells a wrong curve, class or
+        sum from inconsistency."""
+        if self.consistency != "assumed":
             return {}
-        shaped = self.used_curves or self.exchangeable or self.common or self.fix
-        split = {"split": self.unshaped(diagnose=())} if shaped else {}
-        return split | {"ume": self.replace(consistency="unrelated", diagnose=(), splits=())}
+        models, checks = {}, self.checks
+        shaped = self.used_curves or self.components or self.exchangeable or self.common or self.fix
+        if (shaped and "ume" in checks) or (self.components and "additivity" in checks):
+            models["split"] = self.unshaped(diagnose=())
+        if "ume" in checks:
+            models["ume"] = self.replace(consistency="unrelated", diagnose=(), splits=())
+        return models

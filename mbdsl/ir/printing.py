@@ -96,6 +96,24 @@ def baseline_text(baseline: Baseline) -> str:
     return f"baseline {source} on link scale" if baseline.on_link_scale else f"baseline {source}"
 
 
+def _components(model: Model) -> Iterator[str]:
+    if (components := model.components) and components.columns:
+        # Alone and without backticks, the word none would mean that there are no components.
+        names = {
+            column: "`none`" if column == "none" else column_text(column) for column in components.columns
+        }
+        parts = (f"{name} as dose" if column in components.doses else name for column, name in names.items())
+        yield f"components {', '.join(parts)}"
+    elif components:
+        yield f"components {quoted(components.separator)}"
+    if model.inactive:
+        names = {label: quoted(label) if label == "none" else label_text(label) for label in model.inactive}
+        yield f"inactive {', '.join(names.values())}"
+    yield from (f"interaction {label_text(label)}" for label in model.interactions)
+    yield from (f"class {label_text(group)} = {label_text(part)}" for part, group in model.component_classes)
+    yield from (f"predict at {quoted(label)}" for label in model.predict_combinations)
+
+
 def _directions(model: Model) -> Iterator[str]:
     if model.outcome is not None:
         yield f"outcome {quoted(model.outcome)}"
@@ -129,6 +147,7 @@ def _statements(model: Model) -> list[tuple[str, ...]]:
     lines = [f"{name} {getattr(model, name)}" for name in words]
     lines += [f"dose {form}{_for(agent)}" for agent, form in model.dose_for]
     lines += map(curve_text, model.curves)
+    lines += _components(model)
     if model.reference is not None:
         lines.append(f"reference {label_text(model.reference)}")
     if isinstance(model.common_dose, tuple):

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
+from mbdsl.ir.components import ABOUT_COMPONENTS, unused_parts
 from mbdsl.ir.decision import Decision
 from mbdsl.ir.expression_text import column_text
 from mbdsl.ir.model import Model
@@ -18,6 +19,8 @@ from mbdsl.ir.record import Record
 OWNERS = {
     "tau": "effects random",
     "beta": "regress",
+    "component": "components",
+    "interaction": "components, with an interaction",
     "bias": "bias where ..., without exchangeable",
     "bias.mean": "bias where ... exchangeable",
     "bias.sd": "bias where ... exchangeable",
@@ -72,6 +75,8 @@ class Spec(Record):
         changes: dict[str, Any] = (
             {} if any(m.used_curves for m in models) else dict.fromkeys(about_curves, ())
         )
+        if not any(model.components for model in models):
+            changes |= dict.fromkeys(ABOUT_COMPONENTS, ())
         kept = [
             model.replace(
                 priors=model.used_priors(),
@@ -138,7 +143,7 @@ def _depended_on(models: Sequence[Model]) -> list[str]:
 
 def unused_predictions(models: Sequence[Model]) -> list[Problem]:
     """A `predict` may be inherited by a model that has no use for it, but some model must have."""
-    problems = Problems()
+    problems = unused_parts(models)
     curved = any(model.used_curves for model in models)
     known = _depended_on(models)
     for model in models:

@@ -13,6 +13,7 @@ from mbdsl.plan.priors import Parent
 from mbdsl.plan.variables import Draws, Variable
 
 STEP, TOLERANCE = 1e-5, 1e-7
+HIDDEN = 1e-4  # how far a combination of the unknowns must move with a change that the data cannot show
 ROWS_AT_ONCE = 2000
 # Which unknown an element of a variable counts as. None leaves it out.
 Counting = Callable[[Variable, int], Parent | None]
@@ -139,4 +140,4 @@ def pooled(variable: Variable, element: int) -> Parent:
 
 def hidden(combinations: Array, blind_spots: Array) -> Array:
     """Whether each linear combination of the unknowns is beyond the reach of the data."""
-    return np.asarray(np.linalg.norm(combinations @ blind_spots.T, axis=-1) > 1e-4)
+    return np.asarray(np.linalg.norm(combinations @ blind_spots.T, axis=-1) > HIDDEN)

@@ -10,6 +10,8 @@ import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Treatment
+from mbdsl.ir.components import COMPONENT, INTERACTION
+from mbdsl.plan.components import Components
 from mbdsl.plan.formulas import Formula, evaluate
 from mbdsl.plan.variables import Draws, Source
 
@@ -89,6 +91,7 @@ class Effects:
     sources: Mapping[str, Source]  # by the name that a curve, or a term of free effects, gives them
     terms: tuple[Term, ...]
     dosing: Mapping[str, Dosing]  # of each agent that has a curve
+    components: Components | None = None  # if a treatment's effect is the sum of its parts'
 
     @property
     def symbols(self) -> list[str]:
@@ -107,13 +110,28 @@ class Effects:
     ) -> "Effects":
         """The same effects with other treatments as the nodes. `place` gives the trialled ones' old nodes."""
         terms = curve_terms(self.dosing, self.sources, treatments)
+        terms += self._part_terms(treatments) if self.components else self._own_terms(treatments, place)
+        return replace(self, node=node, nodes=len(treatments), terms=tuple(terms))
+
+    def _part_terms(self, treatments: Sequence[Treatment]) -> Iterator[Term]:
+        """A row for each part that has no curve, and for each interaction."""
+        assert self.components
+        rows: dict[str, list[tuple[int, str]]] = {COMPONENT: [], INTERACTION: []}
+        for node, treatment in enumerate(treatments):
+            parts = self.components.active(treatment)
+            rows[COMPONENT] += [(node, part.label) for part in parts if part.agent not in self.dosing]
+            rows[INTERACTION] += [(node, label) for label in self.components.interactions_of(treatment)]
+        for name in (name for name in rows if rows[name]):
+            nodes, labels = zip(*rows[name], strict=True)
+            yield Term.free(name, nodes, [self.sources[name].index[label] for label in labels])
+
+    def _own_terms(self, treatments: Sequence[Treatment], place: Mapping[Treatment, int]) -> Iterator[Term]:
         for term in (term for term in self.terms if term.curve is None):
             ((source, index),) = term.index.items()
             taken = dict(zip(term.node.tolist(), index.tolist(), strict=True))
             rows = [(i, taken[place[t]]) for i, t in enumerate(treatments) if place.get(t) in taken]
             if rows:
-                terms.append(Term.free(source, *np.transpose(rows)))
-        return replace(self, node=node, nodes=len(treatments), terms=tuple(terms))
+                yield Term.free(source, *np.transpose(rows))
 
 
 def curve_terms(
@@ -121,7 +139,7 @@ def curve_terms(
 ) -> list[Term]:
     """A term for each kind of curve that the treatments are on."""
     rows: dict[str, list[tuple[int, str, Array, float]]] = {}
-    for node, (agent, dose) in enumerate(treatments):
+    for node, (agent, dose, _) in ((node, part) for node, t in enumerate(treatments) for part in t.parts):
         if dose and (on := dosing.get(agent)):
             parts = [
                 (node, owner, seen, on.top / on.unit) for owner, seen in on.parts(np.array(dose)) if seen

@@ -110,7 +110,9 @@ class Equations:
             "designs": "0 for a study's first arm, then the mean effect of each other arm of each design.",
             "population": "The mean of the reference arms.",
         }[self.plan.nodes]
-        if effects.dosing:
+        if effects.components:
+            meaning = "The mean effect of each treatment, which is the sum over its parts."
+        elif effects.dosing:
             meaning = "The mean effect of each treatment against placebo."
         return self._define(predictor.named("effect"), combined("+", parts), meaning)
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import combinations
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,8 +12,10 @@ import numpy as np
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.characteristics import Characteristics
 from mbdsl.data.numbers import NUMBER
+from mbdsl.data.parts import combination, joined, split_label
 from mbdsl.data.trials import Treatment, Trials, treatment_order
 from mbdsl.ir.expression import number_text
+from mbdsl.ir.expression_text import quoted
 from mbdsl.ir.problems import Origin, error, listing, suggest
 from mbdsl.plan.blocks import Block
 from mbdsl.plan.formulas import Formula
@@ -142,6 +146,11 @@ class Plan:
         return [reference, *sorted([*others, *self.questions.predicted], key=treatment_order)]
 
     @cached_property
+    def ranked(self) -> list[Treatment]:
+        """The trialled treatments, and the untrialled combinations of `predict at`."""
+        return [*self.trials.treatments, *(t for t in self.questions.predicted if t.dose is None)]
+
+    @cached_property
     def shown(self) -> list[Treatment]:
         """The tabulated treatments, in the order in which they are shown."""
         return list(self.questions.order) or self.tabulated
@@ -196,12 +205,15 @@ class Plan:
     def _by_label(self) -> dict[str, Treatment]:
         # Placebo may be in no trial, but it is dose 0 of any curve.
         placebo = [self.trials.placebo] if self.level.effects.dosing else []
-        return {treatment.label: treatment for treatment in [*placebo, *self.trials.treatments]}
+        return {treatment.label: treatment for treatment in [*placebo, *self.tabulated]}
 
     def treatment(self, label: str, origin: Origin | None = None) -> Treatment:
-        """The treatment that a user means by a label: a trialled one, or any dose on a curve."""
+        """The treatment that a user means by a label: a trialled one, any dose on a curve, or any
+        combination of components."""
         if label in self._by_label:
             return self._by_label[label]
+        if self.level.effects.components:
+            return self._combination(label, origin)
         trials, dosing = self.trials, self.level.effects.dosing
         agent, _, typed = label.rpartition("@")
         if agent in trials.doses and NUMBER.fullmatch(typed) and "," not in typed:
@@ -215,3 +227,43 @@ class Plan:
             trialled = listing(map(number_text, trials.doses[agent]))
             hint = f"without a curve, only the trialled doses are known: {trialled}"
         raise error(f"model '{self.name}' has no treatment '{label}'", origin, hint)
+
+    def _combination(self, label: str, origin: Origin | None) -> Treatment:
+        components = self.level.effects.components
+        assert components
+        typed = split_label(label, components.separator, origin)
+        parts = [self._part(part, origin) for part in typed]
+        label = label if parts == typed else joined(parts, components.separator)
+        asked = combination(label, parts or [self.trials.placebo])
+        # Inactive parts tell trialled treatments apart, but make no new one.
+        for parts_of in (attrgetter("parts"), components.active):
+            if same := [treatment for treatment in self.tabulated if parts_of(treatment) == parts_of(asked)]:
+                return same[0]
+        if components.every_pair:
+            known = set(components.interactions.values())
+            for pair in (
+                pair for pair in combinations(sorted(components.agents(asked)), 2) if pair not in known
+            ):
+                cause = (
+                    f"in model '{self.name}' every two components interact, but no trial gave "
+                    f"{listing(pair)} together"
+                )
+                raise error(
+                    cause, origin, f"add 'predict at {quoted(label)}', so that they have an interaction too"
+                )
+        return asked
+
+    def _part(self, part: Treatment, origin: Origin | None) -> Treatment:
+        trials = self.trials
+        if part in trials.parts or (part.dose and part.agent in self.level.effects.dosing):
+            return part
+        if part == Treatment(trials.placebo.agent) and trials.placebo in trials.place:
+            return trials.placebo
+        if Treatment(part.agent) in trials.parts:
+            return Treatment(
+                part.agent
+            )  # One label may serve the models that lump its doses, and the others.
+        hint = suggest(part.label, dict.fromkeys(each.label for each in trials.parts))
+        if doses := trials.doses.get(part.agent):
+            hint = f"give one of its trialled doses, as in {Treatment(part.agent, doses[0]).label}"
+        raise error(f"model '{self.name}' has no component '{part.label}'", origin, hint)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mbdsl.data import Network
+from mbdsl.ir.components import inactive_parts
 from mbdsl.ir.expression_text import label_text
 from mbdsl.ir.model import Model
 from mbdsl.ir.problems import Origin, Problems, listing
@@ -10,7 +11,9 @@ from mbdsl.ir.problems import Origin, Problems, listing
 
 def check_unambiguous(model: Model, network: Network) -> None:
     problems = Problems()
-    if model.reference is None and network.treatments[0].dose != 0:
+    first = network.treatments[0]
+    is_control = first.dose == 0 or bool(model.components and inactive_parts(model) == {first.label})
+    if model.reference is None and not is_control:
         choices = listing((label_text(treatment.label) for treatment in network.treatments), "or", most=6)
         for cause, origin in _uses_of_the_reference(model.as_fitted(), network)[:1]:
             hint = f"add 'reference LABEL', with the control: {choices}"
@@ -45,8 +48,8 @@ def _uses_of_the_reference(model: Model, network: Network) -> list[tuple[str, Or
             )
     for bias in (bias for bias in model.bias if not bias.against):
         uses.append(("this bias is in the effects against the reference", bias.origin))
-    # Beside a curve, d is counted from placebo.
-    if not any(map(model.curve_of, network.doses)):
+    # Beside a curve, d is counted from placebo, and so are components.
+    if not (model.components or any(map(model.curve_of, network.doses))):
         if several and (kind := model.sharing("d").kind) != "independent":
             uses.append((f"'{kind} d' takes in every treatment but the reference", model.origin))
         for fix in (fix for fix in model.fix if fix.parameter == "d"):

@@ -7,10 +7,16 @@ from mbdsl.ir.problems import error, listing
 from mbdsl.plan import Plan
 from mbdsl.plan.design import Counting, Design, each, hidden, pooled
 from mbdsl.plan.rewrites import with_level
+from mbdsl.resolve.component_words import component_notes
 
 
 def check_connected(model: Model, plan: Plan) -> list[str]:
-    """Raises if some effect could come from the priors alone. Returns notes for the user."""
+    """Raises if some effect could come from the priors alone. Returns notes for the user.
+
+    Components may leave some contrasts beyond the data and still estimate others, so they never raise.
+    """
+    if plan.level.effects.components:
+        return list(component_notes(model, plan))
     trials, curved = plan.trials, bool(plan.level.effects.dosing)
     pieces = trials.pieces()
     if len(pieces) == 1 or not plan.consistent:

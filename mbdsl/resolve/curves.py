@@ -29,7 +29,8 @@ SDLOG, HILL_SDLOG, STEP_SDLOG = 1.5, 0.75, 2.5
 def agents_dosing(model: ir.Model, network: Network, compared: Array) -> dict[str, Dosing]:
     """A dose counts as trialled if it is in a study that has `compared` its arms, unless none of its agent's
     is."""
-    seen = {network.treatments[i] for i in network.treatment[compared[network.study]].tolist()}
+    arms = network.treatment[compared[network.study]].tolist()
+    seen = {part for i in arms for part in network.treatments[i].parts}
     curves = {agent: curve for agent in network.doses if (curve := model.curve_of(agent))}
     units = _common_doses(model, network, list(curves))
     resolved = {curve.name: _resolved(curve) for curve in set(curves.values())}

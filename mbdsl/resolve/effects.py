@@ -1,6 +1,6 @@
 """How each arm gets its mean effect: by treatment, from a dose curve, by comparison, or by design."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -9,9 +9,11 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Treatment
 from mbdsl.ir.model import Model, Sharing
 from mbdsl.ir.problems import Problems, error, suggest
-from mbdsl.plan.effects import Effects, Term, curve_terms
+from mbdsl.plan.effects import Dosing, Effects, Term, curve_terms
 from mbdsl.plan.plan import Nodes
 from mbdsl.plan.priors import EFFECT_SD
+from mbdsl.plan.variables import Source
+from mbdsl.resolve.components import component_effects
 from mbdsl.resolve.curves import agents_dosing, curve_sources
 from mbdsl.resolve.declarations import Declarations, Element, normal
 from mbdsl.resolve.sharing import Members, share
@@ -35,6 +37,21 @@ def _by_treatment(declared: Declarations, network: Network, unit: float, compare
     model = declared.model
     dosing = agents_dosing(model, network, compared)
     sources = curve_sources(declared, network, dosing, unit)
+    resolved = component_effects if model.components else _whole_treatments
+    effects = resolved(declared, network, unit, dosing, sources)
+    for agent, on in dosing.items():
+        check_finite(declared, effects, agent, np.array(on.trialled))
+    return effects
+
+
+def _whole_treatments(
+    declared: Declarations,
+    network: Network,
+    unit: float,
+    dosing: Mapping[str, Dosing],
+    curves: Mapping[str, Source],
+) -> Effects:
+    model, sources = declared.model, dict(curves)
     terms = curve_terms(dosing, sources, network.treatments)
     # Beside a curve, effects are counted from placebo. Without one, they are counted from the reference.
     if dosing:
@@ -60,10 +77,7 @@ def _by_treatment(declared: Declarations, network: Network, unit: float, compare
             terms.append(
                 Term.free(name, [network.place[t] for t in members], [source.index[k] for k in classes])
             )
-    effects = Effects(network.treatment, len(network.treatments), sources, tuple(terms), dosing)
-    for agent, on in dosing.items():
-        check_finite(declared, effects, agent, np.array(on.trialled))
-    return effects
+    return Effects(network.treatment, len(network.treatments), sources, tuple(terms), dosing)
 
 
 def _first_and_own(network: Network) -> list[tuple[int, int]]:

@@ -22,6 +22,7 @@ from mbdsl.plan.rewrites import without_empty_studies
 from mbdsl.resolve import wording
 from mbdsl.resolve.baselines import check_clear_of_limits, resolve_baselines
 from mbdsl.resolve.bias import resolve_biases, trust_methods, weighted, weights_fingerprint
+from mbdsl.resolve.components import predicted_combinations
 from mbdsl.resolve.connectivity import check_connected
 from mbdsl.resolve.declarations import Declarations, Element, halfnormal, normal, stated_prior
 from mbdsl.resolve.effects import check_finite, resolve_effects
@@ -180,6 +181,7 @@ class Resolver:
             doses = dict(self.model.predict_at_for).get(agent, self.model.predict_at)
             check_finite(self.declared, plan.level.effects, agent, np.array(doses))
             asked |= dict.fromkeys(plan.trials.dose_of(agent, dose) for dose in doses)
+        asked |= dict.fromkeys(predicted_combinations(self.model, self.network, plan))
         return tuple(treatment for treatment in asked if treatment not in plan.trials.place)
 
     def _named_splits(self) -> tuple[tuple[int, int], ...]:

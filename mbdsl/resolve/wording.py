@@ -4,6 +4,7 @@ submission."""
 from collections.abc import Iterator
 
 from mbdsl.ir import Curve, Model
+from mbdsl.ir.components import COMPONENT, INTERACTION
 from mbdsl.ir.curves import NO_CURVE
 from mbdsl.ir.expression import number_text
 from mbdsl.ir.expression_text import expression_text
@@ -11,6 +12,7 @@ from mbdsl.ir.problems import listing
 from mbdsl.ir.published import PUBLISHED
 from mbdsl.plan import Plan
 from mbdsl.plan.questions import At, Passage
+from mbdsl.resolve.component_words import component_methods, component_title
 from mbdsl.resolve.likelihoods import Likelihood
 from mbdsl.resolve.prose import condition_words, formula_words
 
@@ -25,6 +27,7 @@ SLOPES = {
 
 def title(model: Model, plan: Plan) -> str:
     parts = [f"{model.likelihood} likelihood", f"{model.link_name} link", f"{model.effects} effects"]
+    parts += component_title(plan)
     if model.dose != "split" or plan.trials.doses:
         parts.append(_form(model.dose))
     parts += [f"{_form(form)} for {agent}" for agent, form in model.dose_for if form != model.dose]
@@ -58,6 +61,8 @@ def _form(form: str) -> str:
 
 def assumptions(model: Model, plan: Plan) -> Iterator[str]:
     """What could be wrong, if a free effect for each treatment fits better."""
+    if plan.level.effects.components:
+        yield "components whose effects do not add up"
     if plan.level.effects.dosing:
         yield "a curve that fits badly"
     if model.exchangeable:
@@ -77,6 +82,7 @@ def methods(model: Model, plan: Plan, likelihood: Likelihood) -> Iterator[Paragr
         yield (Passage(f"An arm was included only if {condition}."),)
     yield from equations(plan, likelihood)
     yield from ((Passage(sentence),) for sentence in (*_published_prior(model), *_correlated_priors(plan)))
+    yield from component_methods(plan)
     yield from _doses(model, plan)
     sentences = (*_sharing(model), *_covariates(model, plan), *_baseline(model, plan))
     yield from ((Passage(sentence),) for sentence in sentences)
@@ -116,6 +122,8 @@ def equations(plan: Plan, likelihood: Likelihood) -> Iterator[Paragraph]:
     terms = "".join(f" + (β_{{{i}, k}} \u2212 β_{{{i}, 1}}) c_{{{i}, i}}" for i in numbers)
     if plan.consistent:
         meaning = "against placebo at its dose x" if plan.level.effects.dosing else "d against the reference"
+        if plan.level.effects.components:
+            meaning = "against no treatment"
         words = (
             "Direct and indirect evidence were assumed to be consistent. For the treatment of an arm, f is "
             f"its effect {meaning}."
@@ -211,9 +219,7 @@ def _curve(whose: str, curve: Curve) -> Paragraph:
 
 
 def _doses(model: Model, plan: Plan) -> Iterator[Paragraph]:
-    dosed = (
-        t for t in plan.trials.treatments if t.dose or (model.form_of(t.agent) == "lumped" and t.dose != 0)
-    )
+    dosed = (t for t in plan.trials.parts if t.dose or (model.form_of(t.agent) == "lumped" and t.dose != 0))
     forms: dict[str, list[str]] = {}
     for agent in dict.fromkeys(treatment.agent for treatment in dosed):
         forms.setdefault(model.form_of(agent), []).append(agent)
@@ -239,6 +245,8 @@ def _sharing(model: Model) -> Iterator[str]:
             )
         elif kind == "exchangeable":
             values = "The logs of the agents' values" if name in model.positive else "The agents' values"
+            if name in (COMPONENT, INTERACTION):
+                values = "The values"
             mean = "a mean for each class" if by_class else "one mean"
             sentences.append(
                 f"{values} of {name} were exchangeable: normal around {mean}, with one standard deviation."

@@ -89,8 +89,8 @@ def build_spec(tree: Node, source: Source, problems: Problems) -> Spec:
 
 def _readable(name: str, sayings: Sayings, origin: Origin) -> Iterator[Model]:
     """The statements that bear on the data and the network, or failing that on the data alone."""
-    data = ("data", "where", "likelihood")
-    whole = (*data, "link", "curves", "dose", "dose_for", "regress", "reference", "consistency")
+    data = ("data", "where", "likelihood", "components")
+    whole = (*data, "link", "curves", "dose", "dose_for", "regress", "reference", "consistency", "inactive")
     for fields, consistency in ((whole, "assumed"), ((*data, "link"), "unrelated"), (data, "unrelated")):
         stand_ins = {"effects": "fixed", "consistency": consistency}
         kept: Sayings = {(field, None): Said(field, None, word, origin) for field, word in stand_ins.items()}

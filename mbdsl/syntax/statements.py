@@ -11,6 +11,7 @@ from mbdsl.ir.expression import number_text
 from mbdsl.ir.priors import FAMILIES, Prior
 from mbdsl.ir.problems import Origin, Problems, choose, error, suggest
 from mbdsl.ir.statements import Baseline, Bias, Fix, Regression, Weight
+from mbdsl.syntax.components import build_components, listed_labels
 from mbdsl.syntax.parser import Source
 from mbdsl.syntax.values import (
     build_distribution,
@@ -89,9 +90,16 @@ def read_statement(tree: Any, source: Source) -> Iterator[Said]:
         case "baseline":
             yield Said("baseline", None, _baseline(parts, source), origin)
         case "predict_at":
-            check_thousands(parts[0], source, "predict_at")
-            doses = [build_number(dose, source) for dose in parts[0].children]
-            yield from _for_agents("predict_at", doses, parts[0], parts[1:], source)
+            yield from _predictions(parts, source)
+        case "components":
+            yield Said("components", None, build_components(parts, source), origin)
+        case "inactive" | "interactions":
+            for label, place in listed_labels(parts, source):
+                yield Said(str(tree.data), CLEAR if label is None else label, label, place)
+        case "component_class":
+            for member in parts[2:]:
+                part, group = build_label(member), build_label(parts[1])
+                yield Said("component_classes", part, (part, group), source.origin(member))
         case "predict_with":
             for name, value in (covariate.children for covariate in parts):
                 pair = unquote(name), _value(value, source)
@@ -158,6 +166,18 @@ def _check(word: Any, pairs: list[Any], source: Source) -> Iterator[Said]:
         yield Said("splits", CLEAR, None, source.origin(word))
     if not pairs:
         yield Said("diagnose", CLEAR if word == "none" else str(word), str(word), source.origin(word))
+
+
+def _predictions(parts: list[Any], source: Source) -> Iterator[Said]:
+    """Doses are numbers, and combinations are in quotes."""
+    listed, *agents = parts
+    combinations = [item for item in listed.children if item.data == "text" and not agents]
+    for item in combinations:
+        label = unquote(item.children[0])
+        yield Said("predict_combinations", label, label, source.origin(item))
+    check_thousands(listed, source, "predict_at")
+    if doses := [build_number(item, source) for item in listed.children if item not in combinations]:
+        yield from _for_agents("predict_at", doses, listed, agents, source)
 
 
 def _for_agents(field: str, value: object, place: Any, agents: list[Any], source: Source) -> Iterator[Said]:

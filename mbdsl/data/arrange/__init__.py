@@ -3,7 +3,16 @@
 Each step knows one layout, and returns any other table as it is.
 """
 
-from mbdsl.data.arrange import bugs, cochrane, pairwise, references, stata, thousands, wide_rows
+from mbdsl.data.arrange import (
+    bugs,
+    cochrane,
+    component_columns,
+    pairwise,
+    references,
+    stata,
+    thousands,
+    wide_rows,
+)
 from mbdsl.data.arrange.arranged import Arranged
 from mbdsl.data.layout import find_layout
 from mbdsl.data.table import Table
@@ -38,6 +47,8 @@ def arrange(model: Model, data: Data, table: Table) -> Arranged:
     arranged = rename_columns(data, table)
     if data.wide:
         arranged = wide_rows.one_arm_a_row(arranged)
+    if model.components and model.components.columns:
+        arranged = component_columns.labelled_arms(arranged, model.components)
     layout = None
     for step in CELL_STEPS:
         try:

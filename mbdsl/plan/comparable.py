@@ -1,0 +1,55 @@
+"""Which treatments of a model with components the trials can compare. The rank of the design decides it
+(Ruecker et al. 2020, Biom J 62:808), so no name, reference or prior can alter the answer."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mbdsl.data.arithmetic import Array
+from mbdsl.data.trials import Treatment
+from mbdsl.ir.problems import Origin, error
+from mbdsl.plan.design import HIDDEN, Counting, Design, pooled
+from mbdsl.plan.plan import Plan
+
+
+def comparable(plan: Plan, treatments: Sequence[Treatment], counting: Counting = pooled) -> Array:
+    """For each treatment, the place of the first that it can be compared with, which may be its own.
+
+    Without components that is always 0, as a network whose pieces cannot be joined is refused.
+    """
+    if not any(predictor.effects.components for predictor in plan.predictors):
+        return np.zeros(len(treatments), int)
+    unseen = np.hstack([_unseen(plan, place, treatments, counting) for place in range(len(plan.predictors))])
+    first = np.full(len(treatments), -1)
+    for i in range(len(treatments)):
+        if first[i] < 0:
+            first[(first < 0) & (np.linalg.norm(unseen - unseen[i], axis=1) <= HIDDEN)] = i
+    return first
+
+
+def _unseen(plan: Plan, place: int, treatments: Sequence[Treatment], counting: Counting) -> Array:
+    """(treatments, directions): how each one's effect on a predictor moves with the changes of the unknowns
+    that no trial can show. Two can be compared if they move together."""
+    trials, predictor = plan.trials, plan.predictors[place]
+    effects = predictor.effects.for_treatments(
+        [*trials.treatments, *treatments], trials.place, trials.treatment
+    )
+    design = Design(replace(plan, predictors=(replace(predictor, effects=effects, modifiers=()),)))
+    matrix, _ = design.matrix(counting)
+    blind_spots = design.blind_spots(matrix, np.flatnonzero(~plan.omitted_arms))
+    return np.asarray(matrix[len(trials.treatments) :] @ blind_spots.T)
+
+
+def within_reach(plan: Plan, treatments: Sequence[Treatment]) -> list[Treatment]:
+    """Those that can be compared with the reference."""
+    first = comparable(plan, [plan.trials.treatments[0], *treatments])[1:]
+    return [treatment for treatment, place in zip(treatments, first, strict=True) if place == 0]
+
+
+def check_comparable(plan: Plan, treatments: Sequence[Treatment], origin: Origin | None = None) -> None:
+    if len(apart := np.flatnonzero(comparable(plan, treatments))):
+        pair = f"{treatments[apart[0]].label} against {treatments[0].label}"
+        cause = f"{pair} is beyond the data of model '{plan.name}': no trial and no sum of parts links them"
+        hint = "add a trial that links them, or an assumption that does: 'inactive', 'fix' or 'exchangeable'"
+        raise error(cause, origin, hint)
