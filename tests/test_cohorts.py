@@ -330,6 +330,7 @@ def test_a_scenario_may_change_the_cycle_of_rates_but_not_of_chances():
         parent = block("options A", YEARLY, f"states a, b; {kind} a -> b = 0.1; x = total(a); idle = t")
         return mbdsl.run(mbdsl.parse(f"{parent}\ndecision e extends d {{ cycle 1 month }}")).decisions["e"]
 
+    assert "chances are for a cycle of 1 year, not 1 month" in problems(lambda: scenario("chance"))
     found = scenario("rate")
     assert found.trace().a["A", 10] == pytest.approx(np.exp(-1))
     assert found.notes[0].startswith("idle changes with time")

@@ -12,7 +12,7 @@ from mbdsl.ir.model import Model
 from mbdsl.ir.problems import InputError, Origin, Problems, choose, error, suggest
 from mbdsl.ir.spec import Spec, rival_base_cases, unused_predictions, unused_priors
 from mbdsl.ir.statements import Fix
-from mbdsl.syntax.decisions import build_decision, read_line
+from mbdsl.syntax.decisions import build_decision, check_new_cycle, read_line
 from mbdsl.syntax.parser import Node, Source
 from mbdsl.syntax.statements import CLEAR, SHARING, Said, Sayings, read_statement
 
@@ -58,7 +58,10 @@ def build_spec(tree: Node, source: Source, problems: Problems) -> Spec:
     sound, decisions = not problems, []
     for name, block in choices.items() if whole else ():
         with problems.gather():
-            merged = reduce(_override, _lineage(name, choices, "decision", source))
+            *ancestors, own = _lineage(name, choices, "decision", source)
+            inherited: Sayings = reduce(_override, ancestors, {})
+            check_new_cycle(inherited, own)
+            merged = _override(inherited, own)
             decisions.append(build_decision(name, merged, block.origin))
             if sound:
                 decisions[-1].check_models({model.name: model for model in models}, problems)
