@@ -1,6 +1,6 @@
 """Simulation-based calibration of the sampler (Talts et al. 2018), over each likelihood and the main curves.
 
-Usage: python tests/calibration.py [SCENARIO...] [--datasets N] [--scheduler ADDRESS]
+Usage: python tests/calibration.py [SCENARIO...] [--datasets N] [--from ROUTE] [--scheduler ADDRESS]
 With true values drawn from the prior, their ranks in the posteriors must be uniform. It exits with 1 if not.
 """
 
@@ -10,8 +10,10 @@ import sys
 import pandas as pd
 
 import mbdsl
+from mbdsl.sampling import ensemble, independence, jobs
 
 LEVEL = 0.01  # for all the parameters of a scenario together
+ROUTES = ["independence", "blocked", "hamiltonian"]
 DESIGN = [
     [("placebo", 0), ("a", 1), ("a", 4)],
     [("placebo", 0), ("a", 2)],
@@ -132,7 +134,15 @@ if __name__ == "__main__":
     parser.add_argument("--datasets", type=int, default=200)
     parser.add_argument("--ess", type=int, default=200)
     parser.add_argument("--scheduler")
+    parser.add_argument(
+        "--from", dest="route", choices=ROUTES, default=ROUTES[0], help="the first sampler to try"
+    )
     given, passed = parser.parse_args(), True
+    if given.route != ROUTES[0]:
+        # Other processes would not know of this choice.
+        independence.is_simple, jobs.WORTH_PROCESSES = lambda plan: False, float("inf")
+    if given.route == "hamiltonian":
+        ensemble.suits = lambda plan: False
     print(f"{'scenario':14}{'failed fits':>12}{'95% coverage':>14}{'adjusted p':>12}")
     for scenario in given.scenarios:
         simulation, p_value = calibrate(scenario, given.datasets, ess=given.ess, scheduler=given.scheduler)

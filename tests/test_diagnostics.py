@@ -212,7 +212,44 @@ def test_a_studys_score_is_its_double_integral(first, second, risk):
 
 
 @pytest.mark.slow
-def test_importance_sampling_agrees_with_true_refits_and_models_are_compared():
+@pytest.mark.parametrize(
+    "statements", ["", "effects fixed\nprior d ~ normal(0, 0.4)", "prior tau^2 ~ gamma(4, 20)"]
+)
+def test_reweighting_agrees_with_true_refits(monkeypatch, statements):
+    lines = statements, "better higher\ndiagnose influence, priors"
+    quick = fit(simulated(4, tau=0.4), *lines, ess=3000)
+    monkeypatch.setattr(refits, "LEAST_EFFICIENCY", 2)
+    exact = fit(simulated(4, tau=0.4), *lines, ess=3000)
+    for word in ("influence", "priors"):
+        ours, theirs = quick.check(word), exact.check(word)
+        assert theirs.refitted.all()
+        assert not ours.refitted.all()
+        assert ours["shift"].abs().to_numpy() == pytest.approx(theirs["shift"].abs().to_numpy(), abs=0.08)
+        widths = [np.abs(np.log(table.width_ratio.to_numpy())) for table in (ours, theirs)]
+        assert widths[0] == pytest.approx(widths[1], abs=0.09)
+        if "tau" in ours:
+            assert ours.tau.to_numpy() == pytest.approx(theirs.tau.to_numpy(), abs=0.03)
+
+
+def test_what_the_draws_cannot_show_is_refitted():
+    """An outlier keeps tau from the values that it has without it, and so does the end of a uniform prior."""
+    found = fit(simulated(1, {5: 3.0}), "prior tau ~ uniform(0, 2)\ndiagnose influence, priors")
+    influence = found.check("influence")
+    assert influence.refitted["5"]
+    assert influence.tau["5"] < influence.tau.drop("5").min() / 2
+    assert found.check("priors").refitted["tau"].tolist() == [False, True]
+
+
+def test_a_model_with_too_many_unknowns_is_refused():
+    rows = "".join(f"{i},{t},{3 + i % 5},40,{i % 7}\n" for i in range(1200) for t in ("A", f"T{i % 600}"))
+    assert "1,201 unknowns" in problems(
+        lambda: program(HEADER.strip() + ",x\n" + rows, "reference A\nregress x by agent")
+    )
+
+
+@pytest.mark.slow
+def test_importance_sampling_agrees_with_true_refits_and_models_are_compared(monkeypatch):
+    monkeypatch.setattr(refits, "LEAST_EFFICIENCY", 2)  # so that `influence` refits every study
     models = (
         "model quick { diagnose loo }\nmodel exact { diagnose loo, influence }\nmodel fixed {\neffects "
         "fixed\ndiagnose loo\n}"

@@ -201,12 +201,16 @@ def test_the_peers_tables_need_no_roles(read, likelihood, table):
     [
         (PLAIN + "3,A,1,9\n" * 100_000, "past the limit of 100,000 rows"),
         (
-            "study,treatment,events,n\n" + "".join(f"{i},A,1,9\n{i},T{i},1,9\n" for i in range(2000)),
-            "2 to 2,000 treatments",
+            "study,treatment,events,n\n" + "".join(f"{i},A,1,9\n{i},T{i},1,9\n" for i in range(1000)),
+            "2 to 1,000 treatments",
+        ),
+        (
+            "study,treatment,events,n\n" + "".join(f"{i},A,1,9\n{i},B,1,9\n" for i in range(10_001)),
+            "can have 20,000 arms",
         ),
         (PLAIN + "".join(f"2,T{i},1,9\n" for i in range(99)), "the limit is 100"),
     ],
-    ids=["rows", "treatments", "arms"],
+    ids=["rows", "treatments", "all arms", "arms"],
 )
 def test_limits(read, table, message):
     assert message in problems(lambda: read(table))

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 Given: TypeAlias = str | Path | Spec | Model
 Tables: TypeAlias = "pd.DataFrame | Mapping[str, pd.DataFrame] | None"
+MAX_UNKNOWNS = 1100
 
 
 @dataclass(frozen=True)
@@ -128,4 +129,18 @@ def _resolved(models: Iterable[Model], networks: Networks, problems: Problems) -
                     check_shape(model, failure.network)
                 continue
             resolved[model.name] = resolve(model, network)
+            _check_size(model, resolved[model.name])
     return resolved
+
+
+def _check_size(model: Model, resolved: Resolved) -> None:
+    """Every sampler factorises a matrix with a row for each unknown."""
+    for word, plan in {"": resolved.plan, **resolved.further}.items():
+        unknowns = sum(variable.size for variable in plan.variables if variable.role != "baseline")
+        if unknowns > MAX_UNKNOWNS:
+            whose = f"the {word} fit of model '{model.name}'" if word else f"model '{model.name}'"
+            cause = (
+                f"{whose} has {unknowns:,} unknowns besides its baselines, and the limit is {MAX_UNKNOWNS:,}"
+            )
+            hint = "drop 'diagnose ume'" if word else "share slopes between agents, or keep fewer treatments"
+            raise error(cause, model.origin, hint)

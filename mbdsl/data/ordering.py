@@ -15,7 +15,7 @@ from mbdsl.data.trials import Treatment, treatment_order
 from mbdsl.ir.model import Model
 from mbdsl.ir.problems import Origin, error, listing, suggest
 
-MAX_TREATMENTS = 2000
+MAX_TREATMENTS, MAX_ARMS = 1000, 20_000
 
 
 def build_network(model: Model, reading: Reading, studies: dict[str, Study], sound: bool) -> Network:
@@ -44,6 +44,11 @@ def build_network(model: Model, reading: Reading, studies: dict[str, Study], sou
     if not 1 < len(counts) <= MAX_TREATMENTS:
         cause = f"a network needs 2 to {MAX_TREATMENTS:,} treatments, and this one has {len(counts):,}"
         raise error(cause, place, "check the column that is taken for the treatment, and any 'where'")
+    if (arms := sum(len(study.arms) for study in studies.values())) > MAX_ARMS:
+        cause = f"a network can have {MAX_ARMS:,} arms, and this one has {arms:,}"
+        raise error(
+            cause, place, "check that each row is an arm and not a patient, or keep fewer with 'where'"
+        )
     reference = _reference(model, counts, placebo, {trialled(arm).label for arm in reading.arms})
     treatments = sorted(counts, key=lambda treatment: (treatment != reference, treatment_order(treatment)))
     index = {treatment: i for i, treatment in enumerate(treatments)}

@@ -17,8 +17,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import peer_jags
+import workloads
 from problems import MODELS, arrays, reported, spec
-from timing import MBDSL, ROOT, compile_bytecode, simulated, timed
+from timing import MBDSL, ROOT, compile_bytecode, network, simulated, timed
 
 from mbdsl.sampling.convergence import convergence
 
@@ -51,9 +52,12 @@ JOBS = {
     "12": (lambda _: simulated(12, 2), ["split"], ["jags from R", "stan"]),
     "40": (lambda _: simulated(40, 4), ["split"], ["jags from R", "stan"]),
     "100": (lambda _: simulated(100, 7), ["split"], ["jags from R", "stan"]),
-    "7000": (lambda _: simulated(7000, 100), MAIN, []),
-    "500": (lambda _: simulated(2300, 100), ["split"], []),
+    "sparse15": (lambda _: network(15, 5, 0.03, 100, seed=11), ["split"], ["jags from R", "stan"]),
+    "sparse40": (lambda _: network(40, 6, 0.015, 100, seed=12), ["split"], ["jags from R", "stan"]),
+    "sparse100": (lambda _: network(100, 12, 0.02, 100, seed=13), ["split"], ["jags from R", "stan"]),
+    "emax20": (lambda _: simulated(20, 3, seed=14), ["emax"], ["jags from R", "stan"]),
 }
+USUAL = [job for job in JOBS if job != "nine"]
 
 
 def run_peer(peer, folder, seed, draws):
@@ -128,6 +132,7 @@ def measure(job, options):
                 folder / "trials.csv", index=False
             )
             runs.setdefault("mbdsl, re-run", []).append(run_mbdsl(folder, 100 + repeat, cache))
+    table.to_csv(folder / "trials.csv", index=False)
     print(
         f"\n{f'{job}: {len(table)} arms':22}{'runs':>5}{'median s':>9}{'range':>18}{'speed':>8}{'peak MB':>9}{'bulk ESS':>10}{'tau':>7}"
     )
@@ -142,11 +147,12 @@ def measure(job, options):
             f"{name:22}{len(found):5}{median:9.2f}{spread:>18}{speed:>8}{megabytes.max():9.0f}{np.median(ess):10.0f}{np.median(tau):7.3f}",
             flush=True,
         )
+    return {name: statistics.median(run[0] for run in found) for name, found in runs.items()}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", default=list(JOBS), help=", ".join(JOBS))
+    parser.add_argument("jobs", nargs="*", default=[*USUAL, "limits"], help=", ".join([*JOBS, "limits"]))
     parser.add_argument("--triptans", help="with columns study (or studyID), agent, dose, events (or r), n")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument(
@@ -169,7 +175,14 @@ def main():
             ]
             subprocess.run(make, check=True, stdout=subprocess.DEVNULL)
         for job in options.jobs:
-            measure(job, options)
+            if job == "limits":
+                workloads.limits(options.work)
+                continue
+            seconds = measure(job, options)
+            if job == "small":
+                workloads.of_smoking(options.work / job, seconds["jags from R"])
+            if job == "triptans":
+                workloads.of_triptans(options.work / job, seconds["jags"])
 
 
 if __name__ == "__main__":

@@ -14,15 +14,17 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-import problems
-from compare import triptans
 from timing import MBDSL, ROOT, compile_bytecode, simulated, timed
 
 import mbdsl
 
 BINOMIAL, EMAX = 'data "trials.csv"\nlikelihood binomial\n', "dose emax\nexchangeable emax\n"
 CURVES = "linear;linear_intercept;loglinear;exponential;emax;sigmoid_emax;polynomial(2);polynomial(4);fractional(0.5, 1);natural_spline(0.5);linear_spline(0.33, 0.67);monotone(increasing)"
-DECISION = "reference placebo\nbaseline pooled\ndecision d {\noptions placebo, alfatriptan@1, bravotriptan@1.5\nbenefit = response(main)\ncost = { placebo: 0, alfatriptan@1: 4, bravotriptan@1.5: 9 }\nthreshold 50\n}"
+DECISION = (
+    "reference placebo\nbaseline pooled\ndecision d {\noptions placebo, alfatriptan@1, "
+    "bravotriptan@1.5\nbenefit = response(main)\ncost = { placebo: 0, alfatriptan@1: 4, "
+    "bravotriptan@1.5: 9 }\nthreshold 50\n}"
+)
 SPECS = {
     "curves": {form: f"{BINOMIAL}dose {form}" for form in CURVES.split(";")},
     "outcomes": {
@@ -41,7 +43,7 @@ SPECS = {
     },
     "checks": {
         word: f"{BINOMIAL}{EMAX}diagnose {word}"
-        for word in ("ume", "nodesplit", "common_comparator", "loo", "predictive", "priors")
+        for word in ("ume", "nodesplit", "common_comparator", "influence", "loo", "predictive", "priors")
     },
 }
 
@@ -80,7 +82,7 @@ def features(group, folder, api):
         )
 
 
-def examples(folder, _):
+def examples(folder):
     """The ovarian example, and what a report adds to the migraine one."""
     environment = {"MBDSL_CACHE_DIR": str(folder / "cache")}
 
@@ -105,25 +107,11 @@ def examples(folder, _):
     )
 
 
-def influence(folder, options):
-    """The refits alone: a re-run with them, less one without."""
-    triptans(options).to_csv(folder / "real.csv", index=False)
-    text = problems.spec(["both_exchangeable"]).replace("trials.csv", "real.csv")
-    seconds = []
-    for extra in ("", "", "diagnose influence\n"):
-        (folder / "spec.mbn").write_text(extra + text)
-        seconds.append(
-            timed([*MBDSL, "run", folder / "spec.mbn", "--json"], MBDSL_CACHE_DIR=str(folder / "cache"))[0]
-        )
-    print(f"{'70 influence refits':28}{'':9}{seconds[2] - seconds[1]:9.1f}")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("groups", nargs="*", default=[*SPECS, "examples", "influence"])
+    parser.add_argument("groups", nargs="*", default=[*SPECS, "examples"])
     parser.add_argument("--studies", type=int, default=70)
     parser.add_argument("--agents", type=int, default=7)
-    parser.add_argument("--triptans", help="for the influence refits")
     parser.add_argument("--no-api", action="store_true")
     options = parser.parse_args()
     compile_bytecode()
@@ -135,7 +123,7 @@ def main():
             if group in SPECS:
                 features(group, folder, not options.no_api)
             else:
-                {"examples": examples, "influence": influence}[group](folder, options)
+                examples(folder)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
-"""The benchmark's models in JAGS, in the usual form of NICE DSU TSD 2. One chain runs on each of two cores."""
+"""The benchmark's models in JAGS, in the usual form of NICE DSU TSD 2. One chain runs on each of two
+cores."""
 
 import subprocess
 import sys

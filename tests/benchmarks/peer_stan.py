@@ -24,7 +24,10 @@ for data, seed, draws, out in jobs(sys.argv[1:]):
     }
     with tempfile.TemporaryDirectory() as name:
         Path(name, "data.json").write_text(json.dumps(given | sizes))
-        command = f"sample num_warmup={WARMUP} num_samples={draws} random seed={seed + 1} data file=data.json output refresh=0"
+        command = (
+            f"sample num_warmup={WARMUP} num_samples={draws} random seed={seed + 1} data file=data.json "
+            "output refresh=0"
+        )
         runs = [
             subprocess.Popen(
                 [os.environ["PEER_STAN"], f"id={chain}", *command.split(), f"file={chain}.csv"],

@@ -40,7 +40,10 @@ def spec(names):
         blocks.append(
             "\n".join([f"model {name} {{", statements, *(f"prior {k} ~ {v}" for k, v in priors.items()), "}"])
         )
-    head = f'data "trials.csv"\nlikelihood binomial\neffects random\ncommon_dose 1\nprior mu ~ {VAGUE}\nprior tau ~ uniform(0, 4)\n'
+    head = (
+        'data "trials.csv"\nlikelihood binomial\neffects random\ncommon_dose 1\nprior mu ~ '
+        f"{VAGUE}\nprior tau ~ uniform(0, 4)\n"
+    )
     return head + "\n".join(blocks)
 
 
@@ -77,7 +80,8 @@ def reported(data):
 
 
 def jobs(arguments):
-    """Every peer is run as: PEER FOLDER SEED NAME:DRAWS... It saves (chains, draws, values) in FOLDER/NAME.npy."""
+    """Every peer is run as: PEER FOLDER SEED NAME:DRAWS... It saves (chains, draws, values) in
+    FOLDER/NAME.npy."""
     folder, seed, *fits = arguments
     for name, draws in (fit.split(":") for fit in fits):
         yield arrays(Path(folder, "trials.csv"), name), int(seed), int(draws), Path(folder, f"{name}.npy")

@@ -39,6 +39,25 @@ def compile_bytecode():
         compileall.compile_dir(package, quiet=2)
 
 
+def network(studies, treatments, risk, size, covariates=0, seed=1):
+    """Simulated trials of two or three arms, most of them against the first treatment."""
+    rng = np.random.default_rng(seed)
+    effect, rows = np.r_[0, rng.normal(-0.3, 0.4, treatments - 1)], []
+    for study in range(studies):
+        own = 1 + study % (treatments - 1)
+        others = [0] if study < treatments or rng.random() < 0.6 else []
+        others += [rng.integers(treatments)] if not others or rng.random() < 0.1 else []
+        level, n = np.log(risk / (1 - risk)) + rng.normal(0, 0.7), 5 + int(size * rng.lognormal(0, 0.6))
+        values = {f"x{i}": round(rng.normal(), 3) for i in range(covariates)}
+        for arm in sorted({own, *others} if others != [own] else {0, own}):
+            events = rng.binomial(n, 1 / (1 + np.exp(-level - effect[arm] - rng.normal(0, 0.2))))
+            rows.append(
+                {"study": f"s{study}", "agent": f"t{arm}", "dose": int(arm > 0), "events": events, "n": n}
+                | values
+            )
+    return pd.DataFrame(rows)
+
+
 def simulated(studies, agents, seed=1):
     simulate = runpy.run_path(str(ROOT / "examples/migraine/simulate.py"))["simulate"]
     return pd.read_csv(StringIO(simulate(studies, agents, seed=seed, in_mg=False)))
