@@ -127,7 +127,7 @@ class Walkers:
                 for block in self._blocks(size, 1):
                     z, log_ratio = self._proposed(state.z.T, block, UNUSUAL)
                     state, share = self._chosen(state, self.exact(z), log_ratio)
-                    if block[0] not in self.unknowns.alone:
+                    if self._is_tuned(block, size):
                         shares.append(share)
                 state = self._move_studies(state)
         else:
@@ -150,7 +150,7 @@ class Walkers:
             found = self.approximate(moved).weight
             accepted = self._accepts(found - weight + log_ratio)
             z, weight = np.where(accepted[:, None], moved, z), np.where(accepted, found, weight)
-            if block[0] not in self.unknowns.alone:
+            if self._is_tuned(block, self.unknowns.shapes):
                 shares.append(accepted.mean())
         return z, float(np.mean(shares or 1))
 
@@ -162,7 +162,14 @@ class Walkers:
             # Tau, which comes first, mixes well but is dear to move.
             blocks += list(alone[1 if repeat and self.model.plan.tau else 0 :, None])
             blocks += np.array_split(self.rng.permutation(rest), self.settings.blocks)
+        if len(alone) + self.settings.blocks > 1:
+            # A walker that is far out in several coordinates at once may have no way back but in one jump.
+            blocks.append(np.arange(size))
         return [blocks[i] for i in self.rng.permutation(len(blocks)) if len(blocks[i])]
+
+    def _is_tuned(self, block: Array, size: int) -> bool:
+        """Whether it is one of the blocks whose number warm-up chooses."""
+        return block[0] not in self.unknowns.alone and (len(block) < size or self.settings.blocks == 1)
 
     def _proposed(self, z: Array, block: Array, unusual: float) -> tuple[Array, Array]:
         """Also the log of the Metropolis-Hastings ratio, if the target were standard normal."""
