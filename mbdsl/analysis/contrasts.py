@@ -9,7 +9,10 @@ from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import LEVEL, SUMMARY, estimate_column, summarise
 from mbdsl.data.trials import Treatment
 from mbdsl.ir.problems import Origin, choose
+from mbdsl.plan.comparable import comparable
 from mbdsl.plan.questions import At, Scale
+
+NO_ESTIMATE = "no estimate"  # in a league table, for a contrast that is beyond the data
 
 
 def measure(scale: Scale, which: str) -> str:
@@ -26,15 +29,19 @@ def contrasts(
     against_first: bool = False,
     level: float = LEVEL,
 ) -> Iterator[Row]:
-    """Each treatment against each that comes before it, or only against the first."""
+    """Each treatment against each that comes before it, or only against the first. A contrast that is
+    beyond the data has no row."""
     name, outside = measure(estimates.plan.scale, scale), estimates.beyond(at)
     beyond = [outside or estimates.extrapolated(treatment) for treatment in treatments]
     labels, effects = [t.label for t in treatments], estimates.effects(treatments, at, new_study)
+    group = comparable(estimates.plan, treatments)
     for a in range(1 if against_first else len(treatments)):
         differences = effects[:, a + 1 :] - effects[:, [a]]
         if scale == "natural":
             differences = estimates.plan.scale.natural(differences)
         for b, summary in enumerate(summarise(differences, level), a + 1):
+            if group[a] != group[b]:
+                continue
             extrapolated = beyond[a] or beyond[b]
             yield {
                 "treatment": labels[b],
@@ -61,7 +68,10 @@ def league_text(rows: Sequence[Row], labels: Sequence[str], exponentiate: bool) 
     """Cell [i][j] is treatment i against treatment j, from rows of contrasts on the link scale."""
     by_pair = _both_ways(rows, labels)
     cells = dict(zip(by_pair, estimate_column(by_pair.values(), exponentiate), strict=True))
-    return [[cells.get((row, column), "") for column in labels] for row in labels]
+    return [
+        [cells.get((row, column), "" if row == column else NO_ESTIMATE) for column in labels]
+        for row in labels
+    ]
 
 
 def league_sides(rows: Sequence[Row], labels: Sequence[str]) -> list[list[int]]:
@@ -84,7 +94,8 @@ def league_numbers(
     choose(statistic, SUMMARY, "statistic", Origin())
     effects = estimates.effects(treatments, at, new_study)
     shown = estimates.plan.scale.natural if scale == "natural" else np.asarray
-    return [
-        [cell[statistic] for cell in summarise(shown(effects[:, [row]] - effects), level)]
-        for row in range(len(treatments))
-    ]
+    group, table = comparable(estimates.plan, treatments), []
+    for row in range(len(treatments)):
+        cells = [cell[statistic] for cell in summarise(shown(effects[:, [row]] - effects), level)]
+        table.append(np.where(group == group[row], cells, np.nan).tolist())
+    return table

@@ -14,6 +14,7 @@ from mbdsl.data.numbers import rounded
 from mbdsl.data.trials import Treatment
 from mbdsl.ir.expression import number_text
 from mbdsl.ir.problems import Origin, choose, error
+from mbdsl.plan.comparable import within_reach
 from mbdsl.plan.questions import At
 
 # Multiples of the top trialled dose. A crossing is bracketed on this grid, bisected, and then interpolated.
@@ -128,6 +129,8 @@ def doses_reaching(
     side = np.sign(level - estimates.effects([estimates.plan.trials.placebo], at))
     for agent in agents:
         search = Search(estimates, agent, furthest)
+        if not within_reach(estimates.plan, [Treatment(agent, search.top)]):
+            continue
         # The reference and the covariates move the whole curve by one amount.
         shift = estimates.effects([Treatment(agent, search.top)], at) - search.curve(np.array([search.top]))
         dose = search.dose(level - shift, side, credible, estimates.beyond(at))

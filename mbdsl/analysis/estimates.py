@@ -164,7 +164,8 @@ class Estimates:
         placebo."""
         trials = self.plan.trials
         dosing = self.plan.level.effects.dosing.get(treatment.agent)
-        if not (treatment.dose and dosing):
+        # A component that no trial gave alone is untrialled at any dose.
+        if not (treatment.dose and dosing and any(dose in trials.place for dose in dosing.treatments)):
             return treatment not in trials.place
         if treatment.dose >= dosing.trialled[0]:
             return treatment.dose > dosing.top

@@ -9,6 +9,7 @@ import numpy as np
 
 from mbdsl.analysis import doses, predictions, ranks, summaries
 from mbdsl.analysis.check import Check
+from mbdsl.analysis.components import component_rows, out_of_reach, with_treatments
 from mbdsl.analysis.contrasts import contrasts
 from mbdsl.analysis.deviance import Goodness, PointDeviance, goodness, point_deviances
 from mbdsl.analysis.direct.pairs import Pairs
@@ -25,6 +26,7 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Treatment
 from mbdsl.ir.problems import error, listing, percent
 from mbdsl.plan import Plan
+from mbdsl.plan.comparable import within_reach
 from mbdsl.plan.evidence import Evidence
 from mbdsl.plan.questions import UsedPrior
 from mbdsl.sampling import Posterior
@@ -122,7 +124,8 @@ class Fitted(Reported):
         if self.plan.nodes == "designs":
             return []  # Only its deviance is used, and most of its effects rest on one study each.
         further = self.baseline.warnings if self.baseline else []
-        return [*uninformed(self.plan, self.draws), *further, *self._impossible_outcomes()]
+        own = with_treatments(self.plan, uninformed(self.plan, self.draws))
+        return [*own, *further, *self._impossible_outcomes()]
 
     @cached_property
     def goodness(self) -> Goodness:
@@ -135,6 +138,8 @@ class Fitted(Reported):
     @cached_property
     def summaries(self) -> dict[str, Summary]:
         by_key = summaries.parameter_summaries(self.plan, self.posterior)
+        for treatment in out_of_reach(self.plan):
+            del by_key[f"d[{treatment.label}]"]
         if pooled := self.baseline:
             keys = (
                 key for v in pooled.plan.parameters if v.symbol not in self.plan.variable for key in v.keys
@@ -198,11 +203,13 @@ class Fitted(Reported):
 
     @cached_property
     def ranks(self) -> list[Row]:
-        return (
-            list(ranks.ranks(self.estimates, self.plan.trials.treatments))
-            if self.plan.questions.better
-            else []
-        )
+        treatments = ranks.ranked(self.plan) if self.plan.questions.better else []
+        return list(ranks.ranks(self.estimates, treatments)) if treatments[1:] else []
+
+    @cached_property
+    def components(self) -> list[Row]:
+        has_parts = self.plan.level.effects.components
+        return list(component_rows(self.estimates, self.unidentified)) if has_parts else []
 
     @cached_property
     def doses(self) -> list[Row]:
@@ -267,10 +274,9 @@ class Fitted(Reported):
         plan, limits = self.plan, self.plan.outcome.block.limits
         if not (limits and plan.questions.baseline):
             return []
-        eta = self.estimates.predictors(plan.tabulated)
-        shares = zip(
-            plan.tabulated, ((eta < limits[0]) | (eta > limits[1])).mean(axis=0).tolist(), strict=True
-        )
+        treatments = within_reach(plan, plan.tabulated)
+        eta = self.estimates.predictors(treatments)
+        shares = zip(treatments, ((eta < limits[0]) | (eta > limits[1])).mean(axis=0).tolist(), strict=True)
         named = [f"{t.label} ({percent(share)} of draws)" for t, share in shares if share > RARELY]
         cause = (
             f"At this baseline, the {plan.scale.effect} gives an impossible outcome for {listing(named)}. "

@@ -43,8 +43,11 @@ def pair_effects(fit: Fitted, pairs: Sequence[Pair]) -> list[Row | None]:
             row = reported[labels]
         elif labels[::-1] in reported:
             row = reverse(reported[labels[::-1]])
+        elif estimated := list(contrasts(fit.estimates, [versus, treatment])):
+            (row,) = estimated
         else:
-            (row,) = contrasts(fit.estimates, [versus, treatment])
+            rows.append(None)
+            continue
         rows.append(row | {"unidentified": any(f"d[{label}]" in fit.unidentified for label in labels)})
     return rows
 
@@ -55,5 +58,7 @@ def _counterpart(plan: Plan, treatment: Treatment) -> Treatment | None:
         return treatment
     if treatment.dose == 0 and plan.trials.placebo in plan.trials.place:
         return plan.trials.placebo
-    lumped = Treatment(treatment.agent)
-    return lumped if lumped in plan.trials.place else None
+    lumped = tuple(Treatment(part.agent) for part in treatment.parts)
+    # Only one of the two models may have split its labels into components.
+    same = (t for t in plan.tabulated if t.label == treatment.label or t.parts in (treatment.parts, lumped))
+    return next(same, None)

@@ -10,6 +10,7 @@ from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import LEVEL, Summary, summarise
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Treatment
+from mbdsl.plan.comparable import check_comparable, within_reach
 from mbdsl.plan.questions import At
 
 
@@ -32,6 +33,8 @@ def predictions(
     new_study: bool = False,
     level: float = LEVEL,
 ) -> list[Row]:
+    """A treatment that the trials cannot compare with the reference has no row."""
+    treatments = within_reach(estimates.plan, treatments)
     return list(_rows(estimates, treatments, at, estimates.outcomes(treatments, at, new_study), level))
 
 
@@ -43,7 +46,8 @@ def absolute_effects(
     new_study: bool = False,
     level: float = LEVEL,
 ) -> Iterator[Row]:
-    treatments = [treatment for treatment in treatments if treatment != versus]
+    check_comparable(estimates.plan, [estimates.plan.trials.treatments[0], versus])
+    treatments = [treatment for treatment in within_reach(estimates.plan, treatments) if treatment != versus]
     control, outcomes = np.split(estimates.outcomes([versus, *treatments], at, new_study), [1], axis=1)
     scale = estimates.plan.scale
     risk = scale.outcome == "probability"

@@ -10,8 +10,17 @@ from mbdsl.analysis.summaries import LEVEL, quantile_points
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Treatment
 from mbdsl.ir.problems import error
+from mbdsl.plan import Plan
+from mbdsl.plan.comparable import check_comparable, within_reach
 from mbdsl.plan.questions import At
 from mbdsl.sampling.convergence import tied_ranks
+
+
+def ranked(plan: Plan) -> list[Treatment]:
+    """By default: the trialled treatments and the combinations of `predict at`, if the trials can compare
+    them with the reference."""
+    untrialled = [treatment for treatment in plan.questions.predicted if treatment.dose is None]
+    return within_reach(plan, [*plan.trials.treatments, *untrialled])
 
 
 def rank_probabilities(estimates: Estimates, treatments: Sequence[Treatment], at: At | None = None) -> Array:
@@ -24,6 +33,7 @@ def rank_probabilities(estimates: Estimates, treatments: Sequence[Treatment], at
         )
     if not 1 < len(set(treatments)) == count:
         raise error("ranks need two or more different treatments")
+    check_comparable(estimates.plan, treatments)
     first, last = tied_ranks(estimates.effects(treatments, at) * (1 if better == "lower" else -1))
     start, share = np.arange(count) * (count + 1), (1 / (last - first + 1) / len(first)).ravel()
     rises, falls = (
@@ -36,12 +46,13 @@ def ranks(
     estimates: Estimates, treatments: Sequence[Treatment], at: At | None = None, level: float = LEVEL
 ) -> Iterator[Row]:
     probabilities = rank_probabilities(estimates, treatments, at)
-    places = np.arange(1, len(treatments) + 1)
+    plan, places = estimates.plan, np.arange(1, len(treatments) + 1)
     for treatment, p in zip(treatments, probabilities, strict=True):
         mean = float(np.clip(p @ places, 1, len(places)))
         median, lower, upper = places[
             np.searchsorted(p.cumsum(), quantile_points(level)).clip(0, len(p) - 1)
         ].tolist()
+        marks = {"untrialled": treatment not in plan.trials.place} if plan.level.effects.components else {}
         yield {
             "treatment": treatment.label,
             "sucra": (len(places) - mean) / (len(places) - 1),
@@ -51,4 +62,5 @@ def ranks(
             "lower": lower,
             "upper": upper,
             "probabilities": p.tolist(),
+            **marks,
         }

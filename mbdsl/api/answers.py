@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from mbdsl.analysis import Fitted, contrasts, doses, predictions, ranks
+from mbdsl.analysis.components import component_rows
+from mbdsl.analysis.estimates import named
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import LEVEL
 from mbdsl.api.frames import data_frame
 from mbdsl.data.trials import Treatment
 from mbdsl.ir.problems import error
+from mbdsl.plan.comparable import check_comparable
 from mbdsl.plan.questions import At
 
 if TYPE_CHECKING:
@@ -41,7 +44,7 @@ class Answers:
         level: float = LEVEL,
     ) -> "pd.DataFrame":
         """Each treatment against each earlier one, or against `versus` alone. The natural scale is a ratio
-        under a log-like link."""
+        under a log-like link. A contrast that is beyond the data has no row."""
         estimates = self.record.estimates
         chosen = estimates.treatments(treatments)
         if versus is not None:
@@ -50,11 +53,23 @@ class Answers:
                 raise error(
                     f"there is nothing to compare with {control.label}", hint="name another treatment"
                 )
-            rows = contrasts.contrasts(estimates, [control, *others], scale, at, new_study, True, level)
-            return data_frame(rows, "treatment", "versus")
-        if len(chosen) == 1:
-            chosen = [self._versus(None), *chosen]
-        return data_frame(self._contrasts(chosen, scale, at, new_study, level), "treatment", "versus")
+            chosen = [control, *others]
+            rows = list(contrasts.contrasts(estimates, chosen, scale, at, new_study, True, level))
+        else:
+            chosen = chosen if chosen[1:] else [self._versus(None), *chosen]
+            rows = self._contrasts(chosen, scale, at, new_study, level)
+        if not rows:
+            check_comparable(estimates.plan, chosen)
+        return data_frame(rows, "treatment", "versus")
+
+    def components(self, *, level: float = LEVEL) -> "pd.DataFrame":
+        """On the link scale, the effect of each component, of any that always come together, and of each
+        interaction."""
+        record = self.record
+        rows = record.components if level == LEVEL else []
+        return data_frame(
+            rows or component_rows(record.estimates, record.unidentified, level), "kind", "component"
+        )
 
     def league(
         self,
@@ -99,6 +114,7 @@ class Answers:
     ) -> "pd.DataFrame":
         """The absolute outcome under each treatment, from `baseline`."""
         estimates = self.record.estimates
+        treatments = self._within_reach(treatments)
         usual = treatments is None and at is None and not new_study and level == LEVEL
         rows = self.record.predictions if usual else []
         rows = rows or predictions.predictions(
@@ -117,6 +133,7 @@ class Answers:
     ) -> "pd.DataFrame":
         """Risk ratios, risk differences and numbers needed to treat, against the reference or `versus`."""
         estimates = self.record.estimates
+        treatments = self._within_reach(treatments)
         usual = treatments is None and versus is None and at is None and not new_study and level == LEVEL
         rows: Iterable[Row] = self.record.absolute_effects if usual else []
         chosen, control = estimates.treatments(treatments), self._versus(versus)
@@ -169,6 +186,7 @@ class Answers:
         reference. It is sought `up_to` so many times the agent's top trialled dose."""
         estimates = self.record.estimates
         chosen = doses.agents_with_curves(estimates, agents)
+        self._within_reach(None if versus is None else [versus])
         target = doses.target_level(estimates, effect, self._versus(versus), scale, at)
         return data_frame(doses.doses_reaching(estimates, chosen, target, at, up_to, level), "agent")
 
@@ -184,12 +202,20 @@ class Answers:
         """The lowest dose of each agent that has the same effect as a treatment."""
         estimates = self.record.estimates
         chosen = doses.agents_with_curves(estimates, agents)
+        self._within_reach([treatment])
         target = estimates.effects([self._versus(str(treatment))], at)
         return data_frame(doses.doses_reaching(estimates, chosen, target, at, up_to, level), "agent")
 
     def _shown(self, labels: Labels) -> list[Treatment]:
         """Those named, or else all in the spec's order."""
         return self.record.plan.shown if labels is None else self.record.estimates.treatments(labels)
+
+    def _within_reach(self, labels: Labels) -> Labels:
+        """Refuses a treatment that is named, but that the trials cannot compare with the reference."""
+        if labels is not None:
+            labels = named(labels)
+            check_comparable(self.record.plan, [self._versus(None), *self._shown(labels)])
+        return labels
 
     def _versus(self, label: str | None) -> Treatment:
         return self.record.estimates.treatments(None if label is None else [label])[0]
@@ -207,5 +233,5 @@ class Answers:
         record, estimates = self.record, self.record.estimates
         if labels is None and at is None and level == LEVEL and record.ranks:
             return record.ranks
-        chosen = record.plan.trials.treatments if labels is None else estimates.treatments(labels)
+        chosen = ranks.ranked(record.plan) if labels is None else estimates.treatments(labels)
         return list(ranks.ranks(estimates, chosen, at, level))

@@ -63,6 +63,11 @@ class Fit(Answers, EvidenceTables):
         return self._further.get("ume")
 
     @property
+    def split(self) -> "Fit | None":
+        """The fit with a free effect for each treatment, if `diagnose ume` or `additivity` needed it."""
+        return self._further.get("split")
+
+    @property
     def interaction(self) -> "Fit | None":
         """The design-by-treatment interaction fit, if `diagnose ume` needed it."""
         return self._further.get("interaction")

@@ -240,6 +240,7 @@ FIT_TABLES = record(
     predictions=ROWS,
     absolute_effects=ROWS,
     ranks=ROWS,
+    components=ROWS,
     doses=ROWS,
     target_doses=ROWS,
     equivalent_doses=ROWS,

@@ -7,6 +7,7 @@ from numbers import Real
 
 import numpy as np
 
+from mbdsl.analysis.components import has_weak_part
 from mbdsl.analysis.fitted import Fitted, Reported
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import Summary, summarise
@@ -130,8 +131,15 @@ class Appraised(Reported):
             fit = self.fits[model]
             treatment = fit.plan.treatment(option)
             if fit.estimates.extrapolated(treatment):
-                yield f"{option} is beyond the doses trialled in model '{model}'."
-            if f"d[{treatment.label}]" in fit.unidentified:
+                if fit.plan.level.effects.components:
+                    yield (
+                        f"{option} is untrialled: its effect in model '{model}' is worked out from its parts."
+                    )
+                else:
+                    yield f"{option} is beyond the doses trialled in model '{model}'."
+            if f"d[{treatment.label}]" in fit.unidentified or has_weak_part(
+                fit.plan, treatment, fit.unidentified
+            ):
                 yield f"The data of model '{model}' do not identify the effect of {option}."
 
     def _negatives(self) -> Iterator[str]:

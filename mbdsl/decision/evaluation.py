@@ -20,6 +20,7 @@ from mbdsl.ir.decision import Decision
 from mbdsl.ir.problems import InputError, Problems, choose, error, listing
 from mbdsl.ir.terms import FileDraws, Lookup
 from mbdsl.plan import Plan
+from mbdsl.plan.comparable import check_comparable
 
 TRIAL_DRAWS = 1000
 
@@ -30,8 +31,10 @@ def check_decision(decision: Decision, models: Mapping[str, Plan], sheets: Sheet
     for node, option in decision.uses():
         with problems.gather():
             plan, treatment = models[node.model], decision.treatment(node, option)
-            plan.treatment(treatment, node.origin if node.of else decision.origin.of("options").of(option))
-            plan.treatment(node.versus or treatment, node.origin)
+            origin = node.origin if node.of else decision.origin.of("options").of(option)
+            chosen = plan.treatment(treatment, origin)
+            versus = plan.treatment(node.versus, node.origin) if node.versus else plan.trials.treatments[0]
+            check_comparable(plan, [versus, chosen], origin)
             cutoffs = plan.outcome.cutoffs
             if node.cutoff is not None:
                 choose(node.cutoff, cutoffs, f"cut-off of model '{node.model}'", node.origin)

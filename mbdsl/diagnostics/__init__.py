@@ -8,6 +8,7 @@ from typing import Any
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.check import Check
 from mbdsl.diagnostics import (
+    additivity,
     comparator,
     contributions,
     funnel,
@@ -24,6 +25,7 @@ from mbdsl.sampling import Progress, Task, run_all
 
 CHECKS = {
     "ume": ume.prepare,
+    "additivity": additivity.prepare,
     "nodesplit": nodesplit.prepare,
     "common_comparator": comparator.prepare,
     "influence": influence.prepare,

@@ -9,6 +9,7 @@ from mbdsl.analysis import Fitted
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import summarise
 from mbdsl.data.arithmetic import Array
+from mbdsl.plan.comparable import comparable
 
 MOST_PAIRED = 30  # treatments. Among more, only the trialled comparisons are followed
 # A new best treatment must beat the old one this often, or Monte Carlo error alone could have changed it.
@@ -32,10 +33,16 @@ class Conclusions(NamedTuple):
     sd: Array
     width: Array  # of the 95% interval
     best: int | None  # a node
+    groups: Array  # of each node. The best is of group 0, which has the reference
 
     @classmethod
-    def of(cls, fit: Fitted) -> "Conclusions":
+    def of(cls, fit: Fitted, groups: Array | None = None) -> "Conclusions":
+        """Only nodes of one of the `groups` are compared. By default those are what the data can compare."""
         plan, effects = fit.plan, node_effects(fit)
+        if groups is None:
+            groups = (
+                comparable(plan, plan.trials.treatments) if plan.consistent else np.zeros(effects.shape[1])
+            )
         if plan.consistent:
             labels = [treatment.label for treatment in plan.trials.treatments]
             pairs = list(
@@ -43,17 +50,19 @@ class Conclusions(NamedTuple):
                 if len(labels) <= MOST_PAIRED
                 else sorted(plan.trials.comparisons)
             )
+            pairs = [(a, b) for a, b in pairs if groups[a] == groups[b]]
             names = [f"{labels[b]} vs {labels[a]}" for a, b in pairs]
         else:
             free = plan.variable[plan.level.effects.symbols[0]]
             pairs, names = [(0, node) for node in range(1, free.size + 1)], list(free.labels or free.keys)
         first, second = np.transpose(pairs)
         contrasts = np.ascontiguousarray((effects[:, second] - effects[:, first]).T)
-        best = int((effects.mean(axis=0) * _sign(fit)).argmax()) if plan.questions.better else None
+        benefit = np.where(groups == 0, effects.mean(axis=0) * _sign(fit), -np.inf)
+        best = int(benefit.argmax()) if plan.questions.better else None
         tail = round(0.025 * (len(effects) - 1))
         contrasts.sort(axis=1)  # This is several times as fast as np.quantile.
         width = contrasts[:, -1 - tail] - contrasts[:, tail]
-        return cls(np.array(pairs), names, contrasts.mean(axis=1), contrasts.std(axis=1), width, best)
+        return cls(np.array(pairs), names, contrasts.mean(axis=1), contrasts.std(axis=1), width, best, groups)
 
 
 def _sign(fit: Fitted) -> int:
@@ -65,7 +74,7 @@ def moved(
 ) -> Row:
     """How a refit differs, in the pairs that are `estimable`. `rivals` are the nodes that it can compare with
     the best."""
-    plan, after = fit.plan, Conclusions.of(fit)
+    plan, after = fit.plan, Conclusions.of(fit, before.groups)
     kept = np.flatnonzero(estimable & (before.sd > 1e-12 * plan.level.unit))
     row: Row = {"moves_most": None, "shift": 0.0, "widens_most": None, "width_ratio": 1.0}
     if len(kept):
@@ -84,7 +93,7 @@ def moved(
         row |= interval(fit.draws[plan.tau.symbol], "tau")
     if before.best is not None:
         benefit = node_effects(fit) * _sign(fit)
-        rivals = np.arange(benefit.shape[1]) if rivals is None else rivals
+        rivals = np.flatnonzero(before.groups == 0) if rivals is None else rivals
         best = rivals[benefit[:, rivals].mean(axis=0).argmax()]
         changed = bool(np.mean(benefit[:, best] > benefit[:, before.best]) > CLEARLY)
         label = plan.trials.treatments[best if changed else before.best].label

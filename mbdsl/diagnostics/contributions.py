@@ -52,6 +52,8 @@ def prepare(fit: Fitted) -> Procedure:
 def _borrowing(plan: Plan) -> str:
     """What ties the treatments' effects together besides the trials, if anything does."""
     level = plan.level
+    if level.effects.components:
+        return "the components that treatments share"
     if level.effects.dosing:
         return "a dose-response curve"
     if level.modifiers:

@@ -84,13 +84,13 @@ def _finish(fit: Fitted) -> Check:
     freest, sentences, facts = interaction or fit.further["ume"], [], {}
     if split and not _restricts(fit.plan, split.plan):
         facts["shape"] = "untestable"
+        shapes = "sums of components" if fit.plan.level.effects.components else "curves or classes"
         sentences.append(
-            "The model can fit every effect that the trials estimate, so its curves or classes "
-            "cannot be tested."
+            f"The model can fit every effect that the trials estimate, so its {shapes} cannot be tested."
         )
     elif split:
         suspects = ", or ".join(fit.plan.description.assumptions)
-        facts["shape"], said = _compared(fit, split, "With a free effect for each treatment,", suspects)
+        facts["shape"], said = compared(fit, split, "With a free effect for each treatment,", suspects)
         sentences += said
     extra = extra_effects((split or fit).plan, freest.plan)
     if extra:
@@ -101,7 +101,7 @@ def _finish(fit: Fitted) -> Check:
             f"{name} drops the assumption of consistency, and has {counted(extra, 'more effect')}."
         )
         lead = "Against the split model, its" if split else "Its"
-        facts["consistency"], said = _compared(split or fit, freest, lead, "inconsistency")
+        facts["consistency"], said = compared(split or fit, freest, lead, "inconsistency")
         sentences += said
     else:
         facts["consistency"] = "untestable"
@@ -114,7 +114,7 @@ def _finish(fit: Fitted) -> Check:
     return Check(" ".join(sentences), rows, ("study", "label"), facts, method=method)
 
 
-def _compared(fit: Fitted, freer: Fitted, lead: str, suspects: str) -> tuple[str, list[str]]:
+def compared(fit: Fitted, freer: Fitted, lead: str, suspects: str) -> tuple[str, list[str]]:
     """One of the FINDINGS, and the sentences that tell it."""
     gain = fit.goodness.dic - freer.goodness.dic
     noise = math.hypot(fit.goodness.dic_mcse, freer.goodness.dic_mcse)

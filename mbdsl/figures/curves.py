@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -20,6 +21,7 @@ from mbdsl.figures.ticks import span
 from mbdsl.figures.wording import MARKS, capital, distrust, effect_axis, with_marks
 from mbdsl.ir.problems import error, listing
 from mbdsl.plan import prediction
+from mbdsl.plan.comparable import comparable
 from mbdsl.plan.questions import At
 from mbdsl.results.wording import conditions
 
@@ -145,8 +147,13 @@ def curves_figure(
     split = split_for(lead, [*others, *(further for fit in fits for further in fit.further.values())])
     by_agent: dict[str, list[Fitted]] = {}
     for fit in fits:
-        for agent in fit.plan.level.effects.dosing:
-            by_agent.setdefault(agent, []).append(fit)
+        # A component that was only ever added to another may have no effect against the reference on its own.
+        tops = [on.treatments[-1] for on in fit.plan.level.effects.dosing.values()]
+        for dose in compress(tops, comparable(fit.plan, [view.reference, *tops])[1:] == 0):
+            by_agent.setdefault(dose.agent, []).append(fit)
+    if not by_agent:
+        cause = f"the trials compare no agent alone with {view.reference.label}"
+        raise error(cause, hint="draw the components, or make a background treatment 'inactive'")
     doubtful = [
         (agent, fit) for agent in by_agent for fit in by_agent[agent] if _curve_unidentified(fit, agent)
     ]
@@ -154,6 +161,8 @@ def curves_figure(
     styles = {fit: series(i) | {"marker": ""} for i, fit in enumerate(fits)}
     keys = [(view.label(fit, fit.name), style) for fit, style in styles.items()]
     notes = ["Medians with 95% credible intervals. The grey area lies above the top trialled dose.", note]
+    if lead.plan.level.effects.components:
+        notes.append("Each curve is of a component given alone.")
     doses: list[Treatment] = []  # those that have a split estimate
     points, unidentified = np.zeros((3, 0)), np.zeros(0, bool)
     if split:

@@ -4,15 +4,17 @@ Unless other treatments or covariate values are asked for, each figure shows the
 """
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from mbdsl.analysis import Fitted
+from mbdsl.analysis.components import out_of_reach
 from mbdsl.analysis.contrasts import contrasts, league_sides, league_text, reverse
 from mbdsl.analysis.pairs import Pair, anchor, pair_effects
-from mbdsl.analysis.ranks import ranks
+from mbdsl.analysis.ranks import ranked, ranks
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import LEVEL, estimate_column, interval_column, level_text, summarise
 from mbdsl.data.arithmetic import Array
@@ -31,7 +33,8 @@ from mbdsl.figures.wording import (
     subject,
     with_marks,
 )
-from mbdsl.ir.problems import error
+from mbdsl.ir.problems import error, listing
+from mbdsl.plan.comparable import check_comparable, comparable
 from mbdsl.plan.questions import At
 
 ABOVE, BELOW = "#B5DDF5", "#F6D99A"  # tints of Okabe and Ito's sky blue and orange
@@ -57,8 +60,15 @@ def _against_one(fit: Fitted, labels: Labels, versus: str | None, at: At | None,
     others = [t for t in (plan.shown if labels is None else estimates.treatments(labels)) if t != fixed]
     if not others:
         raise error(f"there is nothing to compare with {fixed.label}", hint="name another treatment")
+    linked = comparable(plan, [fixed, *others])[1:] == 0
+    if not linked.any():
+        check_comparable(plan, [fixed, *others])
+    beyond = [treatment.label for treatment in compress(others, ~linked)]
+    others = list(compress(others, linked))
     chosen = [fixed, *others]
     (name, *names), notes = marked(fit, chosen, at)
+    if beyond:
+        notes.append(f"Not shown, as the trials cannot compare them with {fixed.label}: {listing(beyond)}.")
     is_reported = labels is None and not at and level == LEVEL
     if is_reported:
         effects = list(filter(None, pair_effects(fit, [Pair(other, fixed) for other in others])))
@@ -182,7 +192,7 @@ def league_figure(fit: Fitted, treatments: Labels, at: At | None, level: float) 
 
 def ranks_figure(fit: Fitted, treatments: Labels, at: At | None) -> Figure:
     estimates, better = fit.estimates, fit.plan.questions.better
-    chosen = fit.plan.trials.treatments if treatments is None else estimates.treatments(treatments)
+    chosen = ranked(fit.plan) if treatments is None else estimates.treatments(treatments)
     rows = fit.ranks if better and treatments is None and not at else list(ranks(estimates, chosen, at))
     count = len(rows)
     order = sorted(range(count), key=lambda i: rows[i]["mean_rank"])
@@ -200,6 +210,8 @@ def ranks_figure(fit: Fitted, treatments: Labels, at: At | None) -> Figure:
         population(fit, at),
         *marks,
     ]
+    if treatments is None and (beyond := [treatment.label for treatment in out_of_reach(fit.plan)]):
+        notes.append(f"Not ranked, as the trials cannot compare them with these: {listing(beyond)}.")
     median: Style = {"ls": "", "marker": "o", "ms": 2.5, "color": BLACK}
     sheet = Sheet(
         f"Ranks: {subject(fit)}", distrust(fit), notes, [("Median rank", median)], "Rank (1 is the best)"

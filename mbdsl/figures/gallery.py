@@ -2,6 +2,7 @@
 
 import gc
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -60,8 +61,10 @@ def _evidence(run: Run, featured: Sequence[str]) -> Iterator[Wanted]:
         if len(datasets) > 1:
             owner, remark = fullest.name, f"These are the data of {listing(fit.name for fit in fits)}."
         yield Wanted("evidence", owner, "network", plots.network, remark)
-        if any(len(doses) > 1 for doses in fullest.plan.trials.doses.values()):
+        if max(Counter(treatment.agent for treatment in fullest.plan.trials.treatments).values()) > 1:
             yield Wanted("evidence", owner, "network-doses", partial(plots.network, "dose"))
+        if combined := [fit for fit in fits if fit.plan.level.effects.components]:
+            yield Wanted("evidence", owner, "together", FitPlots(combined[0]).together)
         yield Wanted("evidence", owner, "observed", plots.observed)
 
 
@@ -72,6 +75,8 @@ def _effects(run: Run, name: str) -> Iterator[Wanted]:
         yield Wanted(
             "effects", name, "forest-reference", partial(plots.forest, versus=plan.tabulated[0].label)
         )
+    if plan.level.effects.components:
+        yield Wanted("effects", name, "components", plots.components)
     yield Wanted("effects", name, "ranks", plots.ranks)
     if any(name == outcome.base_case for outcome in run.outcomes):
         yield Wanted("effects", name, "sensitivity", partial(ResultsPlots(run).sensitivity, name))

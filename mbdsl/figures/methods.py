@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.estimates import named
 from mbdsl.analysis.summaries import LEVEL
-from mbdsl.figures import beside, draws, effects, overlay, points, refits
+from mbdsl.figures import beside, components, draws, effects, overlay, points, refits
 from mbdsl.figures.curves import curves_figure
 from mbdsl.figures.evidence_plots import EvidencePlots
 from mbdsl.figures.network import network_figure
@@ -58,6 +58,16 @@ class FitPlots(EvidencePlots):
         intervals."""
         with drawing(ax):
             return effects.forest_figure(self.fit, treatments, versus, at, level)
+
+    def components(self, *, level: float = LEVEL, ax: Target = None) -> Figure:
+        """A forest plot of the components and their interactions."""
+        with drawing(ax):
+            return components.components_figure(self.fit, level)
+
+    def together(self, *, ax: Target = None) -> Figure:
+        """How many trials gave each two components in one arm."""
+        with drawing(ax):
+            return components.together_figure(self.fit)
 
     def league(
         self, treatments: Labels = None, *, at: At | None = None, level: float = LEVEL, ax: Target = None

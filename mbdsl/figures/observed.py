@@ -60,6 +60,9 @@ def _against_placebo(plan: Plan) -> Observed:
 
 def observed_figure(plan: Plan) -> Figure:
     trials, cutoffs = plan.trials, plan.outcome.cutoffs
+    alone = {t.agent: trials.doses[t.agent] for t in trials.parts if t.dose and t in trials.place}
+    if trials.doses and not alone:
+        raise error("no trial gave a dose of one agent alone", hint="draw the fitted curves")
     if not trials.doses:
         raise error(
             "this model has no doses", hint="give the data a dose column, and do not use 'dose lumped'"
@@ -76,10 +79,12 @@ def observed_figure(plan: Plan) -> Figure:
         "Each point is an arm. Lines join the arms of one trial, whose placebo arm is at dose 0.",
         *notes,
     ]
+    if any(treatment.combines for treatment in trials.treatments):
+        notes.append("The arms with several components are not shown.")
     sheet = Sheet(
         "Observed outcomes by dose", "", notes, list(zip(cutoffs, styles, strict=False)), "Dose", axis
     )
-    for axes, (name, doses) in zip(sheet.panels(list(trials.doses)), trials.doses.items(), strict=True):
+    for axes, (name, doses) in zip(sheet.panels(list(alone)), alone.items(), strict=True):
         shown = np.flatnonzero((agent == name) | (dose == 0) & np.isin(study, study[agent == name]))
         shown = shown[np.lexsort((dose[shown], cut[shown], study[shown]))]
         pairs = np.array([shown[:-1], shown[1:]])

@@ -10,6 +10,7 @@ from mbdsl.plan.questions import At
 from mbdsl.results.wording import conditions
 
 MARKS = {"*": "* Not identified by the data.", "†": "† Beyond the doses or covariates of the trials."}
+UNTRIALLED = "† Untrialled: no trial had this combination, or these doses or covariates."
 
 
 def capital(text: str) -> str:
@@ -42,7 +43,8 @@ def marked(fit: Fitted, treatments: Sequence[Treatment], at: At | None) -> tuple
     unidentified = [f"d[{treatment.label}]" in fit.unidentified for treatment in treatments]
     extrapolated = [outside or fit.estimates.extrapolated(treatment) for treatment in treatments]
     labels = list(map(with_marks, (treatment.label for treatment in treatments), unidentified, extrapolated))
-    return labels, [MARKS[mark] for mark, flags in (("*", unidentified), ("†", extrapolated)) if any(flags)]
+    notes = MARKS | {"†": UNTRIALLED} if fit.plan.level.effects.components else MARKS
+    return labels, [notes[mark] for mark, flags in (("*", unidentified), ("†", extrapolated)) if any(flags)]
 
 
 def population(fit: Fitted, at: At | None = None) -> str:

@@ -27,6 +27,7 @@ EFFECTS = ("fixed", "random")
 CONSISTENCY = ("assumed", "unrelated", "unrelated uncorrelated")
 DIAGNOSTICS = (
     "ume",
+    "additivity",
     "nodesplit",
     "common_comparator",
     "influence",

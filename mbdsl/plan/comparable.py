@@ -51,5 +51,8 @@ def check_comparable(plan: Plan, treatments: Sequence[Treatment], origin: Origin
     if len(apart := np.flatnonzero(comparable(plan, treatments))):
         pair = f"{treatments[apart[0]].label} against {treatments[0].label}"
         cause = f"{pair} is beyond the data of model '{plan.name}': no trial and no sum of parts links them"
-        hint = "add a trial that links them, or an assumption that does: 'inactive', 'fix' or 'exchangeable'"
+        hint = (
+            "compare with another treatment, or add a trial or an assumption that links them, such "
+            "as 'inactive'"
+        )
         raise error(cause, origin, hint)

@@ -146,11 +146,6 @@ class Plan:
         return [reference, *sorted([*others, *self.questions.predicted], key=treatment_order)]
 
     @cached_property
-    def ranked(self) -> list[Treatment]:
-        """The trialled treatments, and the untrialled combinations of `predict at`."""
-        return [*self.trials.treatments, *(t for t in self.questions.predicted if t.dose is None)]
-
-    @cached_property
     def shown(self) -> list[Treatment]:
         """The tabulated treatments, in the order in which they are shown."""
         return list(self.questions.order) or self.tabulated

@@ -3,10 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from mbdsl.analysis import Fitted
+from mbdsl.analysis.components import out_of_reach
 from mbdsl.analysis.pairs import leading_pairs, pair_effects
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import estimate_column, interval_column
+from mbdsl.ir.problems import listing
 from mbdsl.plan import Plan
+from mbdsl.report.components import component_keys, describe_components
 from mbdsl.report.doses import describe_doses
 from mbdsl.report.layout import GAP, Block, Text, table
 from mbdsl.report.marks import Marker, effect_cells
@@ -18,7 +21,9 @@ def describe_answers(fit: Fitted) -> Iterator[Block]:
     if fit.plan.consistent:
         yield from _focus(fit, marker)
         yield from _effects(fit, marker)
-        yield from _parameters(fit, marker, {f"d[{treatment.label}]" for treatment in fit.plan.tabulated})
+        yield from describe_components(fit, marker)
+        effects = {f"d[{treatment.label}]" for treatment in fit.plan.tabulated}
+        yield from _parameters(fit, marker, effects | component_keys(fit))
         yield from _predictions(fit, marker)
         yield from _ranks(fit, marker)
         yield from describe_doses(fit, marker)
@@ -56,6 +61,8 @@ def _effects(fit: Fitted, marker: Marker) -> Iterator[Block]:
         columns.append(interval_column(_in_order(plan, fit.new_study), scale.is_ratio))
     rows = zip(*columns, strict=True)
     yield table(headings, rows)
+    if beyond := [treatment.label for treatment in out_of_reach(plan)]:
+        yield Text(f"Beyond the data, against this reference: {listing(beyond)}.", "aside")
     if at := conditions(plan):
         yield Text(f"These effects are {at}.", "aside")
     yield GAP
@@ -179,4 +186,8 @@ def _ranks(fit: Fitted, marker: Marker) -> Iterator[Block]:
     yield Text(with_conditions(f"Ranks, where {fit.plan.questions.better} is better", fit.plan), "heading")
     yield table(("treatment", "SUCRA", "P(best)", "rank (95% CrI)"), rows)
     key = "SUCRA is the share of the other treatments that each is expected to beat. Rank 1 is the best."
+    if out_of_reach(fit.plan):
+        key += (
+            f" Only those that the trials can compare with {fit.plan.trials.treatments[0].label} are ranked."
+        )
     yield from (Text(key, "aside"), GAP)

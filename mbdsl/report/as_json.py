@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from mbdsl.analysis import Fitted
+from mbdsl.analysis.components import out_of_reach
 from mbdsl.analysis.folders import without_folders
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import SUMMARY
@@ -114,6 +115,10 @@ def _answers(fit: Fitted) -> dict[str, Any]:
         for row in fit.absolute_effects:
             by_measure.setdefault(row["measure"], []).append(without(row, "versus", "measure"))
         answers["absolute_effects"] = {measure: _by_treatment(rows) for measure, rows in by_measure.items()}
+    if fit.components:
+        answers["components"] = fit.components
+        answers["untrialled"] = [treatment.label for treatment in plan.questions.predicted]
+        answers["beyond_the_data"] = [treatment.label for treatment in out_of_reach(plan)]
     if fit.ranks:
         answers["ranks"] = _by_treatment(fit.ranks)
     for row in fit.doses:

@@ -42,6 +42,17 @@ def _ume_cells(row: Row, scale: Scale) -> Cells:
     return {"study": row["study"], "point": row["label"], **deviances}
 
 
+def _additivity_cells(row: Row, scale: Scale) -> Cells:
+    return {
+        "further term": row["term"],
+        "kind": row["kind"],
+        "studies": f"{row['studies']:,}",
+        "departure": Estimate(row["departure"], scale.is_ratio),
+        "p": f"{row['p']:.2f}" if row["p"] >= 0.01 else "<0.01",
+        "change in DIC": f"{row['delta_dic']:+z.1f}",
+    }
+
+
 def _nodesplit_cells(row: Row, scale: Scale) -> Cells:
     return {
         "comparison": f"{row['treatment']} vs {row['versus']}",
@@ -126,6 +137,13 @@ def _threshold_cells(row: Row, scale: Scale) -> Cells:
 
 LAYOUTS = {
     "ume": Layout(_ume_cells, 2),
+    "additivity": Layout(
+        _additivity_cells,
+        2,
+        lambda row: -row["p"],
+        "A departure is the {effect} of a treatment against the sum of its parts. An interaction is one "
+        "departure for all the treatments that have both of its components.",
+    ),
     "nodesplit": Layout(_nodesplit_cells, 1, lambda row: -row["p"]),
     "common_comparator": Layout(_comparator_cells, 1, _comparator_interest),
     "influence": Layout(_influence_cells, 2, lambda row: abs(row["shift"])),

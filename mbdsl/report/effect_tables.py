@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import chain
 
 from mbdsl.analysis import Fitted
-from mbdsl.analysis.contrasts import league_sides, league_text
+from mbdsl.analysis.contrasts import NO_ESTIMATE, league_sides, league_text
 from mbdsl.analysis.fitted import MOST_PAIRED
 from mbdsl.ir.problems import counted, listing
 from mbdsl.report.fits import with_trust
@@ -35,7 +35,11 @@ def describe_league(fit: Fitted) -> Iterator[Block]:
         words = f"With over {MOST_PAIRED} treatments it is not printed. In Python, fit.league() gives it."
         yield Text(words, "aside")
         return
-    names = [treatment.label for treatment in plan.shown if treatment in plan.trials.place]
+    names = [
+        treatment.label
+        for treatment in plan.shown
+        if treatment in plan.trials.place or (treatment in fit.paired and not treatment.dose)
+    ]
     extrapolated = {row["treatment"] for row in fit.effects if row["extrapolated"]}
     labels = [marker.treatment(name, name in extrapolated) for name in names]
     cells, sides = league_text(fit.contrasts, names, plan.scale.is_ratio), league_sides(fit.contrasts, names)
@@ -51,6 +55,8 @@ def describe_league(fit: Fitted) -> Iterator[Block]:
         f"interval. It is in bold if the interval excludes {plan.scale.is_ratio:d}.",
         "aside",
     )
+    if any(NO_ESTIMATE in row for row in cells):
+        yield Text(f"'{NO_ESTIMATE}' marks two treatments that the trials cannot compare.", "aside")
     yield from marker.footnotes()
 
 

@@ -12,6 +12,7 @@ FOOTNOTES = {
     "*": "not identified by the data: see the warnings",
     "†": "an extrapolation beyond the doses or covariates of the trials",
 }
+UNTRIALLED = "untrialled: no trial had this combination, or these doses or covariates"
 
 
 class Marker:
@@ -19,6 +20,7 @@ class Marker:
 
     def __init__(self, fit: Fitted) -> None:
         self.unidentified = fit.unidentified
+        self.notes = FOOTNOTES | {"†": UNTRIALLED} if fit.plan.level.effects.components else FOOTNOTES
         self.used: set[str] = set()
 
     def label(self, label: str, unidentified: bool, extrapolated: bool = False) -> str:
@@ -34,7 +36,7 @@ class Marker:
         return self.label(label, f"d[{label}]" in self.unidentified, extrapolated)
 
     def footnotes(self) -> Iterator[Block]:
-        yield from (Text(f"{mark} {note}", "aside") for mark, note in FOOTNOTES.items() if mark in self.used)
+        yield from (Text(f"{mark} {note}", "aside") for mark, note in self.notes.items() if mark in self.used)
         if self.used:
             yield GAP
 

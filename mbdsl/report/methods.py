@@ -28,6 +28,8 @@ MEANINGS = {
     "tau": "τ, the between-study SD",
     "tau^2": "τ², the between-study variance",
     "d": "a treatment's effect",
+    "component": "a component's effect",
+    "interaction": "what two or more components add together",
     "beta": "β, a covariate's slope",
     "gap": "the step from one cut-off to the next",
     "baseline.mean": "the reference's mean outcome",

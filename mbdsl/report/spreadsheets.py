@@ -103,6 +103,7 @@ def _of_fit(fit: Fitted) -> Iterator[Named]:
     yield "predictions", fit.predictions
     yield "absolute_effects", fit.absolute_effects
     yield "ranks", map(_rank_columns, fit.ranks)
+    yield "components", fit.components
     yield "doses", fit.doses
     yield "target_doses", fit.target_doses
     yield "equivalent_doses", fit.equivalent_doses

@@ -170,8 +170,9 @@ def _highest_rank(fit: Fitted) -> str:
     tied = [row["treatment"] for row in fit.ranks if effects[row["treatment"]] == effects[top["treatment"]]]
     if len(tied) > 1:
         return f"{listing(tied)} share the highest SUCRA, as the model gives them the same effect."
+    untrialled = ", which no trial had," if top.get("untrialled") else ""
     return (
-        f"{top['treatment']} has the highest SUCRA, {top['sucra']:.2f}, and its probability of "
+        f"{top['treatment']}{untrialled} has the highest SUCRA, {top['sucra']:.2f}, and its probability of "
         "being the best "
         f"is {top['p_best']:.2f}."
     )

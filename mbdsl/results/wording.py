@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from mbdsl.analysis.rows import Row
 from mbdsl.ir.problems import listing
 from mbdsl.plan import Plan
 from mbdsl.plan.predictors import Covariate
@@ -10,6 +11,7 @@ from mbdsl.plan.questions import At
 
 CHECK_TITLES = {
     "ume": "Consistency",
+    "additivity": "Additivity",
     "nodesplit": "Node-splitting",
     "common_comparator": "Common comparators",
     "influence": "Influence of each study",
@@ -20,6 +22,12 @@ CHECK_TITLES = {
     "funnel": "Small-study effects",
     "thresholds": "Thresholds of bias",
 }
+
+
+def component_name(row: Row) -> str:
+    """Of a row in the table of components."""
+    forms = {"sum": "{component}, always together", "interaction": "interaction of {component}"}
+    return forms.get(row["kind"], "{component}").format_map(row)
 
 
 def amount(value: float, size: float | None = None) -> str:

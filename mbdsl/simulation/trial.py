@@ -15,6 +15,7 @@ from mbdsl.ir.expression import Expression
 from mbdsl.ir.problems import error
 from mbdsl.plan import Plan, prediction
 from mbdsl.plan.blocks import Block
+from mbdsl.plan.comparable import check_comparable
 from mbdsl.plan.evidence import Evidence
 from mbdsl.plan.formulas import names_in
 from mbdsl.plan.population import covariate_values
@@ -105,6 +106,7 @@ def check_trial(plan: Plan, trial: Trial) -> list[Treatment]:
         hint = "it needs consistency, and 'better higher', 'better lower' or a rule from --success"
         raise error(f"model '{plan.name}' cannot say whether a trial succeeds", hint=hint)
     treatments = [plan.treatment(str(label)) for label in trial.arms]
+    check_comparable(plan, [plan.trials.treatments[0], *treatments])
     if not 1 < len(set(treatments)) == len(treatments) <= MAX_ARMS_IN_STUDY:
         raise error(
             f"a planned trial needs 2 to {MAX_ARMS_IN_STUDY} different arms", hint="give the control first"
