@@ -75,10 +75,41 @@ def test_simulation_and_a_planned_trial():
     ).failed
 
 
-def test_it_sets_the_baseline_risk_and_remarks_on_other_covariates():
+def test_it_sets_the_baseline_risk_and_the_other_covariates():
     plan = program(MEANS, *NORMAL, "regress baseline_risk", "regress age", "baseline from 1").plan
-    assert plan.questions.effects_at == {"baseline_risk": 1.0}
-    assert any("age is 40, not 53.33" in note for note in plan.description.notes)
+    assert plan.questions.effects_at == {"baseline_risk": 1.0, "age": 40}
+
+
+def test_predictions_are_for_the_studys_own_patients_wherever_the_centre_is():
+    """Two trials fit a slope exactly, so the predictions must be the arms of the study that is named."""
+    table = "study,treatment,mean,se,age\n1,A,1,0.01,40\n1,B,2,0.01,40\n2,A,3,0.01,70\n2,B,7,0.01,70"
+    for regress in ("regress age", "regress age centred at 60"):
+        found = fit(table, *NORMAL, "effects fixed", regress, "baseline from 1").predictions()
+        assert found["mean"].tolist() == pytest.approx([1, 2], abs=0.01)
+
+
+def test_a_stated_population_comes_first_and_is_remarked_on():
+    plan = program(MEANS, *NORMAL, "regress age", "baseline from 1", "predict with age = 70").plan
+    assert plan.questions.population == {"age": 70}
+    assert any("where age is 40, not 70" in note for note in plan.description.notes)
+
+
+@pytest.mark.parametrize("centre", ["", ' centred at "ward"'])
+@pytest.mark.parametrize(("study", "setting"), [(1, "clinic"), (2, "ward")])
+def test_it_sets_a_covariate_of_text(study, setting, centre):
+    table = (
+        MEANS.replace("age", "setting").replace("40", "clinic").replace("50", "ward").replace("70", "ward")
+    )
+    plan = program(table, *NORMAL, f"regress setting{centre}", f"baseline from {study}").plan
+    assert plan.questions.population == {"setting": setting}
+
+
+def test_a_study_whose_arms_differ_in_a_covariate_of_text_names_no_population():
+    rows = "1,A,5,50,ward\n1,B,9,50,home\n2,A,5,50,ward\n2,B,9,50,ward\n3,A,5,50,home\n3,B,9,50,home"
+    with pytest.raises(mbdsl.InputError, match="the arms of study 1 differ in setting"):
+        program(
+            f"study,treatment,events,n,setting\n{rows}", "reference A", "regress setting", "baseline from 1"
+        )
 
 
 @pytest.mark.parametrize(("label", "text"), [("s1", "s1"), ("Lee 2019", '"Lee 2019"'), ("from", "from")])

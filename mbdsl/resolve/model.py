@@ -32,7 +32,7 @@ from mbdsl.resolve.pooled_baseline import pool_baseline, typical_baseline
 from mbdsl.resolve.prose import condition_words
 from mbdsl.resolve.regression import resolve_modifiers
 from mbdsl.resolve.remarks import remarks
-from mbdsl.resolve.study_baseline import baseline_study
+from mbdsl.resolve.study_baseline import baseline_study, study_population
 
 TYPICAL_GAP = 0.6  # between ordinal cut-offs, until a pilot run knows better
 
@@ -142,6 +142,8 @@ class Resolver:
         if (on_d := self.declared.stated("d").get(None)) and on_d.distribution.symmetric:
             direct = stated_prior(on_d.distribution)
         baseline = self._reference_outcome(plan)
+        if baseline and baseline.study is not None:
+            population |= study_population(model, plan, baseline.study)
         effects_at = {column: value for column, value in population.items() if column in regressed}
         if baseline and (risk := plan.level.risk):
             # Otherwise the league table would be of one population, and the predictions of another.

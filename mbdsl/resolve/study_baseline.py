@@ -1,9 +1,10 @@
 """`baseline from STUDY`: the reference's outcome is the one that the model fits in that study."""
 
+import math
 from collections.abc import Iterator
 
 from mbdsl.data import Network
-from mbdsl.ir import Baseline
+from mbdsl.ir import Baseline, Model
 from mbdsl.ir.problems import choose, error, listing
 from mbdsl.plan import Plan
 from mbdsl.plan.population import covariate_values
@@ -33,6 +34,28 @@ def baseline_study(stated: Baseline, network: Network, plan: Plan) -> int | None
     return study
 
 
+def study_population(model: Model, plan: Plan, study: int) -> dict[str, float | str]:
+    """The study's value of each covariate that `predict with` leaves open. Its baseline with the effects at
+    the centres would be the outcome of no population."""
+    assert model.baseline
+    stated = dict(model.predict_with)
+    observed = [m.covariate for m in plan.level.regressions if not m.covariate.latent]
+    values: dict[str, float | str] = {}
+    for column in dict.fromkeys(each.column for each in observed if each.column not in stated):
+        by_level = {each.level: float(each.values[study]) for each in observed if each.column == column}
+        if None in by_level:
+            values[column] = by_level[None]
+            continue
+        if not set(by_level.values()) <= {0, 1}:
+            cause = f"the arms of study {model.baseline.study} differ in {column}"
+            hint = f"say which value the answers are for, with 'predict with {column} = ...'"
+            raise error(cause, model.baseline.origin, hint)
+        # One level has no indicator, and is the study's if no other is.
+        levels = next(each.levels for each in observed if each.column == column)
+        values[column] = max(levels, key=lambda level: by_level.get(level, 0.5))
+    return values
+
+
 def baseline_remarks(plan: Plan) -> Iterator[str]:
     if (study := plan.baseline_study) is None:
         return
@@ -45,13 +68,13 @@ def baseline_remarks(plan: Plan) -> Iterator[str]:
     modifiers = [modifier for modifier in plan.level.regressions if not modifier.covariate.latent]
     differing = [
         f"{modifier.covariate.label} is {modifier.covariate.values[study]:.4g}, not {value:.4g}"
-        for modifier, value in zip(modifiers, covariate_values(modifiers, {}), strict=True)
-        if modifier.covariate.column not in plan.questions.population
-        and modifier.covariate.values[study] != value
+        for modifier, value in zip(
+            modifiers, covariate_values(modifiers, plan.questions.population), strict=True
+        )
+        if not math.isclose(modifier.covariate.values[study], value)
     ]
     if differing:
         yield (
-            f"The baseline is that of study {name}, while the effects are at the covariates' "
-            "centres. In that "
-            f"study {listing(differing)}. For its own population, give its values in 'predict with'."
+            f"The effects are at the values of 'predict with', but the baseline stays that of study {name}, "
+            f"where {listing(differing)}."
         )
