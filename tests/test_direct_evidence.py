@@ -8,11 +8,11 @@ import pytest
 from conftest import DOSES, ROOT, command, fit, frame, problems, program, spec
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import special, stats
 
 import mbdsl
 from mbdsl.analysis.direct.pairs import Pairs
-from mbdsl.analysis.direct.pooling import chi_squared_tail, pool
+from mbdsl.analysis.direct.pooling import chi_squared_tail, pool, t_limit
 from mbdsl.analysis.direct.results import pairwise, trial_results
 
 pytestmark = pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")
@@ -107,13 +107,61 @@ def test_an_ordinal_trial_uses_all_its_cut_offs():
 def test_normal_data_agree_with_metafor():
     """rma of metafor 4.8.0, with the methods EE and REML."""
     row = pooled(MEANS, "likelihood normal")[0]
-    errors = [(row[f"{name}_upper"] - row[name]) / 1.959964 for name in ("common", "random")]
+    errors = [(row["common_upper"] - row["common"]) / 1.959964]
+    errors.append(pool(pairs_of(MEANS, "likelihood normal"), random=True).variance[0] ** 0.5)
     assert [row["common"], row["random"], *errors] == pytest.approx(
         [0.3810194, 0.6879311, 0.1759797, 0.443416]
     )
     assert [row[name] for name in ("tau", "q", "p", "i_squared")] == pytest.approx(
         [0.7731049, 11.227621, 0.01055662, 0.7328018]
     )
+
+
+@pytest.mark.parametrize("means", [(0, 1, 5), (1, 1.01, 1.02), (0, 3)])
+def test_equally_precise_trials_have_the_t_interval_but_none_narrower_than_their_errors_allow(means):
+    rows = [f"s{i},A,0,0.3\ns{i},B,{mean},0.4" for i, mean in enumerate(means)]
+    (row,) = pooled("study,treatment,mean,se\n" + "\n".join(rows), "likelihood normal")
+    se = max(np.std(means, ddof=1), 0.5) / len(means) ** 0.5
+    expected = stats.t.interval(0.95, len(means) - 1, np.mean(means), se)
+    assert (row["random_lower"], row["random_upper"]) == pytest.approx(expected, rel=1e-5)
+
+
+def pairwise_coverage(comparisons, trials, tau=0.5):
+    """The share of simulated binary comparisons whose random-effects interval holds the true value, 0."""
+    rng, rows = np.random.default_rng(1), []
+    for c in range(comparisons):
+        for s, n in enumerate(rng.integers(30, 151, trials)):
+            risks = special.expit(special.logit(0.3) + rng.normal(0, tau / 2**0.5, 2))
+            rows += [
+                f"{c}-{s},{name},{rng.binomial(n, p)},{n}"
+                for name, p in zip(("A", f"T{c}"), risks, strict=True)
+            ]
+    return np.mean(
+        [row["random_lower"] < 0 < row["random_upper"] for row in pooled(COUNTS + "\n".join(rows))]
+    )
+
+
+def test_three_heterogeneous_trials_give_an_interval_that_covers():
+    assert pairwise_coverage(300, 3) > 0.94
+
+
+@given(st.integers(1, 20_000))
+def test_the_limit_of_t_is_scipys(freedom):
+    assert t_limit(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=1e-6)
+
+
+def test_common_comparators_are_judged_against_the_same_results():
+    """With an empty cell, two arms of one treatment, and two arms without events."""
+    table = COUNTS + (
+        "s,A,0,40\ns,B,6,42\nt,A,9,80\nt,C,7,40\nt,C,12,45\nu,B,20,90\nu,C,25,90\nv,A,0,30\nv,B,0,30\nv,C,4,30"
+    )
+    found = fit(table, "effects fixed", "reference A", "diagnose common_comparator")
+    own = {(r["study"], r["treatment"], r["versus"]): r for r in found.record.trial_results}
+    rows = [row for row in found.checks["common_comparator"].rows if row["comparator"] == "A"]
+    assert [row["study"] for row in rows] == ["s", "t", "u", "v", "v"]
+    for row in rows:
+        assert row["trial"]["upper"] == own[row["study"], row["treatment"], row["versus"]]["estimate_upper"]
+    assert rows[0]["trial"]["median"] == pytest.approx(math.log(6.5 / 36.5 / (0.5 / 40.5)))
 
 
 def test_counts_agree_with_logistic_regression():
@@ -124,6 +172,14 @@ def test_counts_agree_with_logistic_regression():
     se = (row["common_upper"] - row["common"]) / 1.959964
     assert (row["common"], se, row["q"]) == pytest.approx((0.777262, 0.0592536, 203.25466))
     assert not row["corrected"]
+
+
+def test_a_risk_ratio_settles_where_trials_disagree_at_the_limit_of_the_risk():
+    """The value is the maximum of the likelihood, found by SciPy's SLSQP with every risk at most 1."""
+    (row,) = pooled(
+        COUNTS + "s,A,45,45\ns,B,3,7\nt,A,12,71\nt,B,136,144", "link log", "prior mu ~ normal(0, 1)"
+    )
+    assert row["common"] == pytest.approx(0.62627, abs=1e-4)
 
 
 def test_a_treatment_with_no_events_at_all_is_marked_as_corrected():

@@ -9,6 +9,7 @@ import numpy as np
 
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.check import Check
+from mbdsl.analysis.direct.results import ends_of
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.scores import mean_effects
 from mbdsl.analysis.summaries import summarise
@@ -18,9 +19,8 @@ from mbdsl.diagnostics.refits import NotApplicable, Procedure, Refit, needs_cons
 from mbdsl.ir.problems import counted, listing
 from mbdsl.plan.design import pooled
 from mbdsl.plan.evidence import Evidence
-from mbdsl.plan.rewrites import unweighted, without
+from mbdsl.plan.rewrites import without
 
-Z = 1.959964
 METHOD = "The model was refitted to the trials of each treatment that could serve as a common comparator."
 
 
@@ -28,15 +28,14 @@ def prepare(fit: Fitted) -> Procedure:
     needs_consistency(fit)
     plan, trials, reach, tasks = fit.plan, fit.plan.trials, Reach(fit.plan, pooled), {}
     partners = Counter(treatment for pair in trials.comparisons for treatment in pair)
-    compared = trials.pairs[
-        (np.diff(trials.treatment[trials.pairs])[:, 0] != 0) & ~plan.omitted_arms[trials.pairs[:, 0]]
-    ]
+    compared = _compared_arms(fit)
     for comparator in sorted(treatment for treatment, count in partners.items() if count > 1):
         kept = np.isin(trials.study, trials.study[trials.treatment == comparator])
+        if (kept | plan.omitted_arms).all():
+            continue
         pairs = compared[np.isin(trials.treatment[compared], trials.treatment[kept]).all(axis=1)]
-        if not (kept | plan.omitted_arms).all() and len(
-            pairs := pairs[reach.linked(kept, trials.treatment[pairs])]
-        ):
+        pairs = pairs[reach.linked(kept, trials.treatment[pairs])]
+        if len(pairs):
             title = f"on the trials of {trials.treatments[comparator].label}"
             rewrite = partial(without, plan, trials.study[~kept].tolist())
             tasks["comparator", comparator] = partial(refit, title, rewrite, partial(_read, pairs), None)
@@ -49,6 +48,14 @@ def prepare(fit: Fitted) -> Procedure:
             "No treatment is compared with two others, so none can serve as a common comparator."
         )
     return Procedure(tasks, partial(_finish, fit))
+
+
+def _compared_arms(fit: Fitted) -> Array:
+    """(results, 2): an arm of each side of every trial result that the fit uses, study by study."""
+    pairs = fit.pairs
+    first_arms = np.unique(pairs.group, return_index=True)[1]
+    arms = first_arms[pairs.groups[pairs.informative]]
+    return np.unique(arms[~fit.plan.omitted_arms[arms[:, 0]]], axis=0)
 
 
 def _fitted(fit: Fitted, pairs: Array) -> list[Row]:
@@ -64,28 +71,22 @@ def _read(pairs: Array, fit: Fitted) -> Row:
 
 def _rows(fit: Fitted, comparator: int, refitted: Row) -> Iterator[Row]:
     trials, pairs = fit.plan.trials, refitted["pairs"]
-    medians = {symbol: np.median(values, axis=0, keepdims=True) for symbol, values in fit.draws.items()}
-    estimates, errors = (
-        values.tolist() for values in Evidence(unweighted(fit.plan), medians).own_results(pairs)
-    )
-    for pair, own, se, alone, whole in zip(
-        pairs, estimates, errors, refitted["estimates"], _fitted(fit, pairs), strict=True
-    ):
-        study, (a, b) = (
-            int(trials.study[pair[0]]),
-            (trials.treatments[t].label for t in trials.treatment[pair]),
-        )
+    results = {(row["study"], row["treatment"], row["versus"]): row for row in fit.trial_results}
+    for pair, alone, whole in zip(pairs, refitted["estimates"], _fitted(fit, pairs), strict=True):
+        study = int(trials.study[pair[0]])
+        a, b = (trials.treatments[t].label for t in trials.treatment[pair])
+        own = ends_of(results[trials.studies[study], b, a], "estimate")
         yield {
             "comparator": trials.treatments[comparator].label,
             "study": trials.studies[study],
             "treatment": b,
             "versus": a,
             "used": study not in refitted["omitted"],
-            "trial": {"median": own, "lower": own - Z * se, "upper": own + Z * se},
+            "trial": own,
             "alone": alone,
             "network": whole,
-            "outside": abs(alone["median"] - own) > Z * se,
-            "network_outside": abs(whole["median"] - own) > Z * se,
+            "outside": not own["lower"] <= alone["median"] <= own["upper"],
+            "network_outside": not own["lower"] <= whole["median"] <= own["upper"],
             "converged": refitted["converged"],
         }
 

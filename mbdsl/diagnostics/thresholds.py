@@ -13,10 +13,9 @@ import numpy as np
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.check import Check
 from mbdsl.analysis.direct.pairs import Pairs
+from mbdsl.analysis.direct.pooling import pool
 from mbdsl.analysis.direct.results import (
-    ENDS,
     comparison_name,
-    direct_column,
     interval,
     named_comparisons,
 )
@@ -36,7 +35,8 @@ METHOD = (
     "Threshold analysis (Phillippo et al. 2018) found how far the result of each study, and of each direct "
     "comparison, would have to move before another treatment had the best posterior mean effect. It "
     "used a normal "
-    "approximation, with any standard deviations held at their posterior medians."
+    "approximation, with any standard deviations held at their posterior medians. Likewise, the interval of "
+    "each pairwise estimate took its own between-study SD as known."
 )
 
 
@@ -72,14 +72,19 @@ class Moves(NamedTuple):
 def _of_comparisons(fit: Fitted, by_group: Array, weight: Array) -> Moves:
     """Every trial of a comparison moves by the same amount. In a multi-arm trial the two arms move apart
     about their weighted mean, which leaves the other arms where they were."""
-    pairs, column = fit.pairs, direct_column(fit.plan)
+    pairs = fit.pairs
     first, second = pairs.groups.T
     weights = pairs.by_group(weight)[pairs.groups]
     rise = weights[:, 0] / np.maximum(weights.sum(axis=1), 1e-300)
     by_pair = by_group[:, second] * rise - by_group[:, first] * (1 - rise)
+    # The interval holds tau fixed, as the thresholds do. One that allowed for its error would be so wide with
+    # two trials that every such comparison seemed sensitive.
+    pooled = pool(pairs, random=bool(fit.plan.tau))
     rows = [
-        {"by": "comparison", "study": None, **names, **{f"estimate{end}": row[column + end] for end in ENDS}}
-        for names, row in zip(named_comparisons(pairs), fit.pairwise, strict=True)
+        {"by": "comparison", "study": None, **names, **interval("estimate", float(value), variance)}
+        for names, value, variance in zip(
+            named_comparisons(pairs), pooled.estimate, pooled.variance, strict=True
+        )
     ]
     return Moves(rows, np.array([pairs.by_comparison(each) for each in by_pair]))
 

@@ -142,6 +142,12 @@ def describe_pairwise(fit: Fitted, most: float) -> Iterator[Block]:
         "pairwise": list(map(with_correction, direct, rows)),
     }
     notes = [pooling_method(plan)]
+    if plan.tau and any(row["trials"] > 1 for row in rows):
+        common = zip(interval_texts(rows, "common", plan.scale), rows, strict=True)
+        columns["common effect"] = [
+            with_correction(text, row) if row["trials"] > 1 else "" for text, row in common
+        ]
+        notes.append("The common effect pools the same trials as if they had no heterogeneity.")
     if plan.consistent:
         columns["network"] = interval_texts(rows, "network", plan.scale)
         notes += [f"{with_conditions('It is', plan).replace(',', '', 1)}."] if plan.level.regressions else []

@@ -6,6 +6,7 @@ effect this is maximum likelihood. With random effects it is penalised quasi-lik
 """
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ class Pooled(NamedTuple):
     estimate: Array
     variance: Array
     tau: Array
-    q: Array  # Cochran's, if the effect is common
+    q: Array  # the weighted sum of squared residuals, which is Cochran's if the effect is common
     working: Results  # of each pair, at the fitted values
     side_variances: Array  # (pairs, 2), likewise
 
@@ -54,6 +55,7 @@ def _fitted(pairs: Pairs, sides: Scoring, random: bool) -> Pooled:
     moving = np.repeat(pairs.informative & ~pairs.published, 2)
     tau_squared = _highest_peak(pairs) if random else np.zeros(len(pairs.compared))
     pace, last = np.ones(len(tau_squared)), np.zeros(len(tau_squared))
+    stride, last_move = np.ones(len(eta)), np.zeros(len(eta))
     for steps in range(MOST_STEPS):
         values, variances = sides.working_values(eta)
         y, v = working = pairs.differences(values, variances)
@@ -63,10 +65,12 @@ def _fitted(pairs: Pairs, sides: Scoring, random: bool) -> Pooled:
         pull = np.nan_to_num(weight * (y - estimate[of]))
         # Each side takes its share of the trial's residual.
         target = values + variances * np.column_stack([pull, -pull]).ravel()
-        if steps > MOST_STEPS // 5:
-            target = (eta + target) / 2  # Near a limit, full steps can swing for ever.
-        before, eta = eta, np.where(moving, sides.towards(eta, target), eta)
-        change = pairs.by_comparison(np.abs(eta - before).reshape(-1, 2).sum(axis=1) / np.sqrt(v))
+        move = np.where(moving, sides.towards(eta, target) - eta, 0)
+        if steps > MOST_STEPS // 10:
+            # Near a limit of the risk, full steps can swing for ever. Each side then finds its own stride.
+            stride = np.where(move * last_move < 0, stride / 2, np.minimum(1.2 * stride, 1))
+        eta, last_move = eta + stride * move, move
+        change = pairs.by_comparison(np.abs(move).reshape(-1, 2).sum(axis=1) / np.sqrt(v))
         if random:
             step = np.maximum(_reml_step(pairs, weight, pull), -tau_squared)
             pace = np.where(step * last < -0.5 * last**2, pace / 2, pace)  # if it is swinging to and fro
@@ -109,3 +113,13 @@ def chi_squared_tail(q: float, freedom: int) -> float:
     powers = (i + odd / 2 for i in range(freedom // 2))
     series = sum(math.exp(power * math.log(half) - half - math.lgamma(power + 1)) for power in powers)
     return min(1.0, series + (math.erfc(math.sqrt(half)) if odd else 0))
+
+
+@cache
+def t_limit(freedom: int) -> float:
+    """The 97.5% point of Student's t, also without SciPy. With t = sqrt(freedom) tan(angle), the angle's
+    density is a power of its cosine, which is summed on a grid."""
+    angles = np.linspace(0, min(math.pi / 2, 12 / math.sqrt(freedom)), 20_001)
+    density = np.cos(angles) ** (freedom - 1)
+    area = np.r_[0, np.cumsum(density[1:] + density[:-1])]
+    return math.sqrt(freedom) * math.tan(np.interp(0.95 * area[-1], area, angles))

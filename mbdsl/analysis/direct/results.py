@@ -7,7 +7,14 @@ import numpy as np
 
 from mbdsl.analysis.contrasts import measure
 from mbdsl.analysis.direct.pairs import Pairs
-from mbdsl.analysis.direct.pooling import chi_squared_tail, needs_correction, pool, trial_counts
+from mbdsl.analysis.direct.pooling import (
+    Pooled,
+    chi_squared_tail,
+    needs_correction,
+    pool,
+    t_limit,
+    trial_counts,
+)
 from mbdsl.analysis.estimates import Estimates
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import summarise
@@ -19,11 +26,11 @@ ENDS = ("", "_lower", "_upper")
 AT_ONCE = 200  # comparisons whose draws are held together
 
 
-def interval(name: str, value: float, variance: float) -> Row:
+def interval(name: str, value: float, variance: float, limit: float = Z) -> Row:
     """An estimate and its 95% confidence interval, as three columns."""
     if not math.isfinite(value):
         return dict.fromkeys(name + end for end in ENDS)
-    margin = Z * math.sqrt(variance)
+    margin = limit * math.sqrt(variance)
     return {name: value, f"{name}_lower": value - margin, f"{name}_upper": value + margin}
 
 
@@ -91,12 +98,22 @@ def pairwise(pairs: Pairs, estimates: Estimates | None) -> Iterator[Row]:
             "trials": count,
             "empty_trials": int(empty[i]),
             **interval("common", float(common.estimate[i]), common.variance[i]),
-            **interval("random", float(random.estimate[i]), random.variance[i]),
+            **_random_interval(random, i, count),
             **heterogeneity,
             **network[i],
             "corrected": bool(corrected[i]),
             "measure": pairs.plan.scale.on_link,
         }
+
+
+def _random_interval(random: Pooled, i: int, trials: int) -> Row:
+    """Hartung and Knapp's, which allows for the error in tau. Its variance is never taken below the usual
+    one, or trials that agree by chance would give too narrow an interval (Knapp and Hartung 2003, Stat Med
+    22:2693)."""
+    estimate, variance = float(random.estimate[i]), float(random.variance[i])
+    if trials < 2:
+        return interval("random", estimate, variance)
+    return interval("random", estimate, variance * max(1, random.q[i] / (trials - 1)), t_limit(trials - 1))
 
 
 def _network(pairs: Pairs, estimates: Estimates) -> Iterator[Row]:

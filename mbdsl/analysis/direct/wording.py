@@ -40,11 +40,9 @@ def pooling_method(plan: Plan) -> str:
     if plan.tau:
         how = "penalised quasi-likelihood" if of_counts else "inverse-variance weights"
         sentences = [
-            "Each pairwise meta-analysis has random effects, and is fitted to its own trials by "
-            f"{how}, with no "
-            "prior. Its 95% confidence interval takes the REML estimate of tau as known, so with "
-            "few trials it "
-            "is too narrow."
+            f"Each pairwise meta-analysis has random effects, and is fitted to its own trials by {how}, "
+            "with no prior. Its 95% confidence interval is Hartung and Knapp's, which allows for the error "
+            "in tau and so is very wide with two trials. That of a single trial allows for no heterogeneity."
         ]
     else:
         how = "maximum likelihood" if of_counts else "inverse-variance weights"
