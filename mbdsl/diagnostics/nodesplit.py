@@ -188,7 +188,9 @@ def _finish(remarks: list[str], tests: int, refits: Mapping[str, Refit]) -> Chec
         )
     elif not firm:
         sentences.append(
-            f"Chance alone would give about {LEVEL * len(rows):.2g}, and none is small enough to rule it out."
+            f"Chance alone would give about {LEVEL * len(rows):.2g} such splits, and no p stays "
+            f"below {LEVEL} "
+            "once the number of splits is allowed for."
         )
     elif tests > 1:
         sentences.append(

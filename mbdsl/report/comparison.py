@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from mbdsl.analysis.summaries import estimate, estimate_column
+from mbdsl.plan.blocks import WEIGHT
 from mbdsl.report.fits import with_trust
 from mbdsl.report.layout import GAP, Block, Table, Text, table
 from mbdsl.results import Run
@@ -33,7 +34,12 @@ def describe_comparison(run: Run) -> Iterator[Block]:
         for name, _, delta in rivals:
             dic = "{0.dic:.1f} ± {0.dic_mcse:.1f}".format(fits[name].goodness)
             rows.append(cells(name, {"DIC": dic, "ΔDIC": "" if delta is None else f"{delta:.1f}"}))
-        heading = f"Model fit ({fits[rivals[0].name].goodness.points} data points)"
+        first = fits[rivals[0].name]
+        title = first.plan.questions.outcome_title
+        heading = (
+            f"Model fit{': ' + title if title and len(datasets) > 1 else ''} ({first.goodness.points} "
+            "data points)"
+        )
         yield from (Text(heading, "heading"), _table(rows))
         if len(datasets) > 1:
             yield GAP
@@ -41,7 +47,9 @@ def describe_comparison(run: Run) -> Iterator[Block]:
         yield Text("Fit of the models that share their data with no other", "heading")
         yield from (_table([cells(name, {"points": str(fits[name].goodness.points)}) for name in alone]), GAP)
     if len(datasets) > 1:
-        yield Text("These are fits to different data. DIC compares only those within one table.", "aside")
+        weighted = any(WEIGHT in block.inputs for fit in fits.values() for block in fit.plan.blocks)
+        data = "different data, or with different weights" if weighted else "different data"
+        yield Text(f"These are fits to {data}. DIC compares only those within one table.", "aside")
     tau = "tau the between-study SD, " if taus else ""
     key = (
         f"pD is the effective number of parameters, Dres the residual deviance, {tau}and ± the Monte Carlo "
