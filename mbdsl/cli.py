@@ -22,9 +22,6 @@ if TYPE_CHECKING:
 NO_OUTPUT, BAD_INPUT, UNTRUSTWORTHY, INTERRUPTED = 1, 2, 3, 130
 # How a write to a full or closed stream fails. Windows gives EINVAL for a pipe that nobody reads.
 WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF, errno.EIO, errno.EINVAL)
-# A command has no threads at work when it draws figures, so it can share them with a fork. Windows has no
-# fork, and on macOS one is unsafe.
-FORKS = sys.platform == "linux"
 
 app = typer.Typer(
     help="Bayesian network meta-analysis from a ten-line spec.",
@@ -93,7 +90,7 @@ def run(
         if out is not None:
             from mbdsl.archive.writing import save
 
-            save(results.record, out, FORKS)
+            save(results.record, out)
             print(f"Saved. The report is {out / 'report.html'}, and report.docx beside it.", file=sys.stderr)
     raise typer.Exit(0 if results.converged else UNTRUSTWORTHY)
 
@@ -114,7 +111,7 @@ def report(
         print(printable(f"{folder}: warning: {name} {state}"), file=sys.stderr)
     results = mbdsl.open(folder)
     _tell(results, json, detail)
-    refresh(results.record, folder, FORKS)
+    refresh(results.record, folder)
     print(f"The report is {folder / 'report.html'}, and report.docx beside it.", file=sys.stderr)
     raise typer.Exit(0 if results.converged else UNTRUSTWORTHY)
 

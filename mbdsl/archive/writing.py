@@ -36,22 +36,21 @@ from mbdsl.sampling import Posterior
 from mbdsl.syntax.layout import formatted
 
 
-def save(run: Run, folder: Path, fork: bool = False) -> None:
-    """With `fork`, a second process draws half of the figures."""
+def save(run: Run, folder: Path) -> None:
     seeds = {name: fit.plan.seed for name, fit in run.models.items()}
     seeds |= {name: appraised.evaluation.seed for name, appraised in run.decisions.items()}
     check_source(folder, Path(run.inputs.source))
-    files = (*_inputs(run), *_State(run).files(), *_views(run, fork).items())
+    files = (*_inputs(run), *_State(run).files(), *_views(run).items())
     write_folder(folder, files, {"versions": run.versions, "seeds": seeds})
 
 
-def refresh(run: Run, folder: Path, fork: bool = False) -> None:
+def refresh(run: Run, folder: Path) -> None:
     """Make the report, figures and tables of a saved folder again."""
-    rewrite_files(folder, _views(run, fork))
+    rewrite_files(folder, _views(run))
 
 
-def _views(run: Run, fork: bool) -> dict[str, bytes]:
-    name, figures = FileNames(), exhibits(run, run.featured, fork)
+def _views(run: Run) -> dict[str, bytes]:
+    name, figures = FileNames(), exhibits(run, run.featured)
     files = {
         name("tables", f"{owner}.{table}".strip("."), ".csv"): content
         for owner, table, content in tables(run)

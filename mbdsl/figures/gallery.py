@@ -18,7 +18,6 @@ from mbdsl.figures.raster import Raster, rasters
 from mbdsl.figures.sheet import Picture
 from mbdsl.figures.style import styled
 from mbdsl.figures.svg import as_svg, without_caption
-from mbdsl.figures.two_cores import shared_with_a_fork
 from mbdsl.figures.wording import not_shown
 from mbdsl.ir.problems import InputError, Origin, choose, listing
 from mbdsl.results import Run
@@ -134,14 +133,12 @@ def _exhibit(named: tuple[str, Wanted]) -> Exhibit | None:
 
 @_uncollected()
 @styled()
-def exhibits(run: Run, featured: Sequence[str], fork: bool = False) -> list[Exhibit]:
-    """The figures of the data, the `featured` models, the other models' checks and the decisions. With
-    `fork`, a second process draws half of them."""
+def exhibits(run: Run, featured: Sequence[str]) -> list[Exhibit]:
+    """The figures of the data, the `featured` models, the other models' checks and the decisions."""
     for name in featured:
         choose(name, run.models, "model", Origin())
     by_name: dict[str, Wanted] = {}
     for wanted in _wanted(run, featured):
         name = re.sub(r"[^a-z0-9_]+", "-", f"{wanted.owner} {wanted.kind}".lower()).strip("-")
         by_name[f"{name}-{len(by_name)}" if name in by_name else name] = wanted
-    jobs = list(by_name.items())
-    return list(filter(None, shared_with_a_fork(_exhibit, jobs) if fork else map(_exhibit, jobs)))
+    return list(filter(None, map(_exhibit, by_name.items())))
