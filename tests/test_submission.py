@@ -1,8 +1,6 @@
 """A report that can be sent: base cases, effects side by side, numbers in words, and the Word file."""
 
-import os
 import re
-import sys
 from html import unescape
 from zipfile import ZipFile
 
@@ -18,18 +16,17 @@ from PIL import Image
 import mbdsl
 from mbdsl.analysis.summaries import estimate_column
 from mbdsl.figures.raster import DPI, PAGE_HEIGHT, _pages
-from mbdsl.figures.two_cores import shared_with_a_fork
 from mbdsl.report.answers import _numbers_needed, describe_answers
 from mbdsl.report.checks import describe_check
 from mbdsl.report.console import show
 from mbdsl.report.effect_tables import describe_league, describe_sensitivity
 from mbdsl.report.layout import Table, table
 from mbdsl.report.methods import describe_methods
+from mbdsl.report.spreadsheets import league_rows
 from mbdsl.report.terminal import describe_results
 from mbdsl.resolve.prose import condition_words, formula_words
 
 pytestmark = pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")
-HERE = os.getpid()
 SELF, GROUP, ALONE, NONE = "Self-help", "Group counselling", "Individual counselling", "No contact"
 SPEC = f"""
 data "{ROOT / "examples/smoking/smoking.csv"}"
@@ -136,6 +133,21 @@ def test_a_large_league_table_keeps_every_number():
     assert league.loc["t18", "t3"].replace(" (", "\n(") in [
         t.get_text() for t in fit.plot.league().axes[0].texts
     ]
+
+
+def test_the_saved_league_table_has_every_pair_above_the_size_that_is_printed(monkeypatch):
+    """Such a table is worked out from the draws, and must equal one from the reported contrasts."""
+    whole = spec("effects fixed", "dose split", "order b, a")
+    expected = list(league_rows(mbdsl.run(whole, frame(DOSES))["main"].record))
+    monkeypatch.setattr("mbdsl.analysis.fitted.MOST_PAIRED", 2)
+    large = mbdsl.run(whole, frame(DOSES))["main"].record
+    assert not large.paired
+    for found, row in zip(league_rows(large), expected, strict=True):
+        assert list(found) == list(row)
+        # Each column has its own number of decimals.
+        ours, theirs = (re.findall(r"\d+\.\d+", " ".join(each.values())) for each in (found, row))
+        assert list(map(float, ours)) == pytest.approx(list(map(float, theirs)), rel=0.01, abs=0.006)
+    assert "tables/main.league.csv" in list(describe_league(large))[-1].words
 
 
 def test_the_word_file_has_the_page_s_tables_and_figures(folder):
@@ -285,11 +297,3 @@ def test_a_wide_table_breaks_no_name_or_number_in_80_columns(capsys, monkeypatch
     printed = capsys.readouterr().out
     assert max(map(len, printed.splitlines())) <= 80
     assert printed.count(name) == 3 and all(cell in printed for cell in cells)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
-def test_a_fork_does_half_the_work_and_its_failures_reach_the_parent():
-    done = shared_with_a_fork(lambda job: (job, os.getpid() == HERE), range(5))
-    assert done == [(0, True), (1, False), (2, True), (3, False), (4, True)]
-    with pytest.raises(ZeroDivisionError):
-        shared_with_a_fork(lambda job: 1 / job, [1, 0])

@@ -74,6 +74,14 @@ def league_text(rows: Sequence[Row], labels: Sequence[str], exponentiate: bool) 
     ]
 
 
+def league_column(estimates: Estimates, treatments: Sequence[Treatment], versus: Treatment) -> list[str]:
+    """Each treatment against one of them, as text on the natural scale."""
+    rows = list(contrasts(estimates, [versus, *(t for t in treatments if t != versus)], against_first=True))
+    texts = estimate_column(rows, estimates.plan.scale.is_ratio)
+    cells = {versus.label: ""} | {row["treatment"]: text for row, text in zip(rows, texts, strict=True)}
+    return [cells.get(treatment.label, NO_ESTIMATE) for treatment in treatments]
+
+
 def league_sides(rows: Sequence[Row], labels: Sequence[str]) -> list[list[int]]:
     """[i][j] is 1 if the interval of i against j lies wholly above no effect, -1 if below, and else 0."""
     sides = {

@@ -32,7 +32,11 @@ def describe_league(fit: Fitted) -> Iterator[Block]:
         return
     yield Text(with_conditions("League table", plan), "heading")
     if not fit.paired:
-        words = f"With over {MOST_PAIRED} treatments it is not printed. In Python, fit.league() gives it."
+        words = (
+            f"With over {MOST_PAIRED} treatments it is too large to print. The saved folder has "
+            "all of it, in "
+            f"tables/{fit.name}.league.csv."
+        )
         yield Text(words, "aside")
         return
     names = [

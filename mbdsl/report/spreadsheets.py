@@ -8,7 +8,7 @@ from io import StringIO
 import numpy as np
 
 from mbdsl.analysis import Fitted
-from mbdsl.analysis.contrasts import league_text
+from mbdsl.analysis.contrasts import league_column, league_text
 from mbdsl.analysis.direct.results import on_scale
 from mbdsl.analysis.rows import Row, flat
 from mbdsl.data.numbers import NUMBER
@@ -99,7 +99,7 @@ def _of_fit(fit: Fitted) -> Iterator[Named]:
         return
     yield "contrasts", [*fit.natural_contrasts, *fit.contrasts] if fit.plan.scale.is_ratio else fit.contrasts
     yield "new_study", fit.natural_new_study
-    yield "league", _league(fit)
+    yield "league", league_rows(fit)
     yield "predictions", fit.predictions
     yield "absolute_effects", fit.absolute_effects
     yield "ranks", map(_rank_columns, fit.ranks)
@@ -117,10 +117,16 @@ def _of_trials(fit: Fitted) -> Iterator[Named]:
         yield name, [*on_scale(rows, scale, "natural"), *rows] if scale.is_ratio else rows
 
 
-def _league(fit: Fitted) -> Iterator[Row]:
-    scale, labels = fit.plan.scale, [t.label for t in fit.plan.shown if t in fit.paired]
-    corner = f"{scale.effect} of the row against the column"
-    for label, cells in zip(labels, league_text(fit.contrasts, labels, scale.is_ratio), strict=True):
+def league_rows(fit: Fitted) -> Iterator[Row]:
+    scale, among = fit.plan.scale, set(fit.paired or fit.plan.trials.treatments)
+    treatments = [treatment for treatment in fit.plan.shown if treatment in among]
+    labels, corner = [t.label for t in treatments], f"{scale.effect} of the row against the column"
+    table: Iterable[Sequence[str]]
+    if fit.paired:
+        table = league_text(fit.contrasts, labels, scale.is_ratio)
+    else:  # The pairs are too many to keep whole summaries of.
+        table = zip(*(league_column(fit.estimates, treatments, each) for each in treatments), strict=True)
+    for label, cells in zip(labels, table, strict=True):
         yield dict(zip([corner, *labels], [label, *cells], strict=True))
 
 
