@@ -300,3 +300,33 @@ def test_the_checks_reach_every_output(tmp_path):
         assert (tmp_path / f"out/figures/main-{word}.svg").exists()
     assert opened.plot.contributions("risk_of_bias").axes
     assert opened.plot.thresholds("study").axes
+
+
+def test_order_sorts_the_rows_of_checks_and_changes_no_number():
+    lines = NORMAL, FIXED, "diagnose contributions, nodesplit"
+    plain, ordered = (fit(MEANS, *lines, *order).checks for order in ([], ["order E, D, C, B, A"]))
+    for word in ("contributions", "nodesplit"):
+        pairs = [sorted([row["treatment"], row["versus"]], reverse=True) for row in ordered[word].rows]
+        assert pairs == sorted(pairs, reverse=True)
+        assert ordered[word].rows != plain[word].rows
+        assert sorted(map(repr, ordered[word].rows)) == sorted(map(repr, plain[word].rows))
+
+
+@pytest.mark.parametrize(("shift", "se", "counts"), [(0.5, 0.15, False), (3, 0.02, True)])
+def test_a_fall_in_tau_counts_only_if_it_is_beyond_its_uncertainty(shift, se, counts):
+    """In a loop of made-up trials, one side is off by `shift`. The larger one is absorbed by tau."""
+    rows = [
+        f"{a}{b}{i},{a},0,{se}\n{a}{b}{i},{b},{noise + shift * (a == 'B')},{se}"
+        for a, b in ("AB", "AC", "BC")
+        for i, noise in enumerate((-0.15, 0, 0.15))
+    ]
+    found = fit(
+        "study,treatment,mean,se\n" + "\n".join(rows),
+        NORMAL,
+        "prior tau ~ halfnormal(1)",
+        "effects random",
+        "diagnose ume",
+    )
+    before, after = (one.summaries["tau"]["median"] for one in (found.record, found.record.further["ume"]))
+    assert after < 0.75 * before
+    assert (found.checks["ume"].facts["consistency"] == "tau falls") == counts

@@ -27,6 +27,12 @@ def leading_pairs(plan: Plan, treatments: Iterable[Treatment] | None = None) -> 
     return [Pair(fixed, other) if plan.questions.focus else Pair(other, fixed) for other in others]
 
 
+def in_shown_order(plan: Plan, rows: Iterable[Row]) -> list[Row]:
+    """Rows that each compare two treatments, sorted as the spec's `order` asks."""
+    place = {treatment.label: i for i, treatment in enumerate(plan.shown)}
+    return sorted(rows, key=lambda row: sorted([place[row["treatment"]], place[row["versus"]]]))
+
+
 def pair_effects(fit: Fitted, pairs: Sequence[Pair]) -> list[Row | None]:
     """On the link scale, with the flag `unidentified`. None for a pair that the fit cannot estimate."""
     if not fit.plan.consistent:

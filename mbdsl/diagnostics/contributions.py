@@ -13,6 +13,7 @@ from mbdsl.analysis import Fitted
 from mbdsl.analysis.check import Check
 from mbdsl.analysis.direct.results import comparison_name, named_comparisons
 from mbdsl.analysis.direct.weights import arm_weights
+from mbdsl.analysis.pairs import in_shown_order
 from mbdsl.analysis.rows import Row
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.characteristics import UNREPORTED, Characteristic
@@ -143,13 +144,16 @@ def _check(fit: Fitted, wanted: Sequence[tuple[int, int]]) -> Check:
     if not rows:
         return Check("No trial with events joins the reference to another treatment.")
     direct = [row["direct"] for row in rows if row["direct"]]
-    sentences = [f"Direct trials give {_span(direct)} of {counted(len(direct), 'estimate')}."]
+    sentences = [
+        f"For the {counted(len(direct), 'estimate')} with direct evidence, its share is {_span(direct)}."
+    ]
     if indirect := len(rows) - len(direct):
         sentences.append(f"There is only indirect evidence for {counted(indirect, 'other')}.")
     top = max(rows, key=lambda row: max(row["study"].values()))
     study = largest(top["study"])
     sentences.append(
-        f"The most that one study gives is {top['study'][study]:.0%}, from {study} to {comparison_name(top)}."
+        f"The largest share of one study is {top['study'][study]:.0%}, that of {study} in "
+        f"{comparison_name(top)}."
     )
     if "risk_of_bias" in top:
         levels = [
@@ -164,7 +168,7 @@ def _check(fit: Fitted, wanted: Sequence[tuple[int, int]]) -> Check:
         sentences.append(
             f"This leaves out {counted(unlinked, 'estimate')} that no trial with events informs."
         )
-    return Check(" ".join(sentences), rows, ("treatment", "versus"), method=METHOD)
+    return Check(" ".join(sentences), in_shown_order(fit.plan, rows), ("treatment", "versus"), method=METHOD)
 
 
 def _span(values: Sequence[float]) -> str:

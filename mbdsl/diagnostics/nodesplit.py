@@ -12,6 +12,7 @@ import numpy as np
 
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.check import Check
+from mbdsl.analysis.pairs import in_shown_order
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import summarise
 from mbdsl.data.arithmetic import Array
@@ -66,7 +67,7 @@ def prepare(fit: Fitted) -> Procedure:
     remarks = []
     if skipped := [titles[pair] for pair in named if pair not in pairs]:
         remarks.append(f"Not split, for want of both {lacking}: {listing(skipped)}.")
-    return Procedure(tasks, partial(_finish, remarks, _distinct(reach, pairs)))
+    return Procedure(tasks, partial(_finish, plan, remarks, _distinct(reach, pairs)))
 
 
 def direct_arms(trials: Trials, pair: Pair) -> Array:
@@ -169,7 +170,7 @@ def _read(trials: Trials, pair: Pair, fit: Fitted) -> Row:
     return row
 
 
-def _finish(remarks: list[str], tests: int, refits: Mapping[str, Refit]) -> Check:
+def _finish(plan: Plan, remarks: list[str], tests: int, refits: Mapping[str, Refit]) -> Check:
     for split in refits.values():
         split.row["p_adjusted"] = min(1.0, tests * split.row["p"])
     rows, dropped = trusted(refits)
@@ -202,4 +203,6 @@ def _finish(remarks: list[str], tests: int, refits: Mapping[str, Refit]) -> Chec
     if tests < len(refits):
         sentences.append(f"The splits amount to {counted(tests, 'different test')}.")
     verdict, every = " ".join([*sentences, *dropped, *remarks]), [split.row for split in refits.values()]
-    return Check(verdict, every, ("treatment", "versus"), {"tests": tests}, method=METHOD)
+    return Check(
+        verdict, in_shown_order(plan, every), ("treatment", "versus"), {"tests": tests}, method=METHOD
+    )

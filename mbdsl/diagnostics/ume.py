@@ -17,6 +17,7 @@ from mbdsl.plan.variables import Variable
 
 MEANINGFUL = 3.0  # a difference in DIC
 MARKED_FALL = 0.75  # as a ratio of two values of tau
+UNLIKELY = 0.1  # the most that a model's own posterior may give to a tau as low as the freer model's
 # What each finding about a freer model says of the assumption that it drops.
 FINDINGS = {
     "tau falls": "Whatever DIC says, such a fall in heterogeneity can be a sign of {}.",
@@ -126,7 +127,9 @@ def compared(fit: Fitted, freer: Fitted, lead: str, suspects: str) -> tuple[str,
         before, after = (one.summaries["tau"]["median"] for one in (fit, freer))
         decimals = max(2, 1 - math.floor(math.log10(max(before, after))))
         figures += f", and the between-study SD goes from {before:.{decimals}f} to {after:.{decimals}f}"
-        tau_falls = after < MARKED_FALL * before
+        # A tau that the trials say little about can fall by a quarter on chance alone.
+        low = float(np.quantile(fit.draws[fit.plan.tau.symbol], UNLIKELY))
+        tau_falls = after < min(MARKED_FALL * before, low)
     if gain < MEANINGFUL and tau_falls:
         finding = "tau falls"
     elif abs(gain - MEANINGFUL) < 2 * noise:

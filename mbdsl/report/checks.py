@@ -168,6 +168,7 @@ LAYOUTS = {
         "any one result moves within its invariant interval. The last column names the best "
         "beyond the nearer "
         "end, and ! marks a confidence interval that reaches past an end. "
+        "A comparison's interval takes its between-study SD as known. "
         "A threshold that is beyond any plausible move is not given.",
     ),
 }

@@ -94,8 +94,8 @@ def _largest_move(models: Mapping[str, Fitted], outcome: Analysis) -> Iterator[s
         _, name, old, new = max(moves, key=lambda move: move[0])
         start, end = estimate_column([old, new], base.plan.scale.is_ratio)
         yield (
-            f"The estimate that moves most in a sensitivity analysis is that of {old['treatment']} against "
-            f"{old['versus']}, from {start} to {end} in model {name}."
+            "Relative to its uncertainty, the estimate that moves most in a sensitivity analysis is that of "
+            f"{old['treatment']} against {old['versus']}, from {start} to {end} in model {name}."
         )
 
 
