@@ -309,7 +309,8 @@ def test_order_sorts_the_rows_of_checks_and_changes_no_number():
         pairs = [sorted([row["treatment"], row["versus"]], reverse=True) for row in ordered[word].rows]
         assert pairs == sorted(pairs, reverse=True)
         assert ordered[word].rows != plain[word].rows
-        assert sorted(map(repr, ordered[word].rows)) == sorted(map(repr, plain[word].rows))
+        assert len(ordered[word].rows) == len(plain[word].rows)
+        assert all(row in plain[word].rows for row in ordered[word].rows)
 
 
 @pytest.mark.parametrize(("shift", "se", "counts"), [(0.5, 0.15, False), (3, 0.02, True)])
