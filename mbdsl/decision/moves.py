@@ -24,8 +24,9 @@ class Matrix(NamedTuple):
     def __call__(self, shares: Array) -> Array:
         diagonal = self.diagonal if shares.ndim == 3 else self.diagonal[:, None]
         after, flow = diagonal * shares, np.empty(shares.shape[1:])
+        sources, targets = list(shares), list(after)
         for (source, target), value in self.rest.items():
-            after[target] += np.multiply(value, shares[source], out=flow)
+            np.add(targets[target], np.multiply(value, sources[source], flow), targets[target])
         return np.asarray(after)
 
 

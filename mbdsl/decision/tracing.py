@@ -10,7 +10,7 @@ from mbdsl.decision.moves import Cycle, Flows, Tunnel
 from mbdsl.decision.timeline import Share
 from mbdsl.ir.problems import InputError
 
-AT_ONCE = 10_000  # options times draws
+AT_ONCE = 15_000  # options times draws
 MOST_IN_TUNNELS, MOST_HELD = 2_000_000, 20_000_000  # values that are in use at once, and that have room
 
 
@@ -44,6 +44,8 @@ class _Batch:
         self.values = Values(draws, max(cohort.longest.values(), default=0))
         self.values.bring_up(cohort.before[0], 0)
         self.shares = self._starting()
+        columns = self.shares.shape[2]
+        self.part = np.full(columns, self.size / columns / cohort.draws)  # each one's, in the mean trace
         self.tunnels = {
             state: Tunnel(self.shares[state].copy(), longest, cohort.cycles, cohort.rates)
             for state, longest in cohort.longest.items()
@@ -83,7 +85,9 @@ class _Batch:
         }
         if boundary < cohort.cycles and (cohort.exits or self.tunnels):
             self.shares = self._through_tunnels(boundary) if self.tunnels else self._moved(boundary)
-        present = {Share(state): shares[state] for state in range(self.states)} | self._entering(boundary)
+        present = self._entering(boundary)
+        if moving or cohort.leaves:
+            present |= {Share(state): shares[state] for state in range(self.states)}
         values.update({node: present[share][None] for share, node in cohort.leaves.items()})
         values.bring_up(cohort.after[boundary], boundary)
         for weight, so_far in self.years.items():
@@ -97,9 +101,7 @@ class _Batch:
             else:
                 more = weight_now * values[term.coefficient][0] * (present[term.share] if term.share else 1)
             self.sums[i] = _added(self.sums[i], more)
-        cohort.trace[boundary] += shares[: self.states].sum(axis=2) * (
-            self.size / shares.shape[2] / cohort.draws
-        )
+        cohort.trace[boundary] += shares[: self.states] @ self.part
 
     def _entering(self, boundary: int) -> dict[Share, Array]:
         """The yearly rates of entry at a boundary, from those of the cycles on its two sides. The weights of

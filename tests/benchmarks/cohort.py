@@ -1,7 +1,7 @@
 """Time a cohort model beside the same model written by hand in NumPy: `python tests/benchmarks/cohort.py`.
 
 Each has 10,000 draws, 5 states, 5 options and 480 monthly cycles, with constant rates or with a death rate
-that changes in every cycle. Every measurement is the best of three fresh processes, in CPU seconds. The
+that changes in every cycle. Every measurement is the best of five fresh processes, in CPU seconds. The
 hand-written traces get mbdsl's own draws, and must give its costs and benefits.
 """
 
@@ -20,7 +20,7 @@ from mbdsl.decision.inputs import Inputs
 from mbdsl.decision.working import Working
 from mbdsl.report.as_json import results_json
 
-DRAWS, CYCLES, REPEATS = 10_000, 480, 3
+DRAWS, CYCLES, REPEATS = 10_000, 480, 5
 SPEC = """decision lifetime {
   options A, B, C, D, E
   horizon 40 years
