@@ -32,7 +32,7 @@ def contrasts(
     """Each treatment against each that comes before it, or only against the first. A contrast that is
     beyond the data has no row."""
     name, outside = measure(estimates.plan.scale, scale), estimates.beyond(at)
-    beyond = [outside or estimates.extrapolated(treatment) for treatment in treatments]
+    beyond = [outside or estimates.extrapolated(treatment, at) for treatment in treatments]
     labels, effects = [t.label for t in treatments], estimates.effects(treatments, at, new_study)
     group = comparable(estimates.plan, treatments)
     for a in range(1 if against_first else len(treatments)):

@@ -42,8 +42,11 @@ def agents_with_curves(estimates: Estimates, agents: Iterable[str] | None) -> li
 class Search:
     """One agent's curve on the grid, in every draw."""
 
-    def __init__(self, estimates: Estimates, agent: str, furthest: float = GRID[-1]) -> None:
-        self.estimates, self.agent = estimates, agent
+    def __init__(
+        self, estimates: Estimates, agent: str, furthest: float = GRID[-1], at: At | None = None
+    ) -> None:
+        self.estimates, self.agent, self.at = estimates, agent, at
+        self.effect = estimates.curve(agent, at or {})
         dosing = estimates.plan.level.effects.dosing[agent]
         self.top, self.stepped = dosing.top, dosing.curve.stepped
         # Below the trials, a curve that does not run down to 0 only follows its jump or its pole.
@@ -53,7 +56,7 @@ class Search:
 
     def curve(self, dose: Array) -> Array:
         with np.errstate(all="ignore"):
-            effect = self.estimates.plan.level.effects.curve_at(self.agent, dose, self.estimates.draws)
+            effect = self.effect(dose)
         return np.broadcast_to(effect, (self.estimates.size, dose.shape[-1]))
 
     def greatest(self, within_trials: bool) -> tuple[Array, str]:
@@ -93,7 +96,7 @@ class Search:
             "p_none": float(np.isinf(doses).mean()),
             "p_above_trialled": float(((doses > self.top) & np.isfinite(doses)).mean()),
             "extrapolated": beyond
-            or self.estimates.extrapolated(Treatment(self.agent, rounded(median) or self.top)),
+            or self.estimates.extrapolated(Treatment(self.agent, rounded(median) or self.top), self.at),
         }
 
 
@@ -128,7 +131,7 @@ def doses_reaching(
         raise error("up_to must be a number, 1 or above", hint="it is a multiple of the top trialled dose")
     side = np.sign(level - estimates.effects([estimates.plan.trials.placebo], at))
     for agent in agents:
-        search = Search(estimates, agent, furthest)
+        search = Search(estimates, agent, furthest, estimates.effects_at(at))
         if not within_reach(estimates.plan, [Treatment(agent, search.top)]):
             continue
         # The reference and the covariates move the whole curve by one amount.

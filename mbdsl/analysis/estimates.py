@@ -1,7 +1,7 @@
 """Joint draws of the effect and the outcome of any treatment, for any values of the covariates."""
 
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 
@@ -11,10 +11,13 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Treatment
 from mbdsl.ir.problems import Origin, choose, error
 from mbdsl.plan import Plan, prediction
+from mbdsl.plan.course import TIME
 from mbdsl.plan.formulas import evaluate
 from mbdsl.plan.population import covariate_values, extrapolations
+from mbdsl.plan.predictors import Predictor
 from mbdsl.plan.priors import draw
-from mbdsl.plan.questions import At
+from mbdsl.plan.questions import At, ReferenceOutcome
+from mbdsl.plan.timing import NEEDS_BASELINE, check_time, is_beyond
 from mbdsl.plan.variables import Draws
 
 
@@ -57,7 +60,10 @@ class Estimates:
         if not isinstance(at, Mapping | None):
             raise error("covariate values go in a mapping", hint='as in at={"age": 50}')
         settings = self.plan.outcome.settings
-        columns = dict.fromkeys(modifier.covariate.column for modifier in self.plan.level.regressions)
+        columns = dict.fromkeys(modifier.covariate.column for modifier in self.plan.regressions)
+        if self.plan.course:
+            columns[TIME] = None
+            check_time(self.plan, (at or {}).get(TIME, self.plan.time))
         for name, value in (at or {}).items():
             choose(str(name), [*columns, *settings], "covariate", Origin())
             if name in settings and not (isinstance(value, Real) and 0 < float(value) < np.inf):
@@ -84,6 +90,8 @@ class Estimates:
     ) -> Array:
         """(draws, treatments), against the reference and on the link scale. `risk` is the reference's
         value."""
+        if self.plan.level.prefix:
+            return self.over_time(treatments, at, new_study)(float(self.effects_at(at)[TIME]))
         u = None
         if new_study:
             arms = [self.plan.trials.treatments[0], *treatments]
@@ -91,14 +99,92 @@ class Estimates:
         effects = prediction.effects(self.plan, self.draws, treatments, self.effects_at(at), risk, u)
         return np.broadcast_to(effects, (self.size, len(treatments)))
 
+    def over_time(
+        self,
+        treatments: Sequence[Treatment],
+        at: At | None = None,
+        new_study: bool = False,
+        absolute: bool = False,
+    ) -> Callable[[float], Array]:
+        """From a time to (draws, treatments): their effects against the reference then, on the link scale, or
+        their `absolute` outcomes."""
+        plan, draws = self.plan, self._with_reference()
+        assert plan.course
+        if absolute:
+            self._stated_baseline()
+        elif plan.course.needs_baseline and not plan.questions.baseline:
+            raise error(NEEDS_BASELINE.format(plan.name), hint="add 'baseline from STUDY'")
+        for predictor in plan.treated if new_study else ():
+            every = [plan.trials.treatments[0], *treatments]
+            noises = (self._noise(f"{predictor.named('u')} {arm.label}") for arm in every)
+            draws[predictor.named("u")] = np.column_stack([rng.standard_normal(self.size) for rng in noises])
+        arms = prediction.new_arms(plan, draws, treatments, self.effects_at(at))
+        whole = plan.course.outcome if absolute else plan.course.effect
+
+        def at_time(time: float) -> Array:
+            (values,) = prediction.at_times(plan, draws, arms, whole, np.array([time]))
+            values = values[:, 1:] if absolute else values[:, 1:] - values[:, :1]
+            return np.broadcast_to(values, (self.size, len(treatments)))
+
+        return at_time
+
+    def _with_reference(self) -> dict[str, Array]:
+        """The draws, with each of the reference's parameters if the plan has a baseline."""
+        plan, stated = self.plan, self.plan.questions.baseline
+        if not stated:
+            return dict(self.draws)
+        if stated.study is None:
+            return {**self.draws, plan.level.named("baseline"): self.baseline()}
+        named = {predictor.named("baseline"): predictor for predictor in plan.predictors}
+        return {
+            **self.draws,
+            **{
+                name: self._study_baseline(stated.study, each, self._noise(name))
+                for name, each in named.items()
+            },
+        }
+
+    def knows_reference(self, time: float) -> bool:
+        """Without a curve, a study gives the baseline only at its own times."""
+        plan = self.plan
+        if not (plan.course and plan.course.only):
+            return True
+        block = plan.blocks[0]
+        return time in block.inputs[TIME][np.isin(block.arm, plan.baseline_arms)]
+
+    def curve(self, agent: str, at: At) -> Callable[[Array], Array]:
+        """From doses, which broadcast against (draws, 1), to the agent's effects against placebo."""
+        plan = self.plan
+        if not (plan.course and plan.level.prefix):
+            return lambda dose: plan.level.effects.curve_at(agent, dose, self.draws)
+        course, draws, top = plan.course, self._with_reference(), plan.level.effects.dosing[agent].top
+        arms = prediction.new_arms(plan, draws, [plan.trials.placebo, Treatment(agent, top)], at)
+
+        def effect(values: Draws) -> Array:
+            time = np.array([at.get(TIME, plan.time)])
+            return np.asarray(prediction.at_times(plan, draws, values, course.effect, time)[0])
+
+        def at_dose(dose: Array) -> Array:
+            dosed = {name: values[:, 2:] for name, values in arms.items()}
+            for each in (each for each in plan.treated if agent in each.effects.dosing):
+                asked, trialled = (each.effects.curve_at(agent, x, draws) for x in (dose, np.array([top])))
+                dosed[each.name] = dosed[each.name] + asked - trialled
+            return np.asarray(effect(dosed) - effect({name: values[:, 1:2] for name, values in arms.items()}))
+
+        return at_dose
+
+    def _stated_baseline(self) -> ReferenceOutcome:
+        if not (stated := self.plan.questions.baseline):
+            hint = "add 'baseline pooled', or the reference's outcome, as in 'baseline 0.12'"
+            cause = f"model '{self.plan.name}' has no baseline, so it gives no absolute outcomes"
+            raise error(cause, hint="add 'baseline from STUDY'" if self.plan.course else hint)
+        return stated
+
     def baseline(self, at: At | None = None, new_study: bool = False) -> Array:
         """(draws, 1): the reference's value on the link scale, which under cloglog is for a followup of 1."""
-        plan, rng = self.plan, self._noise("baseline")
-        if not (stated := plan.questions.baseline):
-            hint = "add 'baseline pooled', or the reference's outcome, as in 'baseline 0.12'"
-            raise error(f"model '{plan.name}' has no baseline, so it gives no absolute outcomes", hint=hint)
+        plan, rng, stated = self.plan, self._noise("baseline"), self._stated_baseline()
         if stated.study is not None:
-            return self._study_baseline(stated.study, rng)
+            return self._study_baseline(stated.study, plan.level, rng)
         if self.pooled:
             u = rng.standard_normal((self.size, 1)) if stated.predictive or new_study else None
             return self._pooled_baseline(self.population(at), u, stated.row)
@@ -107,12 +193,12 @@ class Estimates:
             return value[:, None]
         return prediction.on_link_scale(plan, self.draws, value, plan.questions.population)
 
-    def _study_baseline(self, study: int, rng: np.random.Generator) -> Array:
-        plan, fitted = self.plan, self.draws["baseline"]
-        if plan.trials.has_reference[study] or not plan.tau:
+    def _study_baseline(self, study: int, predictor: Predictor, rng: np.random.Generator) -> Array:
+        plan, fitted = self.plan, self.draws[predictor.named("baseline")]
+        if plan.trials.has_reference[study] or not predictor.heterogeneity:
             return fitted
         # The missing arm has a random effect of its own, and so has each arm that it is worked out from.
-        sd = self.draws[plan.tau.symbol] * np.sqrt((1 + 1 / len(plan.baseline_arms)) / 2)
+        sd = self.draws[predictor.heterogeneity.symbol] * np.sqrt((1 + 1 / len(plan.baseline_arms)) / 2)
         return np.asarray(fitted + sd * rng.standard_normal((self.size, 1)))
 
     def _pooled_baseline(self, at: At, u: Array | None, row: int) -> Array:
@@ -156,10 +242,29 @@ class Estimates:
         self, treatments: Sequence[Treatment], at: At | None = None, new_study: bool = False
     ) -> Array:
         """(draws, treatments, cut-offs). An outcome that is not ordinal has one cut-off."""
+        if self.plan.course:
+            time = float(self.population(at)[TIME])
+            if not self.knows_reference(time):
+                cause = (
+                    f"the study of the baseline of model '{self.plan.name}' has no result at time {time:g}"
+                )
+                raise error(cause, hint="choose one of its times, or another study")
+            return self.over_time(treatments, at, new_study, absolute=True)(time)[..., None]
         eta = self.predictors(treatments, at, new_study)
         return prediction.outcomes(self.plan, self.draws, eta, self.population(at))
 
-    def extrapolated(self, treatment: Treatment) -> bool:
+    def extrapolated(self, treatment: Treatment, at: At | None = None, absolute: bool = False) -> bool:
+        """Beyond its doses or its follow-up. An `absolute` outcome also needs the baseline's study to
+        last."""
+        plan = self.plan
+        if plan.course and (plan.level.prefix or absolute or TIME in (at or {})):
+            time = float((at or {}).get(TIME, plan.time))
+            outlasts = absolute and time > plan.course.followup[plan.baseline_arms].max(initial=0)
+            if outlasts or is_beyond(plan, treatment, time):
+                return True
+        return self._beyond_doses(treatment)
+
+    def _beyond_doses(self, treatment: Treatment) -> bool:
         """Above the agent's top dose; or below its lowest, unless the curve runs down to a trialled
         placebo."""
         trials = self.plan.trials
@@ -175,7 +280,7 @@ class Estimates:
         """Whether a curve runs down to 0 with the dose, as one with an intercept or a log(x) does not."""
         effects = self.plan.level.effects
         doses = effects.dosing[agent].trialled[0] * np.array([1e-30, 1])
-        near_zero, lowest = np.median(np.abs(effects.curve_at(agent, doses, self.draws)), axis=0)
+        near_zero, lowest = np.median(np.abs(self.curve(agent, {})(doses)), axis=0)
         return bool(near_zero <= 0.01 * lowest)
 
     def beyond(self, at: At | None = None, absolute: bool = False) -> bool:
@@ -184,4 +289,4 @@ class Estimates:
         level, values = self.plan.level, dict(self.population(at) if absolute else self.effects_at(at))
         if absolute and level.risk:
             values[level.risk.covariate.column] = float(np.median(self.baseline(at)))
-        return bool(extrapolations(level.modifiers, values))
+        return bool(extrapolations(self.plan.regressions, values))

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from mbdsl.analysis import doses, predictions, ranks, summaries
+from mbdsl.analysis import doses, predictions, ranks, summaries, times
 from mbdsl.analysis.check import Check
 from mbdsl.analysis.components import component_rows, out_of_reach, with_treatments
 from mbdsl.analysis.contrasts import contrasts
-from mbdsl.analysis.deviance import Goodness, PointDeviance, goodness, point_deviances
+from mbdsl.analysis.deviance import Goodness, PointDeviance, goodness, log_determinant, point_deviances
 from mbdsl.analysis.direct.pairs import Pairs
 from mbdsl.analysis.direct.results import pairwise, trial_results
 from mbdsl.analysis.direct.scoring import medians
@@ -29,6 +29,7 @@ from mbdsl.plan import Plan
 from mbdsl.plan.comparable import within_reach
 from mbdsl.plan.evidence import Evidence
 from mbdsl.plan.questions import UsedPrior
+from mbdsl.plan.timing import NEEDS_BASELINE
 from mbdsl.sampling import Posterior
 
 MOST_PAIRED = 100  # treatments. Above this, each is reported against the reference alone
@@ -77,12 +78,19 @@ class Fitted(Reported):
         a study that it leaves out, so there they are the crude values."""
         assert self.posterior.arms is not None
         draws, arms = np.hsplit(np.concatenate(self.posterior.arms), [self.posterior.draws.shape[-1]])
-        return self.plan.by_symbol(draws), np.where(self.plan.omitted_arms, Evidence(self.plan).crude, arms)
+        omitted, crude = (
+            np.tile(x, len(self.plan.predictors)) for x in (self.plan.omitted_arms, Evidence(self.plan).crude)
+        )
+        return self.plan.by_symbol(draws), np.where(omitted, crude, arms)
 
     @cached_property
     def estimates(self) -> Estimates:
         if not self.plan.consistent:
             raise error("this fit gives no indirect contrasts, ranks or predictions", hint="see parameters()")
+        if not self.plan.has_effects:
+            raise error(
+                NEEDS_BASELINE.format(self.name), hint="add 'baseline from STUDY', or see parameters()"
+            )
         return Estimates(
             self.plan, self.draws, (self.baseline.plan, self.baseline.draws) if self.baseline else None
         )
@@ -94,6 +102,11 @@ class Fitted(Reported):
     @property
     def converged(self) -> bool:
         return self.failure is None
+
+    @property
+    def comparable_dic(self) -> float:
+        """DIC, with what a correlation over time adds to the deviance."""
+        return self.goodness.dic + log_determinant(self.plan, self.draws)
 
     @property
     def priors(self) -> list[UsedPrior]:
@@ -159,12 +172,14 @@ class Fitted(Reported):
     @cached_property
     def new_study(self) -> list[Row]:
         """The same in a new study."""
-        return self._contrasts(self.plan.tabulated if self.plan.tau else [], "link", True, against_first=True)
+        return self._contrasts(
+            self.plan.tabulated if self.plan.is_random else [], "link", True, against_first=True
+        )
 
     @cached_property
     def natural_new_study(self) -> list[Row]:
         return self._contrasts(
-            self.plan.tabulated if self.plan.tau else [], "natural", True, against_first=True
+            self.plan.tabulated if self.plan.is_random else [], "natural", True, against_first=True
         )
 
     @cached_property
@@ -182,39 +197,63 @@ class Fitted(Reported):
     def predicted_effects(self) -> list[Row]:
         """As `effects`, in the population that predictions are for, if that sets any covariate."""
         plan, at = self.plan, self.plan.questions.population
-        if not any(modifier.covariate.column in at for modifier in plan.level.modifiers):
+        if not (plan.has_effects and any(modifier.covariate.column in at for modifier in plan.regressions)):
             return []
         return list(contrasts(self.estimates, plan.tabulated, at=at, against_first=True))
 
     @cached_property
     def predictions(self) -> list[Row]:
-        return (
-            predictions.predictions(self.estimates, self.plan.tabulated)
-            if self.plan.questions.baseline
-            else []
-        )
+        return predictions.predictions(self.estimates, self.plan.tabulated) if self._predicts else []
 
     @cached_property
     def absolute_effects(self) -> list[Row]:
-        if not self.plan.questions.baseline:
+        if not self._predicts:
             return []
         reference, *others = self.plan.tabulated
         return list(predictions.absolute_effects(self.estimates, others, reference))
 
     @cached_property
     def ranks(self) -> list[Row]:
-        treatments = ranks.ranked(self.plan) if self.plan.questions.better else []
+        treatments = ranks.ranked(self.plan) if self.plan.questions.better and self.plan.has_effects else []
         return list(ranks.ranks(self.estimates, treatments)) if treatments[1:] else []
 
     @cached_property
     def components(self) -> list[Row]:
-        has_parts = self.plan.level.effects.components
+        has_parts = self.plan.level.effects.components and self.plan.has_effects
         return list(component_rows(self.estimates, self.unidentified)) if has_parts else []
 
     @cached_property
     def doses(self) -> list[Row]:
         agents = list(self.plan.level.effects.dosing)
-        return list(doses.effective_doses(self.estimates, agents)) if agents else []
+        return list(doses.effective_doses(self.estimates, agents)) if agents and self.plan.has_effects else []
+
+    @cached_property
+    def times(self) -> list[Row]:
+        """The answers at each time of `predict at time`."""
+        asked = self.plan.questions.times
+        return list(times.at_times(self.estimates, self.plan.tabulated, asked)) if asked else []
+
+    @cached_property
+    def time_ranks(self) -> list[Row]:
+        asked = self.plan.questions.times
+        return (
+            list(times.ranks_at_times(self.estimates, asked)) if asked and self.plan.questions.better else []
+        )
+
+    @cached_property
+    def target_times(self) -> list[Row]:
+        """For each effect of `target_time`, when each treatment reaches it."""
+        plan = self.plan
+        return [
+            {"target": effect, **row}
+            for effect in plan.questions.timed_effects
+            for row in times.times_reaching(
+                self.estimates,
+                plan.shown,
+                np.log(effect) if plan.scale.is_ratio else effect,
+                plan.tabulated[0],
+            )
+        ]
 
     @cached_property
     def target_doses(self) -> list[Row]:
@@ -250,13 +289,19 @@ class Fitted(Reported):
 
     @cached_property
     def trial_results(self) -> list[Row]:
-        return list(trial_results(self.pairs)) if self._compares else []
+        return list(trial_results(self.pairs)) if self._compares and not self.plan.level.prefix else []
 
     @cached_property
     def pairwise(self) -> list[Row]:
         """A meta-analysis of each direct comparison, beside the network's estimate if there is one."""
+        if self.plan.level.prefix:
+            return []
         network = self.estimates if self.plan.consistent else None
         return list(pairwise(self.pairs, network)) if self._compares else []
+
+    @property
+    def _predicts(self) -> bool:
+        return bool(self.plan.questions.baseline) and self.estimates.knows_reference(self.plan.time)
 
     @property
     def _compares(self) -> bool:
@@ -265,7 +310,7 @@ class Fitted(Reported):
     def _contrasts(
         self, treatments: list[Treatment], scale: str, new_study: bool = False, against_first: bool = False
     ) -> list[Row]:
-        if not (self.plan.consistent and treatments):
+        if not (self.plan.has_effects and treatments):
             return []
         return list(contrasts(self.estimates, treatments, scale, None, new_study, against_first))
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mbdsl.analysis.onset import unseen_shapes
 from mbdsl.analysis.structure import Structure
 from mbdsl.data.arithmetic import Array
 from mbdsl.ir.problems import listing
@@ -16,6 +17,7 @@ from mbdsl.plan.variables import Draws, Variable
 # Limits on a posterior's 95% interval; docs/methods.md gives the reasons.
 WIDTH_RATIO, SD_WIDTH_RATIO, PRIOR_MASS, FOLD_RANGE = 0.5, 0.6, 0.3, 100
 NOISY = 0.1
+RESTING = 0.7  # a correlation, at which half of an effect's variance comes from one parameter
 NO_EVENTS = "the studies that link it have arms with no events, or with events in all patients"
 
 
@@ -29,14 +31,17 @@ class Finding(NamedTuple):
 
 
 def uninformed(plan: Plan, draws: Draws) -> list[Finding]:
-    structure, cautions = Structure(plan, draws), plan.description.cautions
+    structures, cautions = _structures(plan, draws), plan.description.cautions
     findings = [Finding((name,), cause, "") for name, cause in cautions.items()]
     # Of a pooled baseline only one cut-off is used, the one that most of its arms report.
     unused = {symbol for block in plan.blocks for symbol in block.symbols} if plan.absolute else set()
     # Nothing is concluded from how the baselines differ by design.
     unused |= plan.shifts
+    findings += [Finding(*parts) for parts in unseen_shapes(plan, draws)]
+    said = {name for finding in findings for name in finding.parameters}
     for variable in plan.parameters:
-        if variable.name not in cautions and variable.symbol not in unused:
+        structure = structures[variable.symbol]
+        if structure and variable.name not in said and variable.symbol not in unused:
             by_reason: dict[str, list[int]] = {}
             for element, reason in _reasons(structure, variable):
                 by_reason.setdefault(reason, []).append(element)
@@ -45,11 +50,44 @@ def uninformed(plan: Plan, draws: Draws) -> list[Finding]:
     return [*findings, *_noisy_risk(plan)]
 
 
+def _structures(plan: Plan, draws: Draws) -> dict[str, Structure | None]:
+    """For each variable, that of the predictor which it belongs to. Without a curve over time most treatments
+    are absent at most times, so only the time of the answers is examined."""
+    structures: dict[str, Structure | None] = dict.fromkeys(plan.variable, Structure(plan, draws))
+    times = plan.course.only if plan.course else ()
+    for i, predictor in enumerate(plan.treated if plan.level.prefix else ()):
+        symbols = [
+            *predictor.symbols,
+            *([predictor.heterogeneity.symbol] if predictor.heterogeneity and not times else []),
+        ]
+        symbols += [parent for symbol in symbols for parent in plan.variable[symbol].exchangeable or ()]
+        is_examined = not times or times[i] == plan.time
+        structures |= dict.fromkeys(
+            symbols, Structure(plan.led_by(predictor), draws) if is_examined else None
+        )
+    return structures
+
+
+def _effects_resting_on(plan: Plan, draws: Draws, variable: Variable, elements: list[int]) -> list[str]:
+    """The effects at a time that move with some elements of a treated parameter's variable."""
+    if not plan.has_effects:
+        return []
+    own, effects = (x - x.mean(axis=0) for x in (draws[variable.symbol][:, elements], draws["d"]))
+    with np.errstate(all="ignore"):
+        correlations = effects.T @ own / np.outer(*(np.linalg.norm(x, axis=0) for x in (effects, own)))
+    resting = np.flatnonzero((np.abs(correlations) > RESTING).any(axis=1))
+    return [f"d[{plan.trials.treatments[i + 1].label}]" for i in resting.tolist()]
+
+
 def _reasons(structure: Structure, variable: Variable) -> Iterator[tuple[int, str]]:
     plan = structure.plan
     intervals = np.quantile(structure.draws[variable.symbol], [0.025, 0.975], axis=0).T
     # Beside a curve d is against placebo, which may be in no trial. It is reported against the reference.
-    unreported = variable.name == "d" and plan.level.effects.dosing and plan.trials.treatments[0].dose != 0
+    unreported = (
+        variable.name == plan.level.key("d")
+        and plan.level.effects.dosing
+        and plan.trials.treatments[0].dose != 0
+    )
     for i, interval in enumerate(intervals):
         reason = _by_design(structure, variable, i)
         if not (reason or variable.exchangeable or unreported):
@@ -142,7 +180,10 @@ def _finding(structure: Structure, variable: Variable, by_reason: dict[str, list
     lead = "Its estimate depends" if len(keys) == 1 else "These estimates depend"
     source = "the others in its class" if variable.exchangeable else "the prior"
     cause = f"The data do not identify {', nor '.join(causes)}. {lead} on {source}."
-    if plan.consistent:
+    if plan.level.prefix:
+        if variable.role == "linear":
+            keys += _effects_resting_on(plan, structure.draws, variable, flagged)
+    elif plan.consistent:
         # So do the effects that rest on it, trialled or not.
         treatments = plan.trials.treatments
         lost = structure.rank.confounded & {Parent(variable.symbol, i) for i in flagged}
@@ -162,6 +203,10 @@ def _finding(structure: Structure, variable: Variable, by_reason: dict[str, list
 
 def _remedy(plan: Plan, variable: Variable, sparse: bool) -> str:
     name, level = variable.name, plan.level
+    if plan.course and any(variable.symbol in block.symbols for block in plan.blocks):
+        return (
+            f"The trials have too few times to tell: set it with 'fix {name} = ...', or state a prior on it."
+        )
     informative = f"state a prior on {name} from outside evidence"
     if all(prior.stated for prior in variable.priors):
         informative = f"make sure that the prior on {name} rests on outside evidence"

@@ -35,7 +35,7 @@ def in_shown_order(plan: Plan, rows: Iterable[Row]) -> list[Row]:
 
 def pair_effects(fit: Fitted, pairs: Sequence[Pair]) -> list[Row | None]:
     """On the link scale, with the flag `unidentified`. None for a pair that the fit cannot estimate."""
-    if not fit.plan.consistent:
+    if not fit.plan.has_effects:
         return [None] * len(pairs)
     reported = {(row["treatment"], row["versus"]): row for row in fit.contrasts}
     rows: list[Row | None] = []

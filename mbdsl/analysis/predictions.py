@@ -21,7 +21,7 @@ def _rows(
     summaries = iter(summarise(values.reshape(len(values), -1), level))
     outside = estimates.beyond(at, absolute=True)
     for treatment in treatments:
-        beyond = outside or estimates.extrapolated(treatment)
+        beyond = outside or estimates.extrapolated(treatment, at, absolute=True)
         for cutoff in cutoffs:
             yield {"treatment": treatment.label, **cutoff, **next(summaries), "extrapolated": beyond}
 
@@ -64,7 +64,7 @@ def absolute_effects(
         if risk:
             by_measure["NNT"] = rows[-1] | number_needed(rows[-1], sign)
         for name, row in by_measure.items():
-            beyond = row["extrapolated"] or estimates.extrapolated(versus)
+            beyond = row["extrapolated"] or estimates.extrapolated(versus, at)
             yield {"versus": versus.label, "measure": name, **row, "extrapolated": beyond}
 
 

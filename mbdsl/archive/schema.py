@@ -28,12 +28,14 @@ from mbdsl.data.characteristics import Characteristic, Characteristics
 from mbdsl.data.trials import Treatment, Trials
 from mbdsl.plan.blocks import Block
 from mbdsl.plan.components import Components
+from mbdsl.plan.course import Course
 from mbdsl.plan.effects import Curve, Dosing, Effects, Term
 from mbdsl.plan.formulas import Apply, Equation
 from mbdsl.plan.plan import Derived, Plan
 from mbdsl.plan.predictors import Baselines, Covariate, Heterogeneity, Modifier, Predictor
 from mbdsl.plan.priors import Parent, Prior, Shift
 from mbdsl.plan.questions import Description, Outcome, Passage, Questions, ReferenceOutcome, Scale, UsedPrior
+from mbdsl.plan.serial import Serial
 from mbdsl.plan.variables import Source, Variable
 from mbdsl.results.comparison import Compared
 from mbdsl.results.findings import Statement
@@ -107,7 +109,10 @@ PREDICTOR = record(
     effects=EFFECTS,
     modifiers=several(record(Modifier, covariate=COVARIATE, slope=SOURCE, index=ARRAY)),
     heterogeneity=optional(record(Heterogeneity, symbol=TEXT, structure=TEXT)),
+    prefix=TEXT,
+    positive=FLAG,
 )
+EQUATIONS = several(record(Equation, name=TEXT, formula=FORMULA, meaning=TEXT))
 BLOCK = record(
     Block,
     name=TEXT,
@@ -115,12 +120,21 @@ BLOCK = record(
     arm=ARRAY,
     labels=TEXTS,
     inputs=by_name(ARRAY),
-    equations=several(record(Equation, name=TEXT, formula=FORMULA, meaning=TEXT)),
+    equations=EQUATIONS,
     crude=by_name(FORMULA),
     symbols=TEXTS,
     versus=optional(ARRAY),
     correlations=several(SMALL_ARRAY),
     limits=optional(NUMBERS),
+    serial=optional(
+        record(
+            Serial,
+            rho=TEXT_OR_NUMBER,
+            base=several(SMALL_ARRAY),
+            gap=optional(NUMBER),
+            times=several(SMALL_ARRAY),
+        )
+    ),
 )
 REFERENCE_OUTCOME = record(
     ReferenceOutcome,
@@ -148,6 +162,8 @@ QUESTIONS = record(
     focus=optional(TREATMENT),
     target_effects=NUMBERS,
     equivalents=several(TREATMENT),
+    times=NUMBERS,
+    timed_effects=NUMBERS,
 )
 PARAGRAPHS = several(several(record(Passage, text=TEXT, is_equation=FLAG)))
 DESCRIPTION = record(
@@ -184,6 +200,18 @@ PLAN = record(
     omitted=several(WHOLE, frozenset),
     questions=QUESTIONS,
     description=DESCRIPTION,
+    course=optional(
+        record(
+            Course,
+            equations=EQUATIONS,
+            effect=FORMULA,
+            outcome=FORMULA,
+            needs_baseline=FLAG,
+            followup=ARRAY,
+            unit=optional(TEXT),
+            only=NUMBERS,
+        )
+    ),
     characteristics=record(
         Characteristics,
         sizes=ARRAY,
@@ -242,6 +270,9 @@ FIT_TABLES = record(
     ranks=ROWS,
     components=ROWS,
     doses=ROWS,
+    times=ROWS,
+    time_ranks=ROWS,
+    target_times=ROWS,
     target_doses=ROWS,
     equivalent_doses=ROWS,
     studies=ROWS,

@@ -14,6 +14,7 @@ from mbdsl.data.network import Network
 from mbdsl.data.ordering import build_network
 from mbdsl.data.pair_rows import count_arms_once
 from mbdsl.data.roles import Roles, expected_columns
+from mbdsl.data.series import arrange_times
 from mbdsl.data.studies import Study, group_studies
 from mbdsl.data.table import Table, frame_table
 from mbdsl.data.used import as_used
@@ -52,10 +53,16 @@ class Networks:
         forms = [
             (agent, form if form in NO_CURVE else "") for agent, form in ((None, model.dose), *model.dose_for)
         ]
+        forms += [(on.parameter, repr((on.dose, on.dose_for))) for on in model.on if on.dose or on.dose_for]
+        times = (
+            bool(model.time),
+            model.correlation in (None, "none") and model.correlation,
+            model.nearest_time,
+        )
         files = tuple(data.origin.file for data in model.data)
         covariates = tuple((regression.column, regression.formula) for regression in model.regress)
         columns = covariates, model.weights, model.bias, model.needs_classes
-        outcome = model.likelihood, model.link_name, model.describe, model.risk_of_bias
+        outcome = model.likelihood, model.link_name, model.describe, model.risk_of_bias, times, model.treats
         parts = model.components, model.inactive, model.component_classes
         frame = self.frame.get(model.name) if isinstance(self.frame, Mapping) else self.frame
         key = (
@@ -114,7 +121,9 @@ def _read(model: Model, tables: Tables, problems: Problems) -> tuple[Reading, di
         if fault := arranged[row.table].faults.get(row.origin.line):
             problems.add(f"study {row.study}: {fault[0]}", row.origin, fault[1])
     one_spelling(model, reading, problems)
-    count_arms_once(reading, problems)
+    arrange_times(model, reading, problems)
+    if model.time is None:
+        count_arms_once(reading, problems)
     studies = group_studies(reading, problems)
     audit(model, reading, studies, problems)
     explain(reading, arranged, studies)

@@ -47,6 +47,10 @@ class Arm:
     relative_variance: float | None = None  # the role `arm_variance`
     table: int = 0  # which of the model's tables it is in
     index: int = 0  # its place in that table, once that has one arm or one comparison a row
+    time: float | None = None  # if the model reads it
+    change: bool = False  # whether its mean is a change from baseline
+    series: "tuple[Arm, ...]" = ()  # in a time course, the rows that it stands for, in order of time
+    is_unchanged: bool = False  # whether it only says that a change is 0 at time 0
 
     @property
     def treatment(self) -> tuple[str, float]:
@@ -67,6 +71,7 @@ class Reading:
     """What a model's tables hold, the arms that `where` leaves out included."""
 
     rows: list[Arm] = field(default_factory=list)
+    dropped: list[Arm] = field(default_factory=list)  # for being at another time than the one wanted
     roles: dict[str, dict[str, str]] = field(default_factory=dict)  # file: role: expression
     cutoffs: tuple[str, ...] = ()
     tables: tuple[Table, ...] = ()
@@ -106,7 +111,7 @@ def read_arms(model: Model, tables: list[tuple[Data, Table]], problems: Problems
 
 def _rows(model: Model, layout: Layout, place: int, problems: Problems) -> Iterator[Arm]:
     columns, roles = layout.columns, layout.roles.assigned
-    wanted = {*layout.identity, "n", "versus_n", "se", "arm_variance"}
+    wanted = {*layout.identity, "n", "versus_n", "se", "arm_variance", "time", "change"}
     wanted |= {role for form in layout.forms for role in form}
     used = [role for role in roles if role.partition(":")[0] in wanted]
     labels = {role: columns.labels(Name(name=role)) for role in used if role in LABEL_ROLES}
@@ -162,7 +167,9 @@ def _rows(model: Model, layout: Layout, place: int, problems: Problems) -> Itera
                 group=classes["versus_class"][row] if "versus_class" in classes else None,
             )
             arm = replace(arm, versus=versus)
-        if study or name:
+        if "time" in numbers:
+            arm = _at_time(arm, numbers, row, number_faults)
+        if (study or name) and not arm.is_unchanged:
             faults += number_faults
         # Arms may be given a pair to a row, which is checked later. Contrasts with a baseline arm may not.
         if contrast and table.arms and table.arms[row] == 1 and first_row.setdefault(study, row) != row:
@@ -242,6 +249,27 @@ def _dose(column: Numbers | None, row: int, name: str, faults: list[Fault]) -> f
         faults.append((f"the dose is {column.values[row]:g}", "give a dose above 0, or 0 for placebo"))
         return np.nan
     return rounded(column.values[row])
+
+
+def _at_time(arm: Arm, numbers: dict[str, Numbers], row: int, faults: list[Fault]) -> Arm:
+    time, change = (
+        float(numbers[role].values[row]) if role in numbers else 0.0 for role in ("time", "change")
+    )
+    faults += [
+        numbers[r].faults[row] for r in ("time", "change") if r in numbers and row in numbers[r].faults
+    ]
+    if not (time == 0 or 1e-12 <= time <= 1e12 or np.isnan(time)):
+        faults.append((f"the time is {time:g}", "count it from the start of treatment, which is time 0"))
+    if change not in (0, 1) and not np.isnan(change):
+        faults.append((f"change is {change:g}", "it is 1 if the mean is a change from baseline, and else 0"))
+    estimate = next((numbers[role] for role in ("mean", "diff") if role in numbers), None)
+    unchanged = bool(estimate and change == 1 and time == 0)
+    if estimate and unchanged and not (estimate.values[row] == 0 or estimate.is_blank(row)):
+        cause = f"its change from baseline at time 0 is {estimate.values[row]:g}"
+        faults.append((cause, "if this row is the baseline itself, leave it out with 'where time > 0'"))
+        unchanged = False
+    when: dict[str, Any] = {"time": None if np.isnan(time) else rounded(time), "change": change == 1}
+    return replace(arm, **when, is_unchanged=unchanged, versus=arm.versus and replace(arm.versus, **when))
 
 
 def _size(column: Numbers | None, row: int) -> float | None:

@@ -56,6 +56,9 @@ def find_layout(model: Model, data: Data, table: Table, problems: Problems) -> L
         cause = f"{table.file} has arms' means as well as contrasts, so its se could be of either"
         roles.problems.add(cause, roles.place, "name the contrasts' own in the data block: { se = COLUMN }")
     roles.welcome("n")
+    if model.has_times or model.nearest_time:
+        roles.require(["time"], ", which a model over time needs")
+        roles.welcome("change")
     if roles.paired:
         roles.welcome("versus_n")
     _check_link(model, roles, outcome)

@@ -71,6 +71,10 @@ class Network(Trials):
         for study in self.contrasts:
             gaps = np.abs(np.subtract.outer(*[np.r_[0, study.estimates]] * 2)).ravel()
             sizes = [*(gaps + gaps.max()), np.linalg.slogdet(study.covariance)[1]]
+            if study.timed is not None:
+                times = study.timed[:, 2]
+                sizes = [np.ptp(np.r_[0, study.estimates[times == time]]) for time in np.unique(times)]
+                sizes += times.tolist()
             by_study[self.study[study.arms[0]]] = [f"{size:.7g}" for size in sizes]
         content = roles, sorted(sorted(map(repr, points)) for points in by_study.values())
         return hashlib.sha256(repr(content).encode()).hexdigest()[:16]

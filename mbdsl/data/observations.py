@@ -31,6 +31,8 @@ class Contrasts:
     arms: Array  # the first arm too
     estimates: Array
     covariance: Array
+    # If they are at several times, (estimates, 3): the arm of each, the arm that it is against, and its time.
+    timed: Array | None = None
 
 
 def observe(model: Model, studies: list[list[Arm]], cutoffs: tuple[str, ...]) -> Observations:
@@ -39,7 +41,12 @@ def observe(model: Model, studies: list[list[Arm]], cutoffs: tuple[str, ...]) ->
     units = [
         unit for study in studies for unit in [_unit(study) if model.link_name == "smd" else 0] * len(study)
     ]
-    points = [(i, point) for i, arm in enumerate(arms) for point in _points(model, arm, units[i], reported)]
+    points = [
+        (i, point | ({"time": row.time or 0.0, "change": float(row.change)} if arm.series else {}))
+        for i, arm in enumerate(arms)
+        for row in arm.series or [arm]
+        for point in _points(model, row, units[i], reported)
+    ]
     unreached = tuple((i, int(point["cut"])) for i, point in points if "cut" in point and not point["n"])
     points = [(i, point) for i, point in points if "cut" not in point or point["n"]]
     values = {
@@ -76,8 +83,10 @@ def _points(model: Model, arm: Arm, unit: float, reported: list[int]) -> Iterato
 
 
 def _unit(study: list[Arm]) -> float:
-    """The SD pooled over a study's arms, over Hedges' correction, so that a difference in it is Hedges' g."""
-    n = np.array([arm.values["n"] for arm in study])
-    sd = np.array([arm.values.get("sd") or arm.values["se"] * math.sqrt(arm.values["n"]) for arm in study])
-    freedom = (n - 1).sum()
-    return float(np.sqrt(((n - 1) * sd**2).sum() / freedom) / (1 - 3 / (4 * freedom - 1)))
+    """The SD pooled over a study's arms, over Hedges' correction, so that a difference in it is Hedges' g.
+    One SD serves all of a study's times, so that a change in the SD cannot pass for one in the effect."""
+    rows = [row for arm in study for row in arm.series or [arm]]
+    n = np.array([row.values["n"] for row in rows])
+    sd = np.array([row.values.get("sd") or row.values["se"] * math.sqrt(row.values["n"]) for row in rows])
+    freedom = (n - 1).sum() * len(study) / len(rows)
+    return float(np.sqrt(np.average(sd**2, weights=n - 1)) / (1 - 3 / (4 * freedom - 1)))

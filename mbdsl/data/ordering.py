@@ -10,6 +10,7 @@ from mbdsl.data.characteristics import Characteristics
 from mbdsl.data.described import read_characteristics
 from mbdsl.data.network import Network
 from mbdsl.data.observations import Contrasts, observe
+from mbdsl.data.series import timed_contrasts
 from mbdsl.data.studies import Study, natural
 from mbdsl.data.trials import Treatment, treatment_order
 from mbdsl.ir.model import Model
@@ -44,8 +45,8 @@ def build_network(model: Model, reading: Reading, studies: dict[str, Study], sou
     if not 1 < len(counts) <= MAX_TREATMENTS:
         cause = f"a network needs 2 to {MAX_TREATMENTS:,} treatments, and this one has {len(counts):,}"
         raise error(cause, place, "check the column that is taken for the treatment, and any 'where'")
-    if (arms := sum(len(study.arms) for study in studies.values())) > MAX_ARMS:
-        cause = f"a network can have {MAX_ARMS:,} arms, and this one has {arms:,}"
+    if (size := sum(len(study.arms) for study in studies.values())) > MAX_ARMS:
+        cause = f"a network can have {MAX_ARMS:,} arms, and this one has {size:,}"
         raise error(
             cause, place, "check that each row is an arm and not a patient, or keep fewer with 'where'"
         )
@@ -65,6 +66,8 @@ def build_network(model: Model, reading: Reading, studies: dict[str, Study], sou
             order = [compared.arms.index(arm) for arm in study]
             estimates = compared.level[order[1:]] - compared.level[order[0]]
             contrasts.append(Contrasts(start + np.arange(len(study)), estimates, compared.covariance(order)))
+        elif sound and study[0].contrast and study[0].series:
+            contrasts.append(timed_contrasts(study, start))
         start += len(study)
     sizes = [arm.n or 0 for arm in arms]
     rows = [studies[name].rows for name in names]
@@ -83,8 +86,10 @@ def build_network(model: Model, reading: Reading, studies: dict[str, Study], sou
         observe(model, [study for study in ordered if sound and not study[0].contrast], reading.cutoffs),
         tuple(contrasts),
         round(sum(sizes)) if all(sizes) else None,
-        frozenset(arm.name for arm in reading.arms),
-        frozenset(label for arm in reading.arms for label in (arm.name, trialled(arm).label))
+        frozenset(arm.name for arm in (*reading.arms, *reading.dropped)),
+        frozenset(
+            label for arm in (*reading.arms, *reading.dropped) for label in (arm.name, trialled(arm).label)
+        )
         - {label for arm in arms for label in (arm.name, trialled(arm).label)},
         read_classes(members, classless, placebo) if model.needs_classes else {},
         covariates,
@@ -92,7 +97,12 @@ def build_network(model: Model, reading: Reading, studies: dict[str, Study], sou
         reading.roles,
         reading.tables,
         reading.all_notes,
-        tuple(sorted({row.study for row in reading.rows if row.study} - studies.keys(), key=natural)),
+        tuple(
+            sorted(
+                {row.study for row in (*reading.rows, *reading.dropped) if row.study} - studies.keys(),
+                key=natural,
+            )
+        ),
         _used_rows(reading, studies),
         reading.cutoffs,
         read_characteristics(model, rows, arms, covariates) if sound else Characteristics(),
@@ -102,6 +112,8 @@ def build_network(model: Model, reading: Reading, studies: dict[str, Study], sou
 def _used_rows(reading: Reading, studies: dict[str, Study]) -> tuple[Arm, ...]:
     """A baseline arm that `where` leaves out still anchors its study's contrasts, so it is among them."""
     used = {row for study in studies.values() for row in study.rows}
+    if series := {row for arm in used for row in arm.series}:
+        return tuple(sorted(series, key=lambda row: (row.table, row.index)))
     used |= {study.compared.arms[0] for study in studies.values() if study.compared}
     return tuple(row for row in reading.rows if row in used)
 

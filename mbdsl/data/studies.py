@@ -79,7 +79,7 @@ def group_studies(reading: Reading, problems: Problems) -> dict[str, Study]:
 def _study(rows: list[Arm], kept: list[Arm], problems: Problems) -> Study:
     before = len(problems)
     _check_study(kept, problems)
-    if kept[0].contrast and len(problems) == before and all(row.sound for row in kept):
+    if kept[0].contrast and not kept[0].series and len(problems) == before and all(row.sound for row in kept):
         with problems.gather():
             same_table = (row for row in rows if row.origin.file == kept[0].origin.file)
             compared = compare(
@@ -119,7 +119,7 @@ def _check_study(arms: list[Arm], problems: Problems) -> None:
         hint = "keep a study's arms in one table, and give different studies different names"
         problems.add(f"study {study} is also in {arms[0].origin.file}", stray.origin, hint)
     seen: dict[object, Arm] = {}
-    for arm in (arm for arm in arms if arm.sound and not arm.versus):
+    for arm in (arm for arm in arms if arm.sound and not (arm.versus or (arm.series and arm.contrast))):
         other = seen.setdefault(repr(arm.identity), arm)
         if other is not arm:
             cause = f"study {study}: this arm repeats row {other.origin.line}, so its patients count twice"

@@ -15,6 +15,7 @@ from mbdsl.ir.data import LIST_ROLES, ROLES, Data
 from mbdsl.ir.expression import Binary, Name, Text, number_text, operand
 from mbdsl.ir.model import Model
 from mbdsl.ir.statements import Weight
+from mbdsl.ir.treated import untreated
 
 # The name of a baseline arm that `where` left out. Its study's contrasts cannot be read without it.
 ANCHOR = "(baseline arm left out)"
@@ -106,6 +107,8 @@ def _cells(row: Arm) -> dict[str, Cell]:
     """By role."""
     cells: dict[str, Cell] = {"study": row.study, "treatment" if row.dose is None else "agent": row.name}
     cells |= {"dose": row.dose, "class": row.group, "n": row.n, "arm_variance": row.relative_variance}
+    if row.time is not None:
+        cells |= {"time": row.time, "change": 1.0 if row.change else 0.0}
     if row.versus:
         cells |= {"versus": row.versus.name, "versus_dose": row.versus.dose}
         cells |= {"versus_n": row.versus.n, "versus_class": row.versus.group}
@@ -115,12 +118,13 @@ def _cells(row: Arm) -> dict[str, Cell]:
 def _copy(rows: list[Arm], cutoffs: tuple[str, ...], file: str) -> tuple[dict[str, object], Table]:
     """The column of each role, and the table."""
     records = [_cells(row) for row in rows]
-    treatments = Counter((row.study, row.treatment) for row in rows if not row.versus)
+    treatments = Counter((row.study, row.treatment, row.time) for row in rows if not row.versus)
     if any(row.tag for row in rows) or max(treatments.values(), default=1) > 1:
         arms_so_far: Counter[str] = Counter()
         for row, record in zip(rows, records, strict=True):
             arms_so_far[row.study] += 1
-            record["arm"] = arms_so_far[row.study]
+            # Over time, the rows of one arm must keep one tag.
+            record["arm"] = arms_so_far[row.study] if row.time is None else row.tag
     given = {role.partition(":")[0] for record in records for role in record if record[role] is not None}
     covariates = {name: [row.covariates[name] for row in rows] for name in rows[0].covariates}
 
@@ -169,11 +173,11 @@ def _about_what_is_left(model: Model, network: Network, names: set[str]) -> Mode
         diagnose=[*model.diagnose, "nodesplit"] if model.splits and not splits else model.diagnose,
         exchangeable=(),
         common=(),
-        fix=(),
+        fix=[fix for fix in model.fix if fix.parameter in untreated(model)],
         **_about_parts_left(model, network),
     )
     # A curve goes with the last agent that had it, and takes its parameters along.
-    parameters = unshared.effect_parameters
+    parameters = (*unshared.effect_parameters, *untreated(unshared))
     return unshared.replace(
         exchangeable=[text for text in model.exchangeable if text.removesuffix(WITHIN_CLASS) in parameters],
         common=[text for text in model.common if text.removesuffix(WITHIN_CLASS) in parameters],

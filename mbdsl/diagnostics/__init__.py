@@ -74,6 +74,8 @@ def _prepare(fit: Fitted, word: str) -> Procedure:
     try:
         if not fit.converged and word != "ume":
             raise NotApplicable("The model's own fit is not trustworthy, so this check was not made.")
+        if fit.plan.level.prefix:
+            raise NotApplicable("This check cannot be made of a model with treated parameters.")
         return CHECKS[word](fit)
     except NotApplicable as reason:
         return Procedure({}, partial(_instead, str(reason)))

@@ -26,6 +26,7 @@ INPUTS = {
     "mean": "the mean, or the estimate of a contrast",
     "se": "its standard error",
     "unit": "the study's pooled SD, over Hedges' correction",
+    "time": "the time",
     "cut": "which cut-off the row is about",
     "later": "1 if the arm has a row for an earlier cut-off",
 }
@@ -66,12 +67,14 @@ class ModelText:
             body += self._plate(dimension, size, symbol, python.assign(symbol, sample), range(size))
         for predictor in plan.predictors:
             effect, eta = predictor.named("effect"), predictor.named("eta")
-            *steps, last = self.needed(effect)
-            lines = [line for equation in steps for line in self._equation(equation)]
-            lines += python.statements("return EFFECT", EFFECT=self.printed(last.formula))
-            arguments = ["data", *predictor.effects.symbols]
-            functions += python.function(predictor.named("effects"), arguments, last.meaning, lines)
-            body += [python.BLANK, *python.assign(effect, self.call_effects(predictor))]
+            body.append(python.BLANK)
+            if predictor.treated:
+                *steps, last = self.needed(effect)
+                lines = [line for equation in steps for line in self._equation(equation)]
+                lines += python.statements("return EFFECT", EFFECT=self.printed(last.formula))
+                arguments = ["data", *predictor.effects.symbols]
+                functions += python.function(predictor.named("effects"), arguments, last.meaning, lines)
+                body += python.assign(effect, self.call_effects(predictor))
             for equation in self.needed(eta, given=[effect]):
                 body += self._equation(equation, recorded=equation.name == eta)
         for block in plan.fitted_blocks:
@@ -178,6 +181,8 @@ class ModelText:
         for equation in block.equations:
             body += python.comment(equation.meaning)
             body += python.assign(named(equation.name), python.printed(equation.formula, lookup))
+        if block.serial and block.serial.symbol:
+            return body + self._serial(block, named("error"), *map(lookup, ("mean", family.parameter, "se")))
         if block.correlations:
             return body + self._correlated(
                 block, named("error"), *map(lookup, ("mean", family.parameter, "se"))
@@ -199,6 +204,49 @@ class ModelText:
             OBSERVED=lookup(family.response),
         )
         return body + python.plate(rows, size, sample)
+
+    def _serial(
+        self, block: Block, error: str, observed: ast.expr, mean: ast.expr, se: ast.expr
+    ) -> list[ast.stmt]:
+        """Each run is filled out to one length, with errors of 0 that are correlated with nothing."""
+        assert block.serial and block.serial.symbol
+        shape = len(block.runs), max(map(len, block.correlations))
+        rows, lags = np.full(shape, len(block.arm)), np.zeros((*shape, shape[1]))
+        base = lags + np.eye(shape[1])
+        for i, run in enumerate(block.runs):
+            own = slice(run.stop - run.start)
+            rows[i, own] = np.arange(run.start, run.stop)
+            base[i, own, own], lags[i, own, own] = block.serial.base[i], block.serial.lags[i]
+        weight = self.plan.row_weights(block)[[run.start for run in block.runs]]
+        constant = np.log(block.inputs["se"] * np.sqrt(2 * np.pi)).sum()
+        arrays = {
+            "rows": (rows, "run", "the rows that are correlated; one past the last fills a run out"),
+            "base": (base, "run", "their correlation if they were at one time"),
+            "lags": (lags, "run", "how far apart in time they are"),
+            "power": (weight, "run", "the study's weight, which is 0 if it is left out"),
+            "constant": (constant, None, "what their standard errors take off the log density"),
+        }
+        return python.comment("The rows of a run are multivariate normal, with correlation rho ^ lag.") + (
+            python.statements(
+                """
+                root = jnp.linalg.cholesky(BASE * RHO ** LAGS)
+                ERROR = jnp.append((OBSERVED - MEAN) / SE, 0.0)[ROWS]
+                ERROR = solve_triangular(root, ERROR[..., None], lower=True)
+                log_root = jnp.log(jnp.diagonal(root, axis1=1, axis2=2)).sum(axis=1) @ POWER
+                numpyro.factor(NAME, -(ERROR ** 2).sum() / 2 - log_root - CONSTANT)
+                """,
+                ERROR=python.variable(error),
+                RHO=python.variable(block.serial.symbol),
+                OBSERVED=observed,
+                MEAN=mean,
+                SE=se,
+                NAME=f"{block.name}_likelihood",
+                **{
+                    name.upper(): self.data.add(f"{block.name}_{name}", *each)
+                    for name, each in arrays.items()
+                },
+            )
+        )
 
     def _correlated(
         self, block: Block, error: str, observed: ast.expr, mean: ast.expr, se: ast.expr

@@ -106,7 +106,7 @@ def _by_comparison(fit: Fitted, level: float) -> Forest:
 
 def forest_figure(fit: Fitted, labels: Labels, versus: str | None, at: At | None, level: float) -> Figure:
     percent = level_text(level)
-    if fit.plan.consistent or labels or versus or at:
+    if fit.plan.consistent or fit.plan.level.prefix or labels or versus or at:
         forest = _against_one(fit, labels, versus, at, level)
     else:
         forest = _by_comparison(fit, level)

@@ -64,6 +64,8 @@ class EvidencePlots:
 
 def for_report(fit: Fitted, is_base_case: bool) -> Iterator[tuple[str, str, Callable[[], Figure]]]:
     """The section, kind and drawing of each figure. One that does not apply raises an error when drawn."""
+    if fit.plan.level.prefix:
+        return
     plots = EvidencePlots(fit)
     regressed = {modifier.covariate.column for modifier in fit.plan.level.regressions}
     for column in (column for column in bubbles.covariates(fit.plan) if is_base_case or column in regressed):

@@ -63,6 +63,8 @@ def observed_figure(plan: Plan) -> Figure:
     alone = {t.agent: trials.doses[t.agent] for t in trials.parts if t.dose and t in trials.place}
     if trials.doses and not alone:
         raise error("no trial gave a dose of one agent alone", hint="draw the fitted curves")
+    if plan.level.prefix:
+        raise error("each arm of this model has several times", hint="see observed_times()")
     if not trials.doses:
         raise error(
             "this model has no doses", hint="give the data a dose column, and do not use 'dose lumped'"

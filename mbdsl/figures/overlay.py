@@ -10,7 +10,7 @@ MOST = 3  # More bands than this hide each other.
 
 
 def has_curves(fit: Fitted) -> bool:
-    return fit.plan.consistent and bool(fit.plan.level.effects.dosing)
+    return fit.plan.has_effects and bool(fit.plan.level.effects.dosing)
 
 
 def basis(fit: Fitted) -> tuple[object, ...]:

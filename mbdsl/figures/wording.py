@@ -41,15 +41,17 @@ def marked(fit: Fitted, treatments: Sequence[Treatment], at: At | None) -> tuple
     """The treatments' labels with their marks, and the notes that explain those."""
     outside = fit.estimates.beyond(at)
     unidentified = [f"d[{treatment.label}]" in fit.unidentified for treatment in treatments]
-    extrapolated = [outside or fit.estimates.extrapolated(treatment) for treatment in treatments]
+    extrapolated = [outside or fit.estimates.extrapolated(treatment, at) for treatment in treatments]
     labels = list(map(with_marks, (treatment.label for treatment in treatments), unidentified, extrapolated))
     notes = MARKS | {"†": UNTRIALLED} if fit.plan.level.effects.components else MARKS
+    if fit.plan.course:
+        notes = MARKS | {"†": "† Beyond the follow-up, treatments, doses or covariates of the trials."}
     return labels, [notes[mark] for mark, flags in (("*", unidentified), ("†", extrapolated)) if any(flags)]
 
 
 def population(fit: Fitted, at: At | None = None) -> str:
     """The covariate values that effects are for. Those that `at` leaves out are as in `predict with`."""
-    values = conditions(fit.plan, fit.estimates.effects_at(at) if fit.plan.consistent else {})
+    values = conditions(fit.plan, fit.estimates.effects_at(at) if fit.plan.has_effects else {})
     return f"Effects are {values}." if values else ""
 
 

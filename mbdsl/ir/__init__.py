@@ -11,6 +11,7 @@ from mbdsl.ir.priors import Distribution, Prior
 from mbdsl.ir.problems import InputError, Origin, Problem
 from mbdsl.ir.spec import Spec
 from mbdsl.ir.statements import Baseline, Bias, Fix, Regression, Weight
+from mbdsl.ir.treated import On
 
 __all__ = [
     "Baseline",
@@ -24,6 +25,7 @@ __all__ = [
     "Fix",
     "InputError",
     "Model",
+    "On",
     "Origin",
     "Population",
     "Prior",

@@ -10,6 +10,9 @@ from mbdsl.ir.expression import WORD
 from mbdsl.ir.problems import Problems, choose, error, listing, suggest
 from mbdsl.ir.published import PUBLISHED
 from mbdsl.ir.statements import BASELINE_RISK, check_condition
+from mbdsl.ir.times import find_time_curve
+from mbdsl.ir.treated import WITHIN_CLASS as WITHIN_CLASS
+from mbdsl.ir.treated import check_times, check_treated, untreated
 
 if TYPE_CHECKING:
     from mbdsl.ir.model import Model
@@ -38,16 +41,15 @@ DIAGNOSTICS = (
     "funnel",
     "thresholds",
 )
-WITHIN_CLASS = " within class"
 
 
 def check_model(model: "Model") -> None:
     problems = Problems()
     with problems.gather():
         _forms(model, problems)
-    checks = [_words, _where, _population]
+    checks = [check_times, _words, _where, _population]
     if not problems:  # The checks of parameters need to know the curves.
-        checks += [_names, _sharing, _priors, check_components]
+        checks += [check_treated, _names, _sharing, _priors, check_components]
     for check in checks:
         with problems.gather():
             check(model, problems)
@@ -100,6 +102,13 @@ def _forms(model: "Model", problems: Problems) -> None:
             problems.add(f"there is already a curve called '{curve.name}'", curve.origin, "rename this one")
         elif not WORD.fullmatch(curve.name):
             problems.add(f"the curve name '{curve.name}' is not one word", curve.origin, "use letters and _")
+    with problems.gather():
+        if model.time is not None:
+            find_time_curve(model.time, model.curves, model.origin.of("time"))
+    for on in model.on:
+        for form in filter(None, [on.dose, *dict(on.dose_for).values()]):
+            with problems.gather():
+                find_curve(form, model.curves, on.origin)
     for place, form in (("dose", model.dose), *((("dose_for", agent), f) for agent, f in model.dose_for)):
         with problems.gather():
             find_curve(form, model.curves, model.origin.of(place))
@@ -135,7 +144,7 @@ def _sharing(model: "Model", problems: Problems) -> None:
     stated = [(word, text) for word in ("exchangeable", "common") for text in getattr(model, word)]
     shared = [(text.removesuffix(WITHIN_CLASS), model.origin.of((word, text))) for word, text in stated]
     counts = Counter([name for name, _ in shared] + [f.parameter for f in model.fix if f.label is None])
-    known = model.effect_parameters
+    known = (*model.effect_parameters, *(untreated(model) if model.has_times else ()))
     for name, origin in [*shared, *((fix.parameter, fix.origin) for fix in model.fix)]:
         if name not in known:
             hint = suggest(name, known)
@@ -154,6 +163,9 @@ def _sharing(model: "Model", problems: Problems) -> None:
         elif counts[name] > 1:
             problems.add(f"{name} is shared in more than one way", origin, "keep one")
     for name, origin in shared:
+        if model.has_times and name in untreated(model):
+            hint = f"to let it differ, add it to 'treats', and write as in 'exchangeable d on {name}'"
+            problems.add(f"{name} does not depend on treatment in model '{model.name}'", origin, hint)
         owners = [curve for curve in model.used_curves if name in curve.parameters]
         if any(curve.stepped for curve in owners):
             hint = "use a curve whose parameters mean the same for each agent, such as emax"
@@ -178,7 +190,7 @@ def _priors(model: "Model", problems: Problems) -> None:
             raise error(f"{prior.name} has two priors", prior.origin, "remove one of them")
     positive = model.positive | ({"gap"} if model.likelihood == "ordinal" else set())
     for prior in model.priors:
-        is_sd = prior.name == "tau" or prior.name.endswith(".sd")
+        is_sd = prior.name.rpartition(".")[2] == "tau" or prior.name.endswith(".sd")
         if prior.on_variance and not is_sd:
             cause = f"{prior.name} is not a standard deviation, so it has no variance form"
             problems.add(cause, prior.origin, "remove the ^2")
@@ -188,7 +200,10 @@ def _priors(model: "Model", problems: Problems) -> None:
                 prior.distribution.origin,
                 "use halfnormal, lognormal, or uniform from 0",
             )
-        if prior.distribution.published and model.effects == "random":
+        if prior.distribution.published and model.time:
+            cause = "the published priors are for an effect at one time, and not for a parameter of a curve"
+            problems.add(cause, prior.distribution.origin, "state another prior on tau")
+        elif prior.distribution.published and model.effects == "random":
             paper = PUBLISHED[prior.distribution.published[0]]
             if model.likelihood in LINKS and model.link_name != paper.link:
                 problems.add(
@@ -208,6 +223,8 @@ def _population(model: "Model", problems: Problems) -> None:
     for i, regression in enumerate(model.regress):
         if regression.column.casefold() in (other.column.casefold() for other in model.regress[:i]):
             problems.add(f"the model regresses on {regression.column} twice", regression.origin, "keep one")
+        if model.has_times and regression.column.casefold() == "time":
+            problems.add("time is no covariate in a model over time", regression.origin, "remove this line")
     followup = dict(model.predict_with).get("followup", 1.0)
     if isinstance(followup, str) or followup <= 0:
         origin = model.origin.of(("predict_with", "followup"))

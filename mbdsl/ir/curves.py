@@ -103,20 +103,20 @@ def _series(terms: Sequence[Expression]) -> Expression:
     return reduce(add, (Name(name=f"b{i}") * term for i, term in enumerate(terms, 1)))
 
 
-def _polynomial(*given: str) -> Expression:
+def polynomial_terms(x: Expression, given: Sequence[str]) -> list[Expression]:
     (order,) = map(int, given)
     if not 1 <= order <= 4:
         raise ValueError
-    return _series([x, *(x**power for power in range(2, order + 1))])
+    return [x, *(x**power for power in range(2, order + 1))]
 
 
-def _fractional(*given: str) -> Expression:
+def fractional_terms(x: Expression, given: Sequence[str]) -> list[Expression]:
     """Royston and Altman (1994): power 0 is log(x), and a repeated power is multiplied by log(x)."""
     powers = list(map(float, given))
     if len(powers) not in (1, 2) or not all(abs(power) <= 4 for power in powers):
         raise ValueError
-    terms = [x**power if power else call("log", x) for power in powers]
-    return _series([terms[0], terms[0] * call("log", x)] if powers[1:] == powers[:1] else terms)
+    terms: list[Expression] = [x**power if power else call("log", x) for power in powers]
+    return [terms[0], terms[0] * call("log", x)] if powers[1:] == powers[:1] else terms
 
 
 def _knots(given: Sequence[str]) -> list[float]:
@@ -155,8 +155,12 @@ def _monotone(*given: str) -> Expression:
 KNOTS = "its knots as rising fractions of the top dose, between 0 and 1"
 # Name: the formula from its arguments, what those are, and an example.
 FAMILIES: dict[str, tuple[Callable[..., Expression], str, str]] = {
-    "polynomial": (_polynomial, "a degree from 1 to 4", "2"),
-    "fractional": (_fractional, "one or two powers, from -4 to 4", "0.5, 1"),
+    "polynomial": (lambda *given: _series(polynomial_terms(x, given)), "a degree from 1 to 4", "2"),
+    "fractional": (
+        lambda *given: _series(fractional_terms(x, given)),
+        "one or two powers, from -4 to 4",
+        "0.5, 1",
+    ),
     "natural_spline": (_natural_spline, KNOTS, "0.5"),
     "linear_spline": (lambda *given: _series([x, *map(_past, _knots(given))]), KNOTS, "0.33, 0.67"),
     "monotone": (_monotone, "increasing or decreasing", "increasing"),
@@ -171,7 +175,7 @@ DESCRIBED = {
 BUILT_IN = (*NO_CURVE, *FORMULAS, *FAMILIES)
 
 
-def _parts(form: str) -> tuple[str, list[str]]:
+def form_parts(form: str) -> tuple[str, list[str]]:
     found = re.fullmatch(r"\s*(\w+)\s*\((.*)\)\s*", form)
     return (found[1], [part.strip() for part in found[2].split(",")]) if found else (form, [])
 
@@ -185,13 +189,13 @@ def canonical(form: str) -> str:
         except ValueError:
             return argument
 
-    name, arguments = _parts(form)
+    name, arguments = form_parts(form)
     return f"{name}({', '.join(map(spelt, arguments))})" if arguments else name
 
 
 @lru_cache(maxsize=64)
 def _built_in(form: str) -> Curve:
-    name, arguments = _parts(form)
+    name, arguments = form_parts(form)
     formula = FAMILIES[name][0](*arguments) if name in FAMILIES else FORMULAS[name]
     names = tuple(dict.fromkeys(node.name for node in formula.names() if node not in (x, top)))
     positive = frozenset(names) & set(POSITIVE)
@@ -207,7 +211,7 @@ def _built_in(form: str) -> Curve:
 
 def find_curve(form: str, own: Sequence[Curve] = (), origin: Origin | None = None) -> Curve | None:
     """The curve that `dose FORM` names. `split` and `lumped` have none."""
-    name, arguments = _parts(form)
+    name, arguments = form_parts(form)
     curves = {curve.name: curve for curve in own}
     choose(name, [*BUILT_IN, *curves], "dose", origin or Origin())
     if arguments and name not in FAMILIES:

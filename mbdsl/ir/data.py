@@ -28,6 +28,8 @@ ROLES = {
     "arm": (),
     "events": ("r", "responders"),
     "n": ("sample_size", "sampleSize", "total"),
+    "time": ("week", "weeks", "month", "months"),
+    "change": (),
     "followup": (),
     "exposure": ("E",),
     "mean": ("y",),

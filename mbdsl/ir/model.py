@@ -1,6 +1,6 @@
 """One complete model: everything that it says or inherits."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from numbers import Real
 from os import PathLike
@@ -8,6 +8,7 @@ from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from mbdsl.ir import treated
 from mbdsl.ir.checks import DIAGNOSTICS, LINKS, WITHIN_CLASS, check_model
 from mbdsl.ir.components import (
     COMPONENT,
@@ -23,6 +24,7 @@ from mbdsl.ir.expression import Expression, Operand, number_text
 from mbdsl.ir.priors import Distribution, Prior
 from mbdsl.ir.record import Label, Record
 from mbdsl.ir.statements import Baseline, Bias, Constant, Fix, Regression, Value, Weight
+from mbdsl.ir.treated import On
 
 MAX_CURVES, MAX_COVARIATES = 100, 50
 MAX_ORDERED, MAX_TARGETS, MAX_TITLE = 2000, 20, 200
@@ -50,6 +52,14 @@ class Model(Record):
     curves: Annotated[tuple[Curve, ...], Field(max_length=MAX_CURVES)] = ()
     dose: str = "split"
     dose_for: tuple[tuple[Label, str], ...] = ()
+    time: str | None = None  # the curve over time
+    correlation: str | None = None  # between an arm's times
+    treats: tuple[str, ...] = ()
+    on: tuple[On, ...] = ()
+    time_unit: str | None = None
+    nearest_time: tuple[Dose, Annotated[float, Field(ge=0, le=1e12)]] | None = None  # a time, and a window
+    predict_at_time: Annotated[tuple[Dose, ...], Field(max_length=MAX_PREDICTED)] = ()
+    target_time: Annotated[tuple[Constant, ...], Field(max_length=MAX_TARGETS)] = ()  # effects to reach
     common_dose: Dose | tuple[tuple[Label, Dose], ...] | None = None
     components: Annotated[Components | None, BeforeValidator(as_components)] = None
     inactive: Annotated[tuple[Label, ...], Field(max_length=MAX_COMPONENTS)] = ()
@@ -93,6 +103,10 @@ class Model(Record):
         "fix",
         "regress",
         "weights",
+        "treats",
+        "on",
+        "predict_at_time",
+        "target_time",
         "bias",
         "predict_at",
         "diagnose",
@@ -163,6 +177,23 @@ class Model(Record):
     def _as_set(cls, items: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(sorted(set(items)))
 
+    @field_validator("treats", "predict_at_time", "target_time")
+    @classmethod
+    def _in_order(cls, items: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(sorted(set(items)))
+
+    @field_validator("on")
+    @classmethod
+    def _by_parameter(cls, stated: tuple[On, ...]) -> tuple[On, ...]:
+        if len({on.parameter for on in stated}) < len(stated):
+            raise ValueError("give each parameter only once")
+        return tuple(sorted(stated, key=lambda on: on.parameter))
+
+    @field_validator("time", "correlation")
+    @classmethod
+    def _canonical_if_given(cls, form: str | None) -> str | None:
+        return form and canonical(form)
+
     @field_validator("weights")
     @classmethod
     def _by_condition(cls, weights: tuple[Weight, ...]) -> tuple[Weight, ...]:
@@ -222,10 +253,19 @@ class Model(Record):
     @property
     def forms(self) -> list[str]:
         """What the `dose` statements say, the unqualified one first."""
-        return list(dict.fromkeys([self.dose, *(form for _, form in self.dose_for)]))
+        stated = treated.dose_statements(self)
+        return list(dict.fromkeys(form for usual, by_agent in stated for form in (usual, *by_agent.values())))
+
+    @property
+    def has_times(self) -> bool:
+        """Whether it follows its arms over time."""
+        return self.time is not None
 
     def form_of(self, agent: str) -> str:
-        return dict(self.dose_for).get(agent, self.dose)
+        """Of several treated parameters, the form that keeps most apart."""
+        return treated.finest(
+            [by_agent.get(agent, usual) for usual, by_agent in treated.dose_statements(self)]
+        )
 
     def curve_of(self, agent: str) -> Curve | None:
         return find_curve(self.form_of(agent), self.curves)
@@ -255,7 +295,9 @@ class Model(Record):
 
     @property
     def needs_classes(self) -> bool:
-        by_class = any(text.endswith(WITHIN_CLASS) for text in (*self.exchangeable, *self.common))
+        shared = [*self.exchangeable, *self.common]
+        shared += [text for on in self.on for text in (*on.exchangeable, *on.common)]
+        by_class = any(text.endswith(WITHIN_CLASS) for text in shared)
         return (by_class and self.consistency == "assumed") or any(r.slopes == "class" for r in self.regress)
 
     def class_parameters(self, name: str) -> tuple[str, str]:
@@ -266,6 +308,8 @@ class Model(Record):
     def free_parameters(self) -> list[str]:
         """The names that take a prior when this model is fitted."""
         model = self.as_fitted()
+        if treated.is_prefixed(model):
+            return treated.free_parameters(model)
         names = ["mu", "tau"] if model.effects == "random" else ["mu"]
         if model.likelihood == "ordinal":
             names.append("gap")
@@ -290,7 +334,8 @@ class Model(Record):
         """The stated priors that apply to this model or to a fit that checks it."""
         free = {name for fit in (self, *self.diagnostics().values()) for name in fit.free_parameters()}
         # The term of a node-split has the prior of an effect.
-        splitting = [("d", False, "")] if "nodesplit" in self.checks else []
+        effects = ["d", *(f"{name}.d" for name in treated.treated(self))]
+        splitting = [(name, False, "") for name in effects] if "nodesplit" in self.checks else []
         return [prior for prior in self.priors if prior.name in free or prior.subject in splitting]
 
     @property
@@ -301,12 +346,25 @@ class Model(Record):
 
     def unshaped(self, **changes: Any) -> Self:
         """With each curve split into its doses, no components or classes, and nothing to predict."""
-        plain = {form: form if form in NO_CURVE else "split" for form in self.forms}
-        dropped = ("exchangeable", "common", "fix", "predict_at", "predict_at_for", "predict_with", "splits")
+        plain = defaultdict(lambda: "split", {form: form for form in NO_CURVE})
+        on = [
+            On(
+                parameter=each.parameter,
+                effects=each.effects,
+                dose=each.dose and plain[each.dose],
+                dose_for=tuple((agent, plain[form]) for agent, form in each.dose_for),
+            )
+            for each in self.on
+        ]
+        dropped = ("exchangeable", "common", "predict_at", "predict_at_for", "predict_with", "splits")
         return self.replace(
             dose=plain[self.dose],
             dose_for=[(agent, plain[form]) for agent, form in self.dose_for],
             components=None,
+            on=on,
+            fix=[fix for fix in self.fix if fix.parameter in treated.untreated(self)],
+            predict_at_time=(),
+            target_time=(),
             baseline=None,
             better=None,
             **dict.fromkeys(dropped, ()),
@@ -322,7 +380,9 @@ class Model(Record):
         if self.consistency != "assumed":
             return {}
         models, checks = {}, self.checks
-        shaped = self.used_curves or self.components or self.exchangeable or self.common or self.fix
+        shaped = bool(self.used_curves or self.components or self.exchangeable or self.common)
+        shaped = shaped or any(fix.parameter in self.effect_parameters for fix in self.fix)
+        shaped = shaped or any(on.exchangeable or on.common or on.fix for on in self.on)
         if (shaped and "ume" in checks) or (self.components and "additivity" in checks):
             models["split"] = self.unshaped(diagnose=())
         if "ume" in checks:

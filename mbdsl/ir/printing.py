@@ -66,7 +66,8 @@ def regression_text(regression: Regression) -> str:
             subject = f"{subject} = {text}"
         else:
             subject = text if isinstance(regression.formula, Call) else f"({text})"
-    return f"regress {subject}{centre}{slopes}"
+    on = f" on {', '.join(regression.on)}" if regression.on else ""
+    return f"regress {subject}{centre}{slopes}{on}"
 
 
 def weight_text(weight: Weight) -> str:
@@ -133,6 +134,29 @@ def _directions(model: Model) -> Iterator[str]:
         yield f"risk_of_bias {column_text(model.risk_of_bias)}"
 
 
+def _about_time(model: Model) -> Iterator[str]:
+    yield from (
+        f"{name} {value}" for name in ("time", "correlation", "time_unit") if (value := getattr(model, name))
+    )
+    if model.nearest_time:
+        yield "nearest time {} within {}".format(*map(number_text, model.nearest_time))
+    if model.treats:
+        yield f"treats {', '.join(model.treats)}"
+    for on in model.on:
+        lines = [f"{name} {value}" for name in ("effects", "dose") if (value := getattr(on, name))]
+        lines += [f"dose {form}{_for(agent)}" for agent, form in on.dose_for]
+        lines += [
+            f"{kind} {text}"
+            for kind in ("exchangeable", "common", "independent")
+            for text in getattr(on, kind)
+        ]
+        lines += [f"fix {fix.parameter} = {number_text(fix.value)}{_for(fix.label)}" for fix in on.fix]
+        yield from (f"{line} on {on.parameter}" for line in lines)
+    for words, values in (("predict at time", model.predict_at_time), ("target_time", model.target_time)):
+        if values:
+            yield f"{words} {', '.join(map(number_text, values))}"
+
+
 def _statements(model: Model) -> list[tuple[str, ...]]:
     """The model's lines, in groups that can each move whole to the top of the file."""
 
@@ -146,7 +170,7 @@ def _statements(model: Model) -> list[tuple[str, ...]]:
     words = stated("likelihood", "link", "effects", "better", "dose", "consistency")
     lines = [f"{name} {getattr(model, name)}" for name in words]
     lines += [f"dose {form}{_for(agent)}" for agent, form in model.dose_for]
-    lines += map(curve_text, model.curves)
+    lines += [*map(curve_text, model.curves), *_about_time(model)]
     lines += _components(model)
     if model.reference is not None:
         lines.append(f"reference {label_text(model.reference)}")

@@ -15,9 +15,12 @@ from mbdsl.ir.printing import spec_text
 from mbdsl.ir.priors import Prior
 from mbdsl.ir.problems import Origin, Problem, Problems, choose, listing, suggest
 from mbdsl.ir.record import Record
+from mbdsl.ir.treated import check_asked_times
 
 OWNERS = {
     "tau": "effects random",
+    "rho": "correlation exchangeable' or 'ar1",
+    "start": "time",
     "beta": "regress",
     "component": "components",
     "interaction": "components, with an interaction",
@@ -77,6 +80,8 @@ class Spec(Record):
         )
         if not any(model.components for model in models):
             changes |= dict.fromkeys(ABOUT_COMPONENTS, ())
+        if not any(model.has_times for model in models):
+            changes |= {"correlation": None, "time_unit": None, "predict_at_time": (), "target_time": ()}
         kept = [
             model.replace(
                 priors=model.used_priors(),
@@ -138,12 +143,15 @@ def _depended_on(models: Sequence[Model]) -> list[str]:
     columns = [regression.column for model in models for regression in model.regress]
     if any(model.link_name == "cloglog" for model in models):
         columns.append("followup")
+    if any(model.has_times for model in models):
+        columns.append("time")
     return columns
 
 
 def unused_predictions(models: Sequence[Model]) -> list[Problem]:
     """A `predict` may be inherited by a model that has no use for it, but some model must have."""
     problems = unused_parts(models)
+    check_asked_times(list(models), problems)
     curved = any(model.used_curves for model in models)
     known = _depended_on(models)
     for model in models:

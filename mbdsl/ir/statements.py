@@ -61,6 +61,8 @@ class Regression(Record):
     centre: Value | None = None
     slopes: Literal["shared", "agent", "class", "exchangeable"] = "shared"
     formula: Operand | None = None
+    # The treated parameters whose effects it modifies, if not all of them.
+    on: Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -81,7 +83,7 @@ class Regression(Record):
             raise error(
                 "this covariate is a constant: it uses no column", self.formula.origin, "remove the quotes"
             )
-        if self.column.casefold() in (*ROLES, "followup", BASELINE_RISK):
+        if self.column.casefold() in {*ROLES, BASELINE_RISK} - {"time", "change"}:
             raise error(
                 f"'{self.column}' already means something else",
                 self.origin,

@@ -10,6 +10,7 @@ import numpy as np
 from mbdsl.data.arithmetic import Array
 from mbdsl.plan.families import FAMILIES, Family, Inputs
 from mbdsl.plan.formulas import OPERATIONS, Equation, Formula, Solved, evaluate
+from mbdsl.plan.serial import Serial
 from mbdsl.plan.variables import Draws
 
 WEIGHT = "weight"  # an input of the blocks in which some study is down-weighted
@@ -59,6 +60,8 @@ class Block:
     # Normal rows may be correlated. Each matrix is for a run of rows, and together they cover all.
     correlations: tuple[Array, ...] = ()
     limits: tuple[float, float] | None = None  # between which the predictor must lie
+    # If they are correlated over time. Where rho is a variable, `correlations` are at a typical value of it.
+    serial: Serial | None = None
 
     @property
     def family(self) -> Family:
@@ -112,14 +115,24 @@ class Block:
     def crude_values(self, predictor: str, variables: Draws) -> Array:
         return evaluate(self.crude[predictor], self.solved(variables))
 
-    def residuals(self, fitted: Array) -> Array:
-        """Each has the sign of what was seen less what was fitted."""
+    def residuals(self, fitted: Array, variables: Draws | None = None) -> Array:
+        """Each has the sign of what was seen less what was fitted. `variables` gives rho in each draw."""
         errors = self.family.observed(self.inputs) - fitted
+        if self.serial and (variables or not self.serial.symbol):
+            by_row = np.atleast_2d(errors / self.inputs["se"]).T
+            return np.asarray(self.serial.whitened(by_row, variables or {})[0].T.reshape(errors.shape))
         return self.whitening.times(errors / self.inputs["se"]) if self.correlations else np.asarray(errors)
 
-    def deviance(self, fitted: Array) -> Array:
+    def given(self, variables: Draws) -> "Block":
+        """With its correlations at one draw of rho."""
+        if not (self.serial and self.serial.symbol):
+            return self
+        rho = variables[self.serial.symbol].item()
+        return replace(self, serial=replace(self.serial, rho=rho), correlations=self.serial.at(rho))
+
+    def deviance(self, fitted: Array, variables: Draws | None = None) -> Array:
         if self.correlations:
-            return self.residuals(fitted) ** 2
+            return self.residuals(fitted, variables) ** 2
         return self.family.deviance(self.inputs, fitted)
 
     def log_likelihood(self, fitted: Array) -> Array:
@@ -165,10 +178,17 @@ class Block:
         return replace(self, inputs={**self.inputs, **blanks})
 
     def rows(self, rows: Array, arm: Array) -> "Block":
-        """Some of its rows, as those of other arms. It must be a block of independent rows."""
+        """Some of its rows, as those of other arms. Rows that are correlated must be taken together."""
         assert self.versus is None
+        starts = {run.start: number for number, run in enumerate(self.runs)}
+        runs, serial = [starts[row] for row in rows.tolist() if row in starts], self.serial
+        if serial:
+            base, times = (tuple(each[run] for run in runs) for each in (serial.base, serial.times))
+            serial = replace(serial, base=base, times=times)
         return replace(
             self,
+            correlations=tuple(self.correlations[run] for run in runs),
+            serial=serial,
             arm=arm,
             labels=tuple(self.labels[row] for row in rows.tolist()),
             inputs={name: values[rows] for name, values in self.inputs.items()},

@@ -64,6 +64,9 @@ class Equations:
 
     def _predictor(self, predictor: Predictor) -> None:
         named = predictor.named
+        if not predictor.treated:
+            self._of_studies(predictor)
+            return
         effect = self._effect(predictor)
         node = self._datum(named("node"), predictor.effects.node, "arm", "which mean effect each arm takes")
         terms = [formula("effect[node]", effect=effect, node=node)]
@@ -89,6 +92,14 @@ class Equations:
         )
         eta = formula("mu[study] + delta", mu=self._baselines(predictor), delta=delta)
         self._define(named("eta"), eta, "The predictor of each arm.")
+
+    def _of_studies(self, predictor: Predictor) -> None:
+        mu: Formula
+        if predictor.baselines:
+            mu = self._baselines(predictor)
+        else:
+            mu = self._datum(predictor.named("zero"), np.zeros(len(self.trials.studies)), "study", "zeros")
+        self._define(predictor.named("eta"), formula("mu[study]", mu=mu), "All of a study's arms share this.")
 
     def _effect(self, predictor: Predictor) -> str:
         effects, parts = predictor.effects, []

@@ -7,6 +7,7 @@ import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.plan.blocks import WEIGHT, Block
+from mbdsl.plan.equations import Equations
 from mbdsl.plan.plan import Plan
 from mbdsl.plan.variables import Draws
 
@@ -32,8 +33,10 @@ def split_rows(plan: Plan, by_row: Array) -> list[tuple[Block, Array]]:
     return list(zip(plan.fitted_blocks, np.split(by_row, ends[:-1], axis=-1), strict=True))
 
 
-def deviance(plan: Plan, fitted: Array) -> Array:
-    return np.concatenate([block.deviance(part) for block, part in split_rows(plan, fitted)], axis=-1)
+def deviance(plan: Plan, fitted: Array, variables: Draws | None = None) -> Array:
+    """`variables` gives any correlation that is estimated, in each draw."""
+    parts = [block.deviance(part, variables) for block, part in split_rows(plan, fitted)]
+    return np.concatenate(parts, axis=-1)
 
 
 def _shared_variance(covariance: Array) -> float:
@@ -103,7 +106,15 @@ class Evidence:
         return low, high
 
     def _fitted(self, block: Block, eta: Array) -> Array:
-        return block.fitted({self.plan.level.name: eta[block.arm], **self.variables})
+        others = {name: values[block.arm] for name, values in self._other_predictors.items()}
+        return block.fitted({self.plan.level.name: eta[block.arm], **others, **self.variables})
+
+    @cached_property
+    def _other_predictors(self) -> dict[str, Array]:
+        """By arm, at their typical values."""
+        others = self.plan.predictors[1:]
+        solved = Equations(self.plan).solved(self.plan.typical) if others else {}
+        return {each.name: np.ravel(solved[each.named("eta")]) for each in others}
 
     def log_likelihood(self, eta: Array) -> Array:
         """Of each arm, up to a constant. It is 0 in a study of contrasts."""

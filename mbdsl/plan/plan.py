@@ -1,7 +1,7 @@
 """The plan: a model with every default, label, knot and centre worked out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 from operator import attrgetter
@@ -17,9 +17,10 @@ from mbdsl.data.trials import Treatment, Trials, treatment_order
 from mbdsl.ir.expression import number_text
 from mbdsl.ir.expression_text import quoted
 from mbdsl.ir.problems import Origin, error, listing, suggest
-from mbdsl.plan.blocks import Block
+from mbdsl.plan.blocks import WEIGHT, Block
+from mbdsl.plan.course import TIME, Course
 from mbdsl.plan.formulas import Formula
-from mbdsl.plan.predictors import Predictor
+from mbdsl.plan.predictors import Modifier, Predictor
 from mbdsl.plan.questions import Description, Outcome, Questions, Scale
 from mbdsl.plan.variables import Quantity, Variable
 
@@ -61,11 +62,43 @@ class Plan:
     questions: Questions = field(default_factory=Questions)
     description: Description = field(default_factory=Description)
     characteristics: Characteristics = field(default_factory=Characteristics)  # of the trials as read
+    course: Course | None = None  # if it follows its arms over time
 
     @property
     def level(self) -> Predictor:
-        """The predictor that effects and absolute outcomes are about."""
+        """The predictor that effects and absolute outcomes are about or, of several that are treated, the
+        one that leads."""
         return self.predictors[0]
+
+    @property
+    def treated(self) -> list[Predictor]:
+        return [predictor for predictor in self.predictors if predictor.treated]
+
+    def led_by(self, predictor: Predictor) -> "Plan":
+        """The same model, so that what is asked of `level` is asked of another of its predictors."""
+        return replace(self, predictors=(predictor, *(p for p in self.predictors if p is not predictor)))
+
+    @property
+    def regressions(self) -> list[Modifier]:
+        """One for each covariate, whichever predictors it acts on."""
+        return list({m.covariate.label: m for p in self.predictors for m in p.regressions}.values())
+
+    @property
+    def has_effects(self) -> bool:
+        """Whether it gives each treatment's effect against the reference."""
+        unknown = (
+            self.level.prefix and self.course and self.course.needs_baseline and not self.questions.baseline
+        )
+        return self.consistent and not unknown
+
+    @property
+    def time(self) -> float:
+        """That answers are for, unless they say otherwise."""
+        return float(self.questions.population.get(TIME, 0.0))
+
+    @property
+    def is_random(self) -> bool:
+        return any(predictor.heterogeneity for predictor in self.predictors)
 
     @property
     def consistent(self) -> bool:
@@ -96,6 +129,13 @@ class Plan:
         return np.flatnonzero(references if references.any() else own)
 
     @cached_property
+    def baseline_columns(self) -> Array:
+        """Those arms, among the arms of every predictor in its turn."""
+        return np.add.outer(
+            np.arange(len(self.predictors)) * len(self.trials.study), self.baseline_arms
+        ).ravel()
+
+    @cached_property
     def variable(self) -> dict[str, Variable]:
         return {variable.symbol: variable for variable in self.variables}
 
@@ -123,10 +163,17 @@ class Plan:
     def reported(self) -> list[Quantity]:
         """Everything whose draws are kept, in the order of their columns."""
         quantities: list[Quantity] = [*self.parameters, *self.derived]
+        if self.level.prefix and self.has_effects:
+            quantities.append(
+                Quantity("d", "d", "treatment", tuple(t.label for t in self.trials.treatments[1:]))
+            )
         if predicted := self.questions.predicted:
             quantities.append(Quantity("d", "d_predicted", "treatment", tuple(t.label for t in predicted)))
         if (study := self.baseline_study) is not None:
-            quantities.append(Quantity("baseline", "baseline", "study", (self.trials.studies[study],)))
+            labels = (self.trials.studies[study],)
+            quantities += [
+                Quantity(p.key("baseline"), p.named("baseline"), "study", labels) for p in self.predictors
+            ]
         return quantities
 
     @cached_property
@@ -160,6 +207,10 @@ class Plan:
         if not self.omitted:
             return self.blocks
         return tuple(block.blanked(self.omitted_arms[block.arm]) for block in self.blocks)
+
+    def row_weights(self, block: Block) -> Array:
+        """The power to which each row's likelihood is raised, which is 0 in a study that is left out."""
+        return np.asarray(block.inputs.get(WEIGHT, 1.0) * ~self.omitted_arms[block.arm])
 
     @cached_property
     def row_arms(self) -> Array:

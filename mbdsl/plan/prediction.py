@@ -7,11 +7,12 @@ import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Treatment, Trials
+from mbdsl.plan.course import TIME
 from mbdsl.plan.equations import Equations
-from mbdsl.plan.formulas import Solved, evaluate
+from mbdsl.plan.formulas import Formula, Solved, evaluate
 from mbdsl.plan.plan import Plan
 from mbdsl.plan.population import covariate_values
-from mbdsl.plan.predictors import Baselines
+from mbdsl.plan.predictors import Baselines, Predictor
 from mbdsl.plan.questions import At
 from mbdsl.plan.rewrites import anchored_at_first_arms
 from mbdsl.plan.variables import Draws
@@ -21,6 +22,10 @@ def new_study(plan: Plan, treatments: Sequence[Treatment], at: At) -> Plan:
     """The plan of one study with the covariates `at`. Its first arm has the reference, and anchors it."""
     every, arms = [plan.trials.treatments[0], *treatments], np.arange(len(treatments) + 1)
     trials = Trials(("new",), tuple(every), np.zeros_like(arms), arms, tuple(t.label for t in every))
+    # Where a parameter has an agent's doses lumped, a dose that no trial had is like any other.
+    doses, place = plan.trials.doses, dict(plan.trials.place)
+    for treatment in (t for t in treatments if t.dose and t.agent in doses and plan.level.prefix):
+        place.setdefault(treatment, place[Treatment(treatment.agent, doses[treatment.agent][0])])
     predictors = []
     for predictor in plan.predictors:
         modifiers = [
@@ -38,7 +43,7 @@ def new_study(plan: Plan, treatments: Sequence[Treatment], at: At) -> Plan:
             replace(
                 predictor,
                 baselines=None if plan.absolute else anchored,
-                effects=predictor.effects.for_treatments(every, plan.trials.place, arms),
+                effects=predictor.effects.for_treatments(every, place, arms),
                 modifiers=tuple(modifiers),
             )
         )
@@ -59,6 +64,11 @@ def effects(
     deviate for the reference and each treatment; without it the study is a typical one.
     """
     level = plan.level
+    if level.prefix:
+        assert plan.course and u is None
+        arms = new_arms(plan, draws, treatments, at)
+        values = at_times(plan, draws, arms, plan.course.effect, np.array([at.get(TIME, plan.time)]))[0]
+        return np.asarray(values[:, 1:] - values[:, :1])
     if risk is None:
         risk = np.array(covariate_values([level.risk], at) if level.risk else [0.0])
     given = {**draws, level.named("mu"): risk}
@@ -66,6 +76,28 @@ def effects(
         given[level.named("u")] = u
     delta = Equations(new_study(plan, treatments, at)).solved(given)[level.named("delta")]
     return np.atleast_2d(delta)[:, 1:]
+
+
+def new_arms(plan: Plan, draws: Draws, treatments: Sequence[Treatment], at: At) -> dict[str, Array]:
+    """By its name, each predictor in the reference and then the treatments, as (draws or 1, arms).
+
+    `draws` holds the reference's values if the plan has a baseline, and they are 0 if it has none. It may
+    also hold deviates for a new study.
+    """
+    given = {p.named("mu"): draws.get(p.named("baseline"), np.zeros((1, 1))) for p in plan.predictors}
+    solved = Equations(new_study(plan, treatments, at)).solved({**draws, **given})
+    return {p.name: np.atleast_2d(solved[p.named("eta")]) for p in plan.predictors}
+
+
+def at_times(plan: Plan, draws: Draws, arms: Draws, whole: Formula, times: Array) -> Array:
+    """(times, draws or 1, arms): a formula of the plan's course, from `new_arms`. `times` may also be shaped
+    (times, draws, arms)."""
+    assert plan.course
+    times = times.reshape(-1, 1, 1) if times.ndim == 1 else times
+    values = evaluate(whole, Solved(plan.course.equations, {**draws, **arms, TIME: times}))
+    return np.broadcast_to(
+        values, np.broadcast_shapes(values.shape, times.shape, *map(np.shape, arms.values()))
+    )
 
 
 def population_value(plan: Plan, draws: Draws, at: At, u: Array | None = None) -> Array:
@@ -107,27 +139,32 @@ def redrawn_arms(plan: Plan, draws: Draws, first_arms: Array, rng: np.random.Gen
     )
 
 
-def _study_baseline(plan: Plan, draws: Draws, eta: Array) -> Array:
+def _study_baseline(plan: Plan, predictor: Predictor, draws: Draws, eta: Array) -> Array:
     """(draws, 1): the reference's value in the study of `baseline from`, given `eta` in its `baseline_arms`.
     If it has no reference arm, this is what is expected of one."""
-    arms, named = plan.baseline_arms, plan.level.named
+    arms, named = plan.baseline_arms, predictor.named
     if plan.omitted_arms[arms[0]]:
         return np.zeros((1, 1))  # A refit without the study says nothing of it, and is never asked.
-    if plan.trials.treatment[arms[0]] != 0:
+    if plan.trials.treatment[arms[0]] != 0 and predictor.treated:
         solved = Equations(plan).solved(draws)
         eta = eta - solved[named("mean_effect")][..., arms] + solved[named("effect")][..., :1]
     return np.asarray(eta.mean(axis=1, keepdims=True))
 
 
 def with_derived(plan: Plan, parameters: Array, eta: Array | None = None) -> Array:
-    """(draws, keys), from the draws of the plan's parameters and of `eta` in its `baseline_arms`. Without
-    `eta`, a study's baseline is left off the end."""
-    draws, columns = plan.by_symbol(parameters), []
+    """(draws, keys), from the draws of the plan's parameters and of each predictor's `eta` in its
+    `baseline_arms`. Without `eta`, a study's baseline is left off the end."""
+    draws, columns, baselines = plan.by_symbol(parameters), [], {}
+    if eta is not None and len(plan.baseline_arms):
+        for predictor, own in zip(plan.predictors, np.hsplit(eta, len(plan.predictors)), strict=True):
+            baselines[predictor.named("baseline")] = _study_baseline(plan, predictor, draws, own)
+    draws |= baselines
     if plan.derived:
         solved = Equations(plan).solved(draws)
         columns += [evaluate(quantity.formula, solved) for quantity in plan.derived]
+    if plan.level.prefix and plan.has_effects:
+        columns.append(effects(plan, draws, plan.trials.treatments[1:], {}))
     if plan.questions.predicted:
         columns.append(effects(plan, draws, plan.questions.predicted, {}))
-    if eta is not None and len(plan.baseline_arms):
-        columns.append(_study_baseline(plan, draws, eta))
+    columns += baselines.values()
     return np.hstack([parameters, *(np.broadcast_to(c, (len(parameters), c.shape[-1])) for c in columns)])

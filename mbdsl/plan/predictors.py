@@ -107,10 +107,21 @@ class Predictor:
     effects: Effects
     modifiers: tuple[Modifier, ...]
     heterogeneity: Heterogeneity | None
+    prefix: str = ""  # of its names in priors and results, as in plateau.tau. `level` alone has none
+    positive: bool = False  # whether it is the log of the parameter that users name
+
+    @property
+    def treated(self) -> bool:
+        """If not, it is a parameter of each study, which its arms share."""
+        return bool(self.effects.terms) or self.name == LEVEL
+
+    def key(self, name: str) -> str:
+        """What users call one of its variables."""
+        return f"{self.prefix}.{name}" if self.prefix else name
 
     def named(self, name: str) -> str:
         """What formulas call one of this predictor's arrays or equations."""
-        return name if self.name == LEVEL else f"{self.name}_{name}"
+        return name if self.name == LEVEL and not self.prefix else f"{self.name}_{name}"
 
     @property
     def regressions(self) -> tuple[Modifier, ...]:

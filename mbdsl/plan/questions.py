@@ -80,6 +80,8 @@ class Questions:
     focus: Treatment | None = None
     target_effects: tuple[float, ...] = ()  # against the reference, on the natural scale
     equivalents: tuple[Treatment, ...] = ()  # whose effect each agent's dose is to match
+    times: tuple[float, ...] = ()  # of `predict at time`
+    timed_effects: tuple[float, ...] = ()  # of `target_time`: against the reference, on the natural scale
 
 
 class UsedPrior(NamedTuple):

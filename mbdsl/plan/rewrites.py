@@ -8,6 +8,7 @@ import numpy as np
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Trials
 from mbdsl.plan.blocks import Block
+from mbdsl.plan.course import TIME
 from mbdsl.plan.evidence import Evidence, contrast_covariance
 from mbdsl.plan.plan import Plan
 from mbdsl.plan.predictors import Baselines, Predictor
@@ -139,6 +140,8 @@ def _regrouped_rows(block: Block, groups: Sequence[Array]) -> Block:
         starts, ends = np.searchsorted(block.arm, arms), np.searchsorted(block.arm, arms, side="right")
         rows = np.concatenate(list(map(np.arange, starts, ends)))
         return block.rows(rows, np.repeat(np.arange(len(arms)), ends - starts))
+    if TIME in block.inputs:
+        return _regrouped_series(block, groups)
     # Contrasts are taken afresh against each group's first arm.
     estimate = dict.fromkeys(block.versus.tolist(), 0.0)
     estimate |= zip(block.arm.tolist(), block.inputs["mean"].tolist(), strict=True)
@@ -151,6 +154,45 @@ def _regrouped_rows(block: Block, groups: Sequence[Array]) -> Block:
             studies.append((start + np.arange(len(group)), differences, covariance))
         start += len(group)
     return with_contrasts(block, studies)
+
+
+def _regrouped_series(block: Block, groups: Sequence[Array]) -> Block:
+    """At each time, contrasts are taken afresh against the first arm of the group that is there."""
+    assert block.versus is not None and block.serial
+    run_of = {
+        arm: number for number, run in enumerate(block.runs) for arm in (*block.arm[run], *block.versus[run])
+    }
+    sources, arm, versus, means, errors, bases, times, start = [], [], [], [], [], [], [], 0
+    for group in groups:
+        if (number := run_of.get(group[0])) is not None:
+            run, signs = block.runs[number], []
+            time, se = block.inputs[TIME][run], block.inputs["se"][run]
+            for now in np.unique(time).tolist():
+                rows = time == now
+                there = np.flatnonzero(np.isin(group, [*block.arm[run][rows], *block.versus[run][rows]]))
+                levels = 1.0 * (np.equal.outer(group[there], block.arm[run]) & rows)
+                signs += list(levels[1:] - levels[:1])
+                arm += list(start + there[1:])
+                versus += list(start + there[:1].repeat(len(there[1:])))
+                sources += [run.start + rows.argmax()] * len(there[1:])
+            if signs:
+                covariance = signs @ (block.serial.base[number] * np.outer(se, se)) @ np.transpose(signs)
+                errors.append(np.sqrt(covariance.diagonal()))
+                means.append(signs @ block.inputs["mean"][run])
+                bases.append(covariance / np.outer(errors[-1], errors[-1]))
+                times.append(block.inputs[TIME][sources[-len(signs) :]])
+        start += len(group)
+    inputs = {name: values[sources] for name, values in block.inputs.items()}
+    serial = replace(block.serial, base=tuple(bases), times=tuple(times))
+    return replace(
+        block,
+        arm=np.array(arm, int),
+        versus=np.array(versus, int),
+        labels=tuple(block.labels[row] for row in sources),
+        inputs=inputs | {"mean": np.concatenate([[], *means]), "se": np.concatenate([[], *errors])},
+        serial=serial,
+        correlations=serial.typical,
+    )
 
 
 def with_contrasts(block: Block, studies: Sequence[tuple[Array, Array, Array]]) -> Block:

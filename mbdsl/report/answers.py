@@ -13,12 +13,13 @@ from mbdsl.report.components import component_keys, describe_components
 from mbdsl.report.doses import describe_doses
 from mbdsl.report.layout import GAP, Block, Text, table
 from mbdsl.report.marks import Marker, effect_cells
+from mbdsl.report.times import describe_times
 from mbdsl.results.wording import conditions, with_conditions
 
 
 def describe_answers(fit: Fitted) -> Iterator[Block]:
     marker = Marker(fit)
-    if fit.plan.consistent:
+    if fit.plan.has_effects:
         yield from _focus(fit, marker)
         yield from _effects(fit, marker)
         yield from describe_components(fit, marker)
@@ -27,7 +28,8 @@ def describe_answers(fit: Fitted) -> Iterator[Block]:
         yield from _predictions(fit, marker)
         yield from _ranks(fit, marker)
         yield from describe_doses(fit, marker)
-    elif fit.plan.absolute:
+        yield from describe_times(fit, marker)
+    elif fit.plan.absolute or fit.plan.level.prefix:
         yield from _parameters(fit, marker, set())
     else:
         yield from _comparisons(fit, marker)
@@ -87,7 +89,15 @@ def _parameters(fit: Fitted, marker: Marker, effects: set[str]) -> Iterator[Bloc
     alone."""
     shifts = {key for symbol in fit.plan.shifts for key in fit.plan.variable[symbol].keys}
     keys = [key for key in fit.summaries if key not in effects and key not in shifts]
-    names = {key: f"{key} (between-study SD)" for key in fit.plan.tau.keys} if fit.plan.tau else {}
+    if fit.plan.course and fit.plan.course.only and fit.plan.has_effects:
+        # Without a curve the effects at each time have their own table, which leaves out the unknown ones.
+        by_time = {each.key("d") for each in fit.plan.treated}
+        hidden = {key for quantity in fit.plan.reported if quantity.name in by_time for key in quantity.keys}
+        keys = [key for key in keys if key not in hidden]
+    taus = (
+        fit.plan.variable[each.heterogeneity.symbol] for each in fit.plan.predictors if each.heterogeneity
+    )
+    names = {tau.name: f"{tau.name} (between-study SD)" for tau in taus}
     cells = estimate_column([fit.summaries[key] for key in keys])
     rows = [
         (marker.label(names.get(key, key), key in fit.unidentified), cell)
@@ -97,12 +107,14 @@ def _parameters(fit: Fitted, marker: Marker, effects: set[str]) -> Iterator[Bloc
         yield table(("parameter", "median (95% CrI)"), rows)
         if fit.plan.description.in_common_doses:
             yield Text("Curve parameters count doses in multiples of each agent's common dose.", "aside")
+        if logs := [each.prefix for each in fit.plan.predictors if each.positive]:
+            yield Text(f"The parameters of {listing(logs)} are on the log scale.", "aside")
         yield GAP
 
 
 def _predictions(fit: Fitted, marker: Marker) -> Iterator[Block]:
     plan, scale, baseline = fit.plan, fit.plan.scale, fit.plan.questions.baseline
-    if not baseline:
+    if not (baseline and fit.predictions):
         return
     labels = ["treatment", "cut-off"] if plan.outcome.cutoffs else ["treatment"]
     headings = [*labels, f"{scale.outcome} (95% CrI)"]

@@ -10,6 +10,7 @@ from mbdsl.analysis.components import out_of_reach
 from mbdsl.analysis.folders import without_folders
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import SUMMARY
+from mbdsl.ir.expression import number_text
 from mbdsl.plan.population import extrapolations
 from mbdsl.report.columns import published, without
 from mbdsl.report.decision_data import decision_json
@@ -58,7 +59,7 @@ def _model(fit: Fitted) -> dict[str, Any]:
             "left_out": plan.description.left_out,
         },
     }
-    if plan.consistent:
+    if plan.has_effects:
         model |= _answers(fit)
     model["checks"] = {
         word: {
@@ -97,9 +98,7 @@ def _answers(fit: Fitted) -> dict[str, Any]:
     answers: dict[str, Any] = {
         "scale": {"effect": plan.scale.on_link, "outcome": plan.scale.outcome},
         "extrapolated": list(_beyond_trialled_doses(fit)),
-        "centres": {
-            modifier.covariate.label: modifier.covariate.centre for modifier in plan.level.regressions
-        },
+        "centres": {modifier.covariate.label: modifier.covariate.centre for modifier in plan.regressions},
         "effects_at": plan.questions.effects_at,
         "effects": _against_reference(fit.effects),
     }
@@ -125,6 +124,11 @@ def _answers(fit: Fitted) -> dict[str, Any]:
         answers.setdefault("doses", {}).setdefault(row["agent"], {})[row["dose"]] = without(
             row, "agent", "dose"
         )
+    for row in [*fit.times, *({**row, "answer": "ranks"} for row in fit.time_ranks)]:
+        of_time = answers.setdefault("times", {}).setdefault(number_text(row["time"]), {})
+        of_time.setdefault(row["answer"], {})[row["treatment"]] = without(row, "time", "answer", "treatment")
+    if fit.target_times:
+        answers["target_times"] = fit.target_times
     if fit.target_doses:
         answers["target_doses"] = fit.target_doses
     if fit.equivalent_doses:
@@ -134,7 +138,7 @@ def _answers(fit: Fitted) -> dict[str, Any]:
 
 def _beyond_trialled_doses(fit: Fitted) -> Iterator[str]:
     plan = fit.plan
-    if extrapolations(plan.level.modifiers, plan.questions.effects_at):
+    if extrapolations(plan.regressions, plan.questions.effects_at):
         # Then every effect is marked as an extrapolation, whatever its dose.
         yield from (treatment.label for treatment in plan.tabulated if fit.estimates.extrapolated(treatment))
     else:

@@ -19,7 +19,7 @@ def describe_comparison(run: Run) -> Iterator[Block]:
     fits, datasets = run.fits, dict[int, list[Compared]]()
     for compared in run.compared:
         datasets.setdefault(compared.dataset, []).append(compared)
-    random = {name: fit.summaries["tau"] for name, fit in fits.items() if fit.plan.tau}
+    random = {name: fit.summaries[fit.plan.tau.name] for name, fit in fits.items() if fit.plan.tau}
     taus = dict(zip(random, estimate_column(random.values()), strict=True))
 
     def cells(name: str, between: dict[str, str]) -> dict[str, str]:

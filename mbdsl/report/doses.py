@@ -7,7 +7,7 @@ from mbdsl.analysis import Fitted
 from mbdsl.analysis.rows import Row
 from mbdsl.report.layout import GAP, Block, Text, table
 from mbdsl.report.marks import Marker
-from mbdsl.results.wording import with_conditions
+from mbdsl.results.wording import time_words, with_conditions
 
 ENDS = ("median", "lower", "upper")
 
@@ -50,12 +50,14 @@ def _effective(fit: Fitted, marker: Marker) -> Iterator[Block]:
         if dosing[row["agent"]].curve.bends and row["of"] == "plateau":
             by_dose.setdefault(row["dose"], []).append(row)
     if by_dose:
+        plan = fit.plan
+        greatest = f"greatest effect at {time_words(plan, plan.time)}" if plan.level.prefix else "plateau"
         agents = [row["agent"] for row in by_dose["ED50"]]
         rows = [
             (marker.label(agent, _shape_unidentified(fit, agent)), *doses, f"{dosing[agent].top:g}")
             for agent, *doses in zip(agents, *map(_dose_column, by_dose.values()), strict=True)
         ]
-        yield Text("Doses for 50% and 90% of the plateau, in the data's units", "heading")
+        yield Text(f"Doses for 50% and 90% of the {greatest}, in the data's units", "heading")
         yield from (table(("agent", "ED50 (95% CrI)", "ED90 (95% CrI)", "top trialled"), rows), GAP)
 
 

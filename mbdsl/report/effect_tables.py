@@ -28,7 +28,7 @@ def _parts(columns: int, most: int) -> list[range]:
 
 def describe_league(fit: Fitted) -> Iterator[Block]:
     plan, marker = fit.plan, Marker(fit)
-    if not plan.consistent or len(plan.trials.treatments) < 3:
+    if not plan.has_effects or len(plan.trials.treatments) < 3:
         return
     yield Text(with_conditions("League table", plan), "heading")
     if not fit.paired:

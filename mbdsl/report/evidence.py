@@ -131,6 +131,8 @@ def _covariate_cell(rows: list[Row], number: Callable[[object], str]) -> str:
 
 def describe_pairwise(fit: Fitted, most: float) -> Iterator[Block]:
     plan, rows = fit.plan, fit.pairwise
+    if not rows:
+        return
     yield Text(f"Pairwise meta-analyses for {fit.name}: the {plan.scale.effect}", "heading")
     if len(rows) > most:
         yield from _too_long(rows, "comparisons", "pairwise")
@@ -174,6 +176,8 @@ def _p(value: float) -> str:
 
 def describe_trial_results(fit: Fitted, most: float) -> Iterator[Block]:
     plan, rows = fit.plan, fit.trial_results
+    if not rows:
+        return
     yield Text(f"Each trial's own result, for {fit.name}", "heading")
     if len(rows) > most:
         yield from _too_long(rows, "results", "trial_results")

@@ -13,6 +13,7 @@ FOOTNOTES = {
     "†": "an extrapolation beyond the doses or covariates of the trials",
 }
 UNTRIALLED = "untrialled: no trial had this combination, or these doses or covariates"
+BEYOND_TIMES = "beyond the follow-up, treatments, doses or covariates of the trials"
 
 
 class Marker:
@@ -21,6 +22,8 @@ class Marker:
     def __init__(self, fit: Fitted) -> None:
         self.unidentified = fit.unidentified
         self.notes = FOOTNOTES | {"†": UNTRIALLED} if fit.plan.level.effects.components else FOOTNOTES
+        if fit.plan.course:
+            self.notes = FOOTNOTES | {"†": BEYOND_TIMES}
         self.used: set[str] = set()
 
     def label(self, label: str, unidentified: bool, extrapolated: bool = False) -> str:

@@ -95,7 +95,7 @@ def _of_fit(fit: Fitted) -> Iterator[Named]:
     yield "priors", (prior._asdict() for prior in fit.priors)
     yield "deviance", (point._asdict() for point in fit.points)
     yield from ((f"check_{word}", published(check.rows)) for word, check in fit.checks.items())
-    if not fit.plan.consistent:
+    if not fit.plan.has_effects:
         return
     yield "contrasts", [*fit.natural_contrasts, *fit.contrasts] if fit.plan.scale.is_ratio else fit.contrasts
     yield "new_study", fit.natural_new_study
@@ -104,6 +104,9 @@ def _of_fit(fit: Fitted) -> Iterator[Named]:
     yield "absolute_effects", fit.absolute_effects
     yield "ranks", map(_rank_columns, fit.ranks)
     yield "components", fit.components
+    yield "times", fit.times
+    yield "time_ranks", map(_rank_columns, fit.time_ranks)
+    yield "target_times", fit.target_times
     yield "doses", fit.doses
     yield "target_doses", fit.target_doses
     yield "equivalent_doses", fit.equivalent_doses

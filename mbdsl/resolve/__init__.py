@@ -8,6 +8,7 @@ import numpy as np
 from mbdsl.data import Network
 from mbdsl.ir import Model, Prior
 from mbdsl.ir.problems import Problem, Problems, suggest
+from mbdsl.ir.treated import parts
 from mbdsl.plan import Plan
 from mbdsl.resolve.ambiguity import check_unambiguous
 from mbdsl.resolve.connectivity import check_connected
@@ -26,6 +27,8 @@ class Resolved(NamedTuple):
 
 def resolve(model: Model, network: Network) -> Resolved:
     check_unambiguous(model, network)
+    for part in parts(model):
+        check_unambiguous(part, network)
     resolvers = {"": Resolver(model, network)}
     plan, further = directed(model, resolvers[""].plan()), {}
     for word, rewritten in model.diagnostics().items():
@@ -44,7 +47,7 @@ def resolve(model: Model, network: Network) -> Resolved:
         for resolver in resolvers.values():
             if labels := resolver.declared.reachable.get(prior.name):
                 reached.setdefault(prior, []).extend([*labels, *network.left_out])
-        if prior.name == "d" and "nodesplit" in model.checks:
+        if prior.name.rpartition(".")[2] == "d" and "nodesplit" in model.checks:
             reached.setdefault(prior, []).append(None)
     return Resolved(plan, further, reached)
 
@@ -52,7 +55,7 @@ def resolve(model: Model, network: Network) -> Resolved:
 def check_shape(model: Model, network: Network) -> None:
     """Find the mistakes that need no outcomes to be seen."""
     resolver = Resolver(model, network)
-    if not model.curves:  # A user's curve needs its priors.
+    if not (model.curves or model.on):  # A user's curve needs its priors.
         effects = resolve_effects(
             resolver.declared, network, 1.0, resolver.nodes, np.ones(len(network.studies), bool)
         )

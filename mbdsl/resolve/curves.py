@@ -45,13 +45,15 @@ def agents_dosing(model: ir.Model, network: Network, compared: Array) -> dict[st
 
 def _resolved(curve: ir.Curve) -> Curve:
     names = {written.TOP_DOSE: TOP_DOSE} | {name: name for name in curve.parameters} | {curve.dose: DOSE}
-    return Curve(curve.name, _formula(curve.formula, names), curve.parameters, curve.linear(), curve.stepped)
+    return Curve(
+        curve.name, as_formula(curve.formula, names), curve.parameters, curve.linear(), curve.stepped
+    )
 
 
-def _formula(node: Expression, names: Mapping[str, str]) -> Formula:
+def as_formula(node: Expression, names: Mapping[str, Formula]) -> Formula:
     if not node.names():
         return float(evaluate(node, lambda _: None))
-    operands = [_formula(operand, names) for operand in node.operands]
+    operands = [as_formula(operand, names) for operand in node.operands]
     match node:
         case Name():
             return names[node.name]

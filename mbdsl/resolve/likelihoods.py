@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from mbdsl.plan.formulas import Equation, Formula, formula
+from mbdsl.plan.formulas import Equation, Formula, formula, substituted
 from mbdsl.plan.questions import Scale
 
 PROBABILITY, POSITIVE, ANY = (0.0, 1.0), (0.0, math.inf), (-math.inf, math.inf)
@@ -32,6 +32,13 @@ class Likelihood:
     in_own_units: bool = False  # whether effects are in the outcome's units, so that priors must follow them
     settings: tuple[str, ...] = ()  # the inputs that `predict with` may set
     threshold: Formula = 0.0  # what a row takes off the predictor
+
+    @property
+    def outcome(self) -> Formula:
+        """Of one patient, from its equations: a probability, a rate, or a mean in the units of its scale."""
+        per_patient = {"exposure": 1.0, "unit": 1.0}
+        parameter = substituted(self.equations[-1].formula, per_patient)
+        return formula("expit(x)", x=parameter) if self.support == PROBABILITY else parameter
 
 
 COUNTS = Outcomes(

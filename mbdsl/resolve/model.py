@@ -15,11 +15,11 @@ from mbdsl.plan.effects import Effects
 from mbdsl.plan.evidence import Evidence
 from mbdsl.plan.formulas import formula
 from mbdsl.plan.plan import Derived, Nodes
-from mbdsl.plan.predictors import LEVEL, Heterogeneity, Predictor
+from mbdsl.plan.predictors import LEVEL, Predictor
 from mbdsl.plan.priors import EFFECT_SD
 from mbdsl.plan.questions import Description, Passage, Questions, ReferenceOutcome
 from mbdsl.plan.rewrites import without_empty_studies
-from mbdsl.resolve import wording
+from mbdsl.resolve import treated_wording, wording
 from mbdsl.resolve.baselines import check_clear_of_limits, resolve_baselines
 from mbdsl.resolve.bias import resolve_biases, trust_methods, weighted, weights_fingerprint
 from mbdsl.resolve.components import predicted_combinations
@@ -33,6 +33,9 @@ from mbdsl.resolve.prose import condition_words
 from mbdsl.resolve.regression import resolve_modifiers
 from mbdsl.resolve.remarks import remarks
 from mbdsl.resolve.study_baseline import baseline_study, study_population
+from mbdsl.resolve.time_course import resolve_time_course
+from mbdsl.resolve.timing import time_remarks, with_times
+from mbdsl.resolve.treated import random_effects
 
 TYPICAL_GAP = 0.6  # between ordinal cut-offs, until a pilot run knows better
 
@@ -74,6 +77,20 @@ class Resolver:
     def plan(self, connected: bool = True) -> Plan:
         """A fit that serves only for its deviance need not be `connected`."""
         model, network, declared = self.model, self.network, self.declared
+        if model.time is not None:
+            plan = resolve_time_course(declared, network, self.likelihood, self.outline())
+        else:
+            plan = self._with_level()
+        plan = replace(plan, variables=tuple(map(declared.variables.__getitem__, _in_order(plan))))
+        # Weights come last, so that they move no default prior, centre or knot.
+        plan = weighted(without_empty_studies(plan), network)
+        check_clear_of_limits(declared, plan)
+        plan = replace(plan, derived=_derived(plan), questions=self._questions(plan))
+        return self.described(with_times(model, plan), connected)
+
+    def _with_level(self) -> Plan:
+        """Each arm has one number that treatment acts on."""
+        model, network, declared = self.model, self.network, self.declared
         gaps = [
             Element(cut, halfnormal(EFFECT_SD), typical=TYPICAL_GAP)
             for cut in network.observations.cutoffs[1:]
@@ -84,11 +101,7 @@ class Resolver:
         evidence = Evidence(plan)
         unit = _largest_difference(evidence) if self.likelihood.in_own_units else 1.0
 
-        heterogeneity = None
-        if model.effects == "random":
-            tau = declared.standard_deviation("tau", "tau", unit)
-            uncorrelated = model.consistency == "unrelated uncorrelated"
-            heterogeneity = Heterogeneity(tau.symbol, "uncorrelated" if uncorrelated else "correlated")
+        heterogeneity = random_effects(declared, unit) if model.effects == "random" else None
         compared = self._compared(evidence)
         effects = resolve_effects(declared, network, unit, self.nodes, compared)
         modifiers = resolve_modifiers(declared, network, evidence.crude, unit, compared)
@@ -97,14 +110,7 @@ class Resolver:
         plan = replace(plan, predictors=(level,), variables=tuple(declared.variables.values()))
         level = replace(level, baselines=resolve_baselines(declared, network, evidence.crude, plan))
 
-        plan = replace(plan, predictors=(level,), variables=tuple(declared.variables.values()))
-        plan = replace(plan, variables=tuple(map(declared.variables.__getitem__, _in_order(plan))))
-        # Weights come last, so that they move no default prior, centre or knot.
-        plan = weighted(without_empty_studies(plan), network)
-        check_clear_of_limits(declared, plan)
-        return self.described(
-            replace(plan, derived=_derived(plan), questions=self._questions(plan)), connected
-        )
+        return replace(plan, predictors=(level,), variables=tuple(declared.variables.values()))
 
     def _compared(self, evidence: Evidence) -> Array:
         """Whether each study says anything of a difference. The others must not move a centre, knot or
@@ -118,7 +124,11 @@ class Resolver:
         return compared
 
     def described(self, plan: Plan, connected: bool) -> Plan:
-        notes = [*self.network.notes, *(check_connected(self.model, plan) if connected else ())]
+        notes = list(self.network.notes)
+        for model, led in treated_wording.parts(self.model, plan):
+            notes += check_connected(model, led) if connected else ()
+            notes += remarks(model, self.network, led)
+        notes += time_remarks(self.model, plan)
         return replace(plan, description=self._description(plan, notes))
 
     def pooled_baseline(self, parent: Plan, regressed: bool = True) -> Plan:
@@ -134,7 +144,7 @@ class Resolver:
         return replace(plan, description=replace(described, notation=described.methods))
 
     def _questions(self, plan: Plan) -> Questions:
-        model, modifiers = self.model, plan.level.regressions
+        model, modifiers = self.model, plan.regressions
         regressed = {modifier.covariate.column for modifier in modifiers}
         population = {k: v for k, v in model.predict_with if k in regressed or k in plan.outcome.settings}
         # The direct estimate of a node-split has the prior of an effect, unless that favours one sign.
@@ -202,12 +212,13 @@ class Resolver:
         fingerprint += weights_fingerprint(network)
         trust = ((Passage(sentence),) for sentence in trust_methods(model, network, plan))
         in_dose_units = {name for curve in model.used_curves for name in curve.in_dose_units}
+        words = treated_wording if plan.level.prefix else wording
         return Description(
-            title=wording.title(model, plan),
-            methods=(*wording.methods(model, plan, self.likelihood), *trust),
-            notation=tuple(wording.equations(plan, self.likelihood)),
+            title=words.title(model, plan),
+            methods=(*words.methods(model, plan, self.likelihood), *trust),
+            notation=tuple(words.notation(model, plan, self.likelihood)),
             priors=tuple(prior for v in plan.variables for prior in declared.used.get(v.symbol, ())),
-            notes=tuple(dict.fromkeys([*notes, *remarks(model, network, plan)])),
+            notes=tuple(dict.fromkeys(notes)),
             cautions=declared.cautions,
             unit_bound=tuple(sorted(in_dose_units)) if model.common_dose is None else (),
             in_common_doses=bool(plan.level.effects.dosing) and model.common_dose not in (None, 1),
@@ -222,10 +233,11 @@ class Resolver:
 
 def _in_order(plan: Plan) -> list[str]:
     """Symbols as a reader expects them, and each after those that its prior depends on."""
-    level = plan.level
-    own = [part.symbol for part in (level.baselines, level.heterogeneity) if part]
-    symbols = []
-    for symbol in [*own, *level.symbols, *(symbol for block in plan.blocks for symbol in block.symbols)]:
+    own, symbols = list[str](), []
+    for predictor in plan.predictors:
+        own += [part.symbol for part in (predictor.baselines, predictor.heterogeneity) if part]
+        own += predictor.symbols
+    for symbol in [*own, *(symbol for block in plan.blocks for symbol in block.symbols)]:
         symbols += [parent for prior in plan.variable[symbol].priors for parent in prior.symbols]
         symbols.append(symbol)
     return list(dict.fromkeys(symbols))
@@ -233,9 +245,11 @@ def _in_order(plan: Plan) -> list[str]:
 
 def _derived(plan: Plan) -> tuple[Derived, ...]:
     derived = []
-    if plan.consistent and "d" not in plan.variable:
-        labels = tuple(treatment.label for treatment in plan.trials.treatments[1:])
-        derived.append(Derived("d", "d", "treatment", labels, formula("against_first(effect)")))
+    labels = tuple(treatment.label for treatment in plan.trials.treatments[1:])
+    for each in plan.treated if plan.consistent else ():
+        if each.named("d") not in plan.variable:
+            against_first = formula("against_first(effect)", effect=each.named("effect"))
+            derived.append(Derived(each.key("d"), each.named("d"), "treatment", labels, against_first))
     if gap := plan.variable.get(GAP):
         derived.append(Derived("cutoff", "later_cutoffs", gap.dimension, gap.labels, formula("cumsum(gap)")))
     return tuple(derived)

@@ -67,11 +67,28 @@ def assumptions(model: Model, plan: Plan) -> Iterator[str]:
         yield "a curve that fits badly"
     if model.exchangeable:
         yield "agents that are not exchangeable"
-    if model.common or model.fix:
+    if model.common or any(fix.parameter in model.effect_parameters for fix in model.fix):
         yield "a wrong common or fixed value"
 
 
 def methods(model: Model, plan: Plan, likelihood: Likelihood) -> Iterator[Paragraph]:
+    yield from opening(model, plan)
+    yield from equations(plan, likelihood)
+    yield from of_effects(model, plan)
+    yield from of_answers(model, plan)
+
+
+def notation(model: Model, plan: Plan, likelihood: Likelihood) -> Iterator[Paragraph]:
+    return equations(plan, likelihood)
+
+
+def of_answers(model: Model, plan: Plan) -> Iterator[Paragraph]:
+    if (at := _values(plan.questions.effects_at)) and plan.has_effects:
+        yield (Passage(f"Effects and ranks were reported at {at}."),)
+    yield from ((Passage(sentence),) for sentence in _baseline(model, plan))
+
+
+def opening(model: Model, plan: Plan) -> Iterator[Paragraph]:
     yield (
         Passage(
             "The trials were synthesised by Bayesian network meta-analysis, on the "
@@ -80,11 +97,20 @@ def methods(model: Model, plan: Plan, likelihood: Likelihood) -> Iterator[Paragr
     )
     for condition in map(condition_words, model.where):
         yield (Passage(f"An arm was included only if {condition}."),)
-    yield from equations(plan, likelihood)
+    if model.nearest_time:
+        time, window = map(number_text, model.nearest_time)
+        yield (
+            Passage(
+                f"Each study gave its results at its time nearest to {time}, if that was within {window}."
+            ),
+        )
+
+
+def of_effects(model: Model, plan: Plan) -> Iterator[Paragraph]:
     yield from ((Passage(sentence),) for sentence in (*_published_prior(model), *_correlated_priors(plan)))
     yield from component_methods(plan)
     yield from _doses(model, plan)
-    sentences = (*_sharing(model), *_covariates(model, plan), *_baseline(model, plan))
+    sentences = (*_sharing(model), *_covariates(model, plan))
     yield from ((Passage(sentence),) for sentence in sentences)
 
 
@@ -103,7 +129,7 @@ def equations(plan: Plan, likelihood: Likelihood) -> Iterator[Paragraph]:
         )
     if plan.omitted:
         yield (Passage("Trials with no events, or with nothing but events, were left out."),)
-    if plan.gives_contrasts.any():
+    if plan.gives_contrasts.any() and not plan.level.prefix:
         words = (
             "Published contrasts y against a study's first arm were multivariate normal, with their "
             "covariance V taken as known."
@@ -198,8 +224,9 @@ def _published_prior(model: Model) -> Iterator[str]:
 
 
 def _correlated_priors(plan: Plan) -> Iterator[str]:
-    grouped = (v for v in plan.variables if v.size > 1 and any(p.group is not None for p in v.priors))
-    if names := list(dict.fromkeys(variable.name for variable in grouped)):
+    own = map(plan.variable.__getitem__, plan.level.symbols)
+    grouped = (v for v in own if v.size > 1 and any(p.group is not None for p in v.priors))
+    if names := list(dict.fromkeys(variable.name.removeprefix(plan.level.key("")) for variable in grouped)):
         yield (
             f"The default priors on {listing(names)} had correlation 1/2, so that every contrast "
             "had the same "
@@ -284,8 +311,6 @@ def _covariates(model: Model, plan: Plan) -> Iterator[str]:
             f"Covariate c{number} was {what}, centred at {covariate.centre:.6g}. It had "
             f"{slopes[covariate.column]}, and none for {listing(unmodified)}."
         )
-    if at := _values(plan.questions.effects_at):
-        yield f"Effects and ranks were reported at {at}."
 
 
 def _baseline(model: Model, plan: Plan) -> Iterator[str]:

@@ -65,7 +65,7 @@ def _beside(fits: Sequence[tuple[str, Fitted]], lead: Plan, pairs: list[Pair]) -
 def sensitivity(models: Mapping[str, Fitted], outcome: Analysis) -> Beside:
     """The base case comes first. It chooses the pairs, unless it does not assume consistency."""
     fits = [(name, models[name]) for name in outcome.models]
-    lead = next((fit.plan for _, fit in fits if fit.plan.consistent), fits[0][1].plan)
+    lead = next((fit.plan for _, fit in fits if fit.plan.has_effects), fits[0][1].plan)
     return _beside(fits, lead, leading_pairs(lead))
 
 

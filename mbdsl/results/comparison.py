@@ -21,10 +21,10 @@ def compare(fits: Mapping[str, Fitted]) -> list[Compared]:
         datasets.setdefault(fit.plan.description.fingerprint, {})[name] = fit
     rows = []
     for number, rivals in enumerate(datasets.values(), 1):
-        least = min((fit.goodness.dic for fit in rivals.values() if fit.converged), default=math.nan)
+        least = min((fit.comparable_dic for fit in rivals.values() if fit.converged), default=math.nan)
         several = sum(fit.converged for fit in rivals.values()) > 1
         for name, fit in rivals.items():
             rows.append(
-                Compared(name, number, fit.goodness.dic - least if fit.converged and several else None)
+                Compared(name, number, fit.comparable_dic - least if fit.converged and several else None)
             )
     return rows

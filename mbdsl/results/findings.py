@@ -35,7 +35,7 @@ def findings(
             yield Statement(f"Decision {name}.", " ".join(decision_findings(appraised)))
     for outcome in outcomes:
         base = models[outcome.base_case]
-        if base.converged and base.plan.consistent:
+        if base.converged and base.plan.has_effects:
             sentences = [_evidence(base, outcome), *_effects(base), *_largest_move(models, outcome)]
             yield Statement(f"{outcome.name.rstrip('.')}.", " ".join(sentences))
     for outcome in outcomes:
@@ -101,12 +101,15 @@ def _largest_move(models: Mapping[str, Fitted], outcome: Analysis) -> Iterator[s
 
 def _best_fit(rivals: Mapping[str, Fitted], base_case: str) -> str:
     """A gap in DIC is called large or small only if it lies two Monte Carlo errors from the limit."""
-    best, *others = sorted(rivals, key=lambda name: rivals[name].goodness.dic)
+    best, *others = sorted(rivals, key=lambda name: rivals[name].comparable_dic)
     lowest = rivals[best].goodness
     alike, undecided = [], []
     for name in others:
         goodness = rivals[name].goodness
-        gap, noise = goodness.dic - lowest.dic, math.hypot(goodness.dic_mcse, lowest.dic_mcse)
+        gap, noise = (
+            rivals[name].comparable_dic - rivals[best].comparable_dic,
+            math.hypot(goodness.dic_mcse, lowest.dic_mcse),
+        )
         if abs(gap - MEANINGFUL) < 2 * noise:
             undecided.append(name)
         elif gap < MEANINGFUL:
@@ -144,7 +147,12 @@ def _effects(fit: Fitted) -> Iterator[str]:
         yield f"{lead} is {listing(named)}."
     if named and plan.questions.better:
         yield f"{plan.questions.better.capitalize()} is better."
-    if any(row["extrapolated"] for row in rows):
+    if plan.level.prefix and (beyond := [row["treatment"] for row in rows if row["extrapolated"]]):
+        yield (
+            f"For {listing(beyond)}, that is an extrapolation beyond the follow-up or covariates "
+            "of the trials."
+        )
+    elif any(row["extrapolated"] for row in rows):
         yield "That is an extrapolation beyond the covariates of the trials."
     if unidentified := sum(
         f"d[{treatment.label}]" in fit.unidentified for treatment in plan.trials.treatments
@@ -159,7 +167,8 @@ def _effects(fit: Fitted) -> Iterator[str]:
             if focus and row["treatment"] == focus.label and row["sucra"] < top:
                 yield f"The SUCRA of {focus.label} is {row['sucra']:.2f}."
     if plan.tau:
-        yield f"The between-study SD is {estimate(fit.summaries['tau'])}."
+        whose = f" of {plan.level.prefix}" if plan.tau.name != "tau" else ""
+        yield f"The between-study SD{whose} is {estimate(fit.summaries[plan.tau.name])}."
 
 
 def _highest_rank(fit: Fitted) -> str:

@@ -94,7 +94,7 @@ class Run(Reported):
     def comparison_rows(self) -> Iterator[Row]:
         fits = self.fits
         for name, dataset, delta in self.compared:
-            fit, tau = fits[name], fits[name].summaries.get("tau", {})
+            fit, tau = fits[name], fits[name].summaries.get(fits[name].plan.level.key("tau"), {})
             row: Row = {"model": name, "dataset": dataset, **fit.goodness._asdict(), "delta_dic": delta}
             row |= {f"tau_{statistic}": tau.get(statistic) for statistic in ("median", "lower", "upper")}
             yield row | {"converged": fit.converged}

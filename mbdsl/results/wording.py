@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from mbdsl.analysis.rows import Row
 from mbdsl.ir.problems import listing
 from mbdsl.plan import Plan
+from mbdsl.plan.course import TIME
 from mbdsl.plan.predictors import Covariate
 from mbdsl.plan.questions import At
 
@@ -38,7 +39,7 @@ def amount(value: float, size: float | None = None) -> str:
     return f"{value:z,.{max(0, 2 - math.floor(math.log10(size)))}f}"
 
 
-def conditions(plan: Plan, at: At | None = None, absolute: bool = False) -> str:
+def conditions(plan: Plan, at: At | None = None, absolute: bool = False, timed: bool = True) -> str:
     """The covariate values that an estimate is for, as in "at age = 50". It is empty if there are none.
 
     `at` defaults to `predict with`, and a covariate that it leaves out is at its centre. An `absolute`
@@ -47,14 +48,22 @@ def conditions(plan: Plan, at: At | None = None, absolute: bool = False) -> str:
     if at is None:
         at = plan.questions.population if absolute else plan.questions.effects_at
     columns: dict[str, list[Covariate]] = {}
-    for covariate in (modifier.covariate for modifier in plan.level.regressions):
+    for covariate in (modifier.covariate for modifier in plan.regressions):
         if not (absolute and covariate.latent):
             columns.setdefault(covariate.column, []).append(covariate)
     values = [_stated(column, at[column]) for column in columns if column in at]
+    if timed and plan.course and plan.has_effects and (absolute or plan.level.prefix):
+        values.insert(0, time_words(plan, float(at.get(TIME, plan.time))))
     if absolute:
         values += _settings(plan, at)
     values += [_centre(covariates) for column, covariates in columns.items() if column not in at]
     return f"at {listing(values, most=len(values))}" if values else ""
+
+
+def time_words(plan: Plan, time: float) -> str:
+    """As in "time 12", or "12 weeks" if the spec gives the unit."""
+    unit = plan.course.unit if plan.course else None
+    return f"{time:g} {unit.removesuffix('s') if time == 1 else unit}" if unit else f"time {time:g}"
 
 
 def _stated(name: str, value: float | str) -> str:

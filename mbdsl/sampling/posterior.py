@@ -58,18 +58,19 @@ class Stretch(NamedTuple):
 def record(plan: Plan, batches: Iterator[Batch]) -> Stretch:
     sums, row_deviance = [], np.zeros(len(plan.row_arms))
     parameters, baseline_arms, totals, divergences, gradients = [], [], [], 0, 0
-    arms = np.zeros((0, len(plan.trials.study)))
+    arms = np.zeros((0, len(plan.predictors) * len(plan.trials.study)))
     names = [predictor.named("eta") for predictor in plan.predictors]
     for batch in batches:
         etas = dict(zip(names, np.split(batch.eta, len(names), axis=1), strict=True))
-        fitted = np.hstack(fitted_values(plan, plan.by_symbol(batch.parameters) | etas))
-        deviances = deviance(plan, fitted)
+        variables = plan.by_symbol(batch.parameters)
+        fitted = np.hstack(fitted_values(plan, variables | etas))
+        deviances = deviance(plan, fitted, variables)
         if plan.keeps_arms and len(arms) < KEPT_ARMS:
-            arms = np.vstack([arms, etas[names[0]]])
+            arms = np.vstack([arms, batch.eta])
         row_deviance += deviances.sum(axis=0)
         sums.append(np.r_[len(fitted), deviances.sum(), fitted.sum(axis=0)])
         parameters.append(batch.parameters.copy())  # A view would keep the whole batch alive.
-        baseline_arms.append(batch.eta[:, plan.baseline_arms])
+        baseline_arms.append(batch.eta[:, plan.baseline_columns])
         totals.append(deviances.sum(axis=1))
         divergences += batch.divergences
         gradients += batch.gradients

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any
+from typing import Any, cast
 
 from lark import Token, Tree
 
@@ -12,6 +12,7 @@ from mbdsl.ir.model import Model
 from mbdsl.ir.problems import InputError, Origin, Problems, choose, error, suggest
 from mbdsl.ir.spec import Spec, rival_base_cases, unused_predictions, unused_priors
 from mbdsl.ir.statements import Fix
+from mbdsl.ir.treated import On, untreated
 from mbdsl.syntax.decisions import build_decision, check_new_cycle, read_line
 from mbdsl.syntax.parser import Node, Source
 from mbdsl.syntax.statements import CLEAR, SHARING, Said, Sayings, read_statement
@@ -71,7 +72,9 @@ def build_spec(tree: Node, source: Source, problems: Problems) -> Spec:
         problems.extend(unused_priors(models, (said.value for said in stated if said.field == "priors")))
         problems.extend(unused_predictions(models))
         problems.extend(rival_base_cases(models))
-        known = dict.fromkeys(name for model in models for name in model.effect_parameters)
+        known = dict.fromkeys(
+            name for model in models for name in (*model.effect_parameters, *untreated(model))
+        )
         for said in stated:
             if said.field == SHARING and isinstance(said.item, str) and said.item not in known:
                 hint = suggest(str(said.item), known)
@@ -92,7 +95,7 @@ def build_spec(tree: Node, source: Source, problems: Problems) -> Spec:
 
 def _readable(name: str, sayings: Sayings, origin: Origin) -> Iterator[Model]:
     """The statements that bear on the data and the network, or failing that on the data alone."""
-    data = ("data", "where", "likelihood", "components")
+    data = ("data", "where", "likelihood", "time", "correlation", "nearest_time", "components")
     whole = (*data, "link", "curves", "dose", "dose_for", "regress", "reference", "consistency", "inactive")
     for fields, consistency in ((whole, "assumed"), ((*data, "link"), "unrelated"), (data, "unrelated")):
         stand_ins = {"effects": "fixed", "consistency": consistency}
@@ -172,6 +175,11 @@ def _lineage(name: str, blocks: dict[str, Block], kind: str, source: Source) -> 
 def _override(inherited: Sayings, own: Sayings) -> Sayings:
     cleared = {name for name, item in own if item == CLEAR or name == "data"} | {"base_case"}
     freed = {said.item for said in own.values() if said.field == SHARING and said.value is None}
+    # A general statement replaces what was inherited about one parameter, if that says the same kind of
+    # thing.
+    inherited = {
+        key: said for key, said in inherited.items() if said.field != "on" or said.value[:2] not in own
+    }
     return {
         key: said
         for key, said in inherited.items()
@@ -184,6 +192,21 @@ def _fixes(value: object, names: set[object]) -> bool:
 
 
 def _model(name: str, sayings: Sayings, origin: Origin) -> Model:
+    by_parameter: dict[str, list[Said]] = {}
+    for said in (said for said in sayings.values() if said.field == "on"):
+        by_parameter.setdefault(cast(tuple[str], said.item)[0], []).append(said)
+    on = []
+    for parameter, scoped in by_parameter.items():
+        own = {said.value[:2]: said.value for said in scoped}
+        freed = [said.item for said in own.values() if said.field == SHARING and said.value is None]
+        on.append(
+            On(parameter=parameter, independent=tuple(map(str, freed)), **_fields(own, scoped[0].origin))
+        )
+    general = {key: said for key, said in sayings.items() if said.field != "on"}
+    return Model(name=name, on=tuple(on), **_fields(general, origin))
+
+
+def _fields(sayings: Sayings, origin: Origin) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     parts: dict[object, Origin] = {"name": origin}
     for key, said in sayings.items():
@@ -196,4 +219,4 @@ def _model(name: str, sayings: Sayings, origin: Origin) -> Model:
         elif said.item != CLEAR and said.field != SHARING:
             fields.setdefault(said.field, []).append(said.value)
             parts.setdefault(said.field, said.origin)
-    return Model(name=name, origin=replace(origin, parts=parts), **fields)
+    return {**fields, "origin": replace(origin, parts=parts)}

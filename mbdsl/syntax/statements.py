@@ -62,6 +62,31 @@ def read_statement(tree: Any, source: Source) -> Iterator[Said]:
             name, arguments, *agents = parts
             given = ", ".join(_argument(part, source) for part in arguments.children) if arguments else ""
             yield from _for_agents("dose", f"{name}({given})" if given else str(name), name, agents, source)
+        case "time" | "correlation":
+            name, arguments = parts
+            given = ", ".join(_argument(part, source) for part in arguments.children) if arguments else ""
+            form = f"{name}({given})" if given else str(name)
+            yield Said(
+                str(tree.data),
+                None,
+                None if (tree.data, form) == ("time", "none") else form,
+                source.origin(name),
+            )
+        case "treats":
+            yield Said("treats", None, list(map(str, parts)), origin)
+        case "scoped":
+            yield from _scoped(parts[0], parts[2:], source)
+        case "time_unit":
+            yield Said("time_unit", None, f"{parts[0].removesuffix('s')}s", source.origin(parts[0]))
+        case "nearest":
+            yield Said("nearest_time", None, [build_number(part, source) for part in parts], origin)
+        case "predict_times":
+            check_thousands(parts[0], source, "predict_at")
+            yield Said(
+                "predict_at_time", None, [build_number(time, source) for time in parts[0].children], origin
+            )
+        case "target_time":
+            yield Said("target_time", None, [build_number(effect, source) for effect in parts], origin)
         case "sharing":
             kind, *names, by_class = parts
             for name in names:
@@ -130,6 +155,19 @@ def read_statement(tree: Any, source: Source) -> Iterator[Said]:
             for name, value in (keyword.children for keyword in parts):
                 choose(name, ("ess", "seed"), "sampler setting", source.origin(name))
                 yield Said(str(name), None, build_number(value, source), source.origin(value))
+
+
+def _scoped(statement: Any, parameters: list[Any], source: Source) -> Iterator[Said]:
+    """What a statement says, as said of each treated parameter that follows its `on`."""
+    for said in read_statement(statement, source):
+        if said.field == "regress" and said.value:
+            yield said._replace(value=said.value.replace(on=tuple(map(str, parameters))))
+        elif said.field in ("effects", "dose", "dose_for", SHARING):
+            for name in parameters:
+                yield Said("on", (str(name), said.field, said.item), said, source.origin(name))
+        else:
+            hint = "'on' follows effects, dose, exchangeable, common, independent, fix and regress"
+            raise error("this statement is about the whole model", source.origin(parameters[0]), hint)
 
 
 def _data(tree: Any, source: Source) -> Data:

@@ -1,0 +1,61 @@
+"""The times at which a plan can answer, and those at which the trials speak for a treatment."""
+
+from numbers import Real
+
+import numpy as np
+
+from mbdsl.data.trials import Treatment, reached
+from mbdsl.ir.expression import number_text
+from mbdsl.ir.problems import Origin, error, listing
+from mbdsl.plan.course import TIME
+from mbdsl.plan.plan import Plan
+
+NEEDS_BASELINE = (
+    "in model '{}' an effect at a time depends on the reference's own curve, so it needs a baseline"
+)
+
+
+def check_time(plan: Plan, time: object, origin: Origin | None = None) -> float:
+    if not plan.course:
+        raise error(
+            f"model '{plan.name}' does not follow its arms over time", origin, "add as in 'time emax'"
+        )
+    if isinstance(time, bool) or not (isinstance(time, Real) and 0 < float(time) <= 1e12):
+        raise error("the time must be a number above 0", origin, "give it in the data's unit of time")
+    if plan.course.only and time not in plan.course.only:
+        hint = (
+            f"without a curve, only the data's times are known: {listing(map(number_text, plan.course.only))}"
+        )
+        raise error(f"model '{plan.name}' has no effects at time {number_text(float(time))}", origin, hint)
+    return float(time)
+
+
+def followup(plan: Plan, treatment: Treatment) -> float:
+    """The last time of any arm that had it. One that no trial had takes that of its agents."""
+    assert plan.course
+    trials = plan.trials
+    if treatment in trials.place:
+        return float(plan.course.followup[trials.treatment == trials.place[treatment]].max(initial=0))
+    lasts = []
+    for part in treatment.parts:
+        having = [i for i, t in enumerate(trials.treatments) if part.agent in (p.agent for p in t.parts)]
+        lasts.append(plan.course.followup[np.isin(trials.treatment, having)].max(initial=0))
+    return float(min(lasts))
+
+
+def linked_at(plan: Plan, time: float) -> set[Treatment]:
+    """The treatments that the rows of one time link to the reference."""
+    trials, there = plan.trials, np.zeros(len(plan.trials.study), bool)
+    for block in plan.blocks:
+        for arms in (block.arm, block.arm if block.versus is None else block.versus):
+            there[arms[block.inputs[TIME] == time]] = True
+    pairs = trials.treatment[trials.pairs[there[trials.pairs].all(axis=1)]].tolist()
+    return {trials.treatments[i] for i in next(reached([*pairs, *(pair[::-1] for pair in pairs)], [0]))}
+
+
+def is_beyond(plan: Plan, treatment: Treatment, time: float) -> bool:
+    """Whether an answer at that time is an extrapolation."""
+    assert plan.course
+    if plan.course.only:
+        return treatment not in linked_at(plan, time)
+    return time > followup(plan, treatment) * (1 + 1e-9)

@@ -1,0 +1,72 @@
+"""One fit's answers at the times of `predict at time`, and the times of `target_time`."""
+
+import math
+from collections.abc import Iterator
+
+from mbdsl.analysis import Fitted
+from mbdsl.analysis.rows import Row
+from mbdsl.analysis.summaries import estimate_column
+from mbdsl.analysis.times import AREA, EFFECT, OUTCOME
+from mbdsl.plan.course import TIME
+from mbdsl.report.layout import GAP, Block, Text, table
+from mbdsl.report.marks import Marker
+from mbdsl.results.wording import conditions, time_words
+
+TIMES_AT_ONCE = 3  # so that a table fits a page
+
+
+def describe_times(fit: Fitted, marker: Marker) -> Iterator[Block]:
+    plan, scale, reference = fit.plan, fit.plan.scale, fit.plan.trials.treatments[0].label
+    headings = {
+        EFFECT: f"The {scale.effect} against {reference} at each time",
+        AREA: f"The area under the curve of the {scale.on_link} against {reference}, up to each time",
+        OUTCOME: f"The {scale.outcome} at each time",
+    }
+    covariates = conditions(plan, absolute=False, timed=False)
+    for answer, heading in headings.items():
+        if rows := [row for row in fit.times if row["answer"] == answer]:
+            yield Text(", ".join(filter(None, [heading, covariates])) + " (95% CrI)", "heading")
+            cells = estimate_column(rows, scale.is_ratio and answer == EFFECT)
+            marked = [
+                marker.label(cell, False, row["extrapolated"]) for row, cell in zip(rows, cells, strict=True)
+            ]
+            yield from _by_time(fit, marker, rows, marked, TIMES_AT_ONCE)
+    if rows := fit.time_ranks:
+        yield Text(f"SUCRA at each time, where {plan.questions.better} is better", "heading")
+        yield from _by_time(fit, marker, rows, [f"{row['sucra']:.2f}" for row in rows], 2 * TIMES_AT_ONCE)
+    for effect in plan.questions.timed_effects:
+        heading = f"The time at which the {scale.effect} against {reference} reaches {effect:g}"
+        yield Text(", ".join(filter(None, [heading, covariates])), "heading")
+        yield from _reaching([row for row in fit.target_times if row["target"] == effect], marker)
+
+
+def _by_time(fit: Fitted, marker: Marker, rows: list[Row], texts: list[str], most: int) -> Iterator[Block]:
+    cells = {(row["treatment"], row[TIME]): text for row, text in zip(rows, texts, strict=True)}
+    every = list(dict.fromkeys(row[TIME] for row in rows))
+    for start in range(0, len(every), most):
+        times = every[start : start + most]
+        lines = ((t.label, [cells.get((t.label, time), "") for time in times]) for t in fit.plan.shown)
+        yield table(
+            ("treatment", *(time_words(fit.plan, time) for time in times)),
+            ((marker.treatment(label, False), *line) for label, line in lines if any(line)),
+        )
+        yield GAP
+
+
+def _reaching(rows: list[Row], marker: Marker) -> Iterator[Block]:
+    def number(row: Row, end: str) -> str:
+        return f">{row['searched_to']:g}" if math.isinf(row[end]) else f"{row[end]:.3g}"
+
+    cells = (
+        (
+            marker.treatment(row["treatment"], row["extrapolated"]),
+            "{} ({}, {})".format(*(number(row, end) for end in ("median", "lower", "upper"))),
+            f"{row['followup']:g}",
+            f"{row['p_within_followup']:.2f}",
+        )
+        for row in rows
+    )
+    yield table(("treatment", "time (95% CrI)", "longest follow-up", "P(reached by then)"), cells)
+    if any(math.isinf(row["upper"]) for row in rows):
+        yield Text("A number after > is the latest time that was searched: it may never be reached.", "aside")
+    yield GAP
