@@ -249,6 +249,40 @@ def test_the_funnel_is_the_same_whatever_the_names_and_the_reference():
     )
 
 
+def sponsored_trials():
+    """Made-up trials. The new drug is the worse in one comparison, and small trials flatter it in both."""
+    se, noise = np.linspace(0.1, 0.6, 8), np.array([1, -1, -1, 1, 1, -1, -1, 1]) / 20
+    rows = [
+        f"{old}{i},{old},0,{s / 2**0.5}\n{old}{i},M,{effect + 2 * s + e},{s / 2**0.5}"
+        for old, effect in (("A", 2), ("Z", -3))
+        for i, (s, e) in enumerate(zip(se, noise, strict=True))
+    ]
+    return "study,treatment,mean,se\n" + "\n".join(rows)
+
+
+def test_a_chronology_finds_a_bias_towards_the_newer_that_the_pooled_effects_hide():
+    table = sponsored_trials()
+    assert funnel_of(table, NORMAL).facts["p"] > 0.5
+    check = funnel_of(table, NORMAL, "chronology A, Z, M", "better higher")
+    assert check.facts["slope"] == pytest.approx(2, abs=0.2)
+    assert "favour the newer treatment" in check.verdict
+    assert {row["treatment"] for row in check.rows} == {"M"}
+    assert "favour the older" in funnel_of(table, NORMAL, "chronology A, Z, M", "better lower").verdict
+    backwards = funnel_of(table, "likelihood normal", "reference Z", "chronology M, A, Z")
+    assert backwards.facts["slope"] == pytest.approx(-check.facts["slope"])
+
+
+def test_a_chronology_leaves_out_what_it_does_not_order_and_is_saved(tmp_path):
+    lines = NORMAL, FIXED, "chronology Z, M", "diagnose funnel"
+    fit(sponsored_trials(), *lines).save(tmp_path / "out")
+    opened = mbdsl.open(tmp_path / "out")["main"]
+    assert {row["versus"] for row in opened.checks["funnel"].rows} == {"Z"}
+    assert "newer treatment against the older" in opened.plot.funnel().caption
+    assert "chronology Z, M" in (tmp_path / "out/spec.mbn").read_text(encoding="utf-8")
+    with pytest.raises(mbdsl.InputError, match="no model has a treatment 'Q'"):
+        fit(sponsored_trials(), NORMAL, "chronology A, Q")
+
+
 def test_too_few_trials_give_a_funnel_but_no_test():
     check = funnel_of(MEANS, NORMAL)
     assert "needs 10" in check.verdict

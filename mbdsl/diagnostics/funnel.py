@@ -2,7 +2,8 @@
 
 Each comparison is turned so that its pooled effect is positive. Then no name, order or reference can alter
 the result, and a positive slope means that small trials show the larger effects. The residuals are
-independent of the pooled effects, so turning by those raises no false alarms.
+independent of the pooled effects, so turning by those raises no false alarms. If the spec has a `chronology`,
+each comparison is instead the newer treatment against the older.
 """
 
 import math
@@ -20,6 +21,7 @@ from mbdsl.analysis.summaries import estimate
 from mbdsl.data.arithmetic import Array
 from mbdsl.diagnostics.refits import NotApplicable, Procedure
 from mbdsl.ir.problems import counted
+from mbdsl.plan.questions import Questions
 
 FEWEST = 10  # trials for a test (Sterne et al. 2011, BMJ 343:d4002)
 LEVEL = 0.05
@@ -27,7 +29,7 @@ ALIKE = 0.02  # the least spread of the SEs within comparisons, as a share of th
 METHOD = (
     "Small-study effects were examined in a comparison-adjusted funnel plot (Chaimani and Salanti "
     "2012), with "
-    "each comparison turned so that its pooled effect was positive. The trials' results were "
+    "each comparison turned {}. The trials' results were "
     "regressed on the "
     "standard errors expected from their sizes, with an intercept for each comparison and random effects."
 )
@@ -35,14 +37,29 @@ METHOD = (
 
 def prepare(fit: Fitted) -> Procedure:
     if not _usable(fit.pairs).any():
-        raise NotApplicable("A funnel needs a comparison with two or more trials and a finite pooled effect.")
+        dated = (
+            " Both of its treatments must be in the 'chronology'." if fit.plan.questions.chronology else ""
+        )
+        raise NotApplicable(
+            f"A funnel needs a comparison with two or more trials and a finite pooled effect.{dated}"
+        )
     return Procedure({}, lambda _: funnel(fit.pairs))
 
 
 def _usable(pairs: Pairs) -> Array:
     """A comparison's only trial is its own centre, so it says nothing."""
     comparisons = (trial_counts(pairs) > 1) & ~needs_correction(pairs)
+    if pairs.plan.questions.chronology:
+        comparisons &= _towards_newer(pairs) != 0
     return np.asarray(comparisons[pairs.comparison] & pairs.informative)
+
+
+def _towards_newer(pairs: Pairs) -> Array:
+    """1 if a comparison's second treatment is the newer, -1 if its first is, and 0 if that is not stated."""
+    chronology, treatments = pairs.plan.questions.chronology, pairs.plan.trials.treatments
+    place = {treatment: i for i, alike in enumerate(chronology) for treatment in alike}
+    first, second = np.array([place.get(treatment, np.nan) for treatment in treatments])[pairs.compared.T]
+    return np.asarray(np.nan_to_num(np.sign(second - first)).astype(int))
 
 
 class Points:
@@ -65,7 +82,10 @@ class Points:
         self.expected = np.where(self.sized, usual[self.of] * smallness, self.variance)
         self.tau_squared = self._heterogeneity()
         self.weight = 1 / (self.expected + self.tau_squared)
-        self.direction = np.where(self.means(self.y, self.weight) < 0, -1, 1)
+        if pairs.plan.questions.chronology:
+            self.direction = _towards_newer(pairs)[pairs.comparison[self.used]]
+        else:
+            self.direction = np.where(self.means(self.y, self.weight) < 0, -1, 1)
 
     def _sizes(self) -> Array:
         """(points, 2): the exposure of each side, or else its patients. NaN if that is not known."""
@@ -149,11 +169,26 @@ def funnel(pairs: Pairs) -> Check:
     test = regression(points)
     verdict = " ".join(_sentences(points, test))
     index = "study", "treatment", "versus"
-    return Check(verdict, list(_rows(points)), index, {"trials": points.trials, **test}, method=METHOD)
+    turned = "so that its pooled effect was positive"
+    if pairs.plan.questions.chronology:
+        turned = "to set the newer treatment against the older, and left out if their order was not stated"
+    facts = {"trials": points.trials, **test}
+    return Check(verdict, list(_rows(points)), index, facts, method=METHOD.format(turned))
+
+
+def _small_trials(questions: Questions, slope: float) -> str:
+    """What they do, if the slope is real."""
+    if not questions.chronology:
+        return f"show {'larger' if slope > 0 else 'smaller'} effects"
+    if not questions.better:
+        return f"show {'higher' if slope > 0 else 'lower'} outcomes on the newer treatment"
+    return f"favour the {'newer' if (slope > 0) == (questions.better == 'higher') else 'older'} treatment"
 
 
 def _sentences(points: Points, test: Row) -> Iterator[str]:
-    trials = counted(points.trials, "trial")
+    trials, questions = counted(points.trials, "trial"), points.pairs.plan.questions
+    if questions.chronology:
+        yield "Each comparison is of the newer treatment against the older."
     if not test and points.trials < FEWEST:
         yield f"Only {trials} share a comparison with another, and a test of asymmetry needs {FEWEST}."
         return
@@ -166,7 +201,7 @@ def _sentences(points: Points, test: Row) -> Iterator[str]:
         yield f"In {trials} there is no clear sign of small-study effects: {slope}."
         yield "The test has little power, so this does not rule out publication bias."
         return
-    yield f"In {trials}, the small ones show {'larger' if test['slope'] > 0 else 'smaller'} effects: {slope}."
+    yield f"In {trials}, the small ones {_small_trials(questions, test['slope'])}: {slope}."
     yield "Publication bias is one possible cause, and a difference in the patients or methods is another."
     if points.pairs.plan.level.modifiers:
         yield "The test is not adjusted for the model's covariates or bias terms, which may explain this."

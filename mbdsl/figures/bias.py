@@ -34,11 +34,17 @@ def funnel_figure(fit: Fitted) -> Figure:
     if rest := [row for row in rows if comparison_name(row) not in named]:
         drawn.insert(0, ("Other comparisons", DOT | {"color": LIGHT, "alpha": 1}, rest))
     keys = [(name, style) for name, style, _ in drawn]
+    turned = (
+        "Each comparison is turned so that its pooled effect is positive, so a trial on the right shows a "
+        "larger effect than the rest."
+    )
+    if fit.plan.questions.chronology:
+        turned = "Each comparison is of the newer treatment against the older, where their order is stated."
+        if better := fit.plan.questions.better:
+            turned += f" A trial on the {'right' if better == 'higher' else 'left'} favours the newer."
     notes = [
-        "Each comparison is turned so that its pooled effect is positive, so a trial on the right "
-        "shows a larger "
-        "effect than the rest. Without heterogeneity or bias, 95% of trials would lie between the "
-        "dotted lines.",
+        turned,
+        "Without heterogeneity or bias, 95% of trials would lie between the dotted lines.",
         "A comparison with one trial is not shown.",
     ]
     if any(block.family.variance is None for block in fit.plan.blocks):
