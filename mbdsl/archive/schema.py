@@ -159,6 +159,7 @@ QUESTIONS = record(
     outcome_title=TEXT,
     base_case=FLAG,
     order=several(TREATMENT),
+    chronology=several(several(TREATMENT)),
     focus=optional(TREATMENT),
     target_effects=NUMBERS,
     equivalents=several(TREATMENT),

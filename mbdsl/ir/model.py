@@ -83,6 +83,7 @@ class Model(Record):
     outcome: Annotated[Label, Field(min_length=1, max_length=MAX_TITLE)] | None = None  # a title
     base_case: bool = False
     order: Annotated[tuple[Label, ...], Field(max_length=MAX_ORDERED)] = ()
+    chronology: Annotated[tuple[Label, ...], Field(max_length=MAX_ORDERED)] = ()  # the oldest first
     focus: Label | None = None
     target_dose: Annotated[tuple[Constant, ...], Field(max_length=MAX_TARGETS)] = ()  # effects to reach
     equivalent_dose: Annotated[tuple[Label, ...], Field(max_length=MAX_TARGETS)] = ()
@@ -111,6 +112,7 @@ class Model(Record):
         "predict_at",
         "diagnose",
         "order",
+        "chronology",
         "target_dose",
         "equivalent_dose",
         "describe",
@@ -151,7 +153,7 @@ class Model(Record):
             return Baseline.model_validate({"distribution": value})
         return Baseline.model_validate({"value": value}) if isinstance(value, Real) else value
 
-    @field_validator("order", "target_dose", "equivalent_dose", "describe")
+    @field_validator("order", "chronology", "target_dose", "equivalent_dose", "describe")
     @classmethod
     def _each_once(cls, items: tuple[Any, ...]) -> tuple[Any, ...]:
         if repeated := [item for item, count in Counter(items).items() if count > 1]:

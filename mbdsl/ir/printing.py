@@ -124,6 +124,8 @@ def _directions(model: Model) -> Iterator[str]:
         yield f"order {', '.join(map(label_text, model.order))}"
     if model.focus is not None:
         yield f"focus {label_text(model.focus)}"
+    if model.chronology:
+        yield f"chronology {', '.join(map(label_text, model.chronology))}"
     if model.target_dose:
         yield f"target_dose {', '.join(map(number_text, model.target_dose))}"
     if model.equivalent_dose:

@@ -77,6 +77,7 @@ class Questions:
     outcome_title: str = ""
     base_case: bool = False
     order: tuple[Treatment, ...] = ()  # every tabulated treatment, or none if the spec gives no order
+    chronology: tuple[tuple[Treatment, ...], ...] = ()  # what each of its labels stands for, the oldest first
     focus: Treatment | None = None
     target_effects: tuple[float, ...] = ()  # against the reference, on the natural scale
     equivalents: tuple[Treatment, ...] = ()  # whose effect each agent's dose is to match

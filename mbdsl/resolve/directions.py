@@ -1,4 +1,5 @@
-"""What a model says about how it is to be shown: `order`, `focus`, and the doses that it asks for."""
+"""What a model says about how it is to be shown: `order`, `chronology`, `focus`, and the doses that it asks
+for."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -27,6 +28,7 @@ def directed(model: Model, plan: Plan) -> Plan:
         outcome_title=model.outcome or "",
         base_case=model.base_case,
         order=tuple(dict.fromkeys([*reference, *listed, *plan.tabulated])) if listed else (),
+        chronology=tuple(tuple(_meant(plan, label)) for label in model.chronology),
         focus=_one(plan, model.focus, model.origin.of("focus")) if model.focus is not None else None,
         target_effects=model.target_dose if curved else (),
         equivalents=tuple(dict.fromkeys(filter(None, equivalents))),
@@ -55,6 +57,7 @@ def _one(plan: Plan, label: str, origin: Origin) -> Treatment | None:
 def _labels(model: Model) -> Iterator[tuple[str, str]]:
     """Each with its statement."""
     yield from (("order", label) for label in model.order)
+    yield from (("chronology", label) for label in model.chronology)
     yield from (("equivalent_dose", label) for label in model.equivalent_dose)
     if model.focus is not None:
         yield "focus", model.focus
@@ -76,6 +79,7 @@ def with_known_labels(model: Model, plan: Plan) -> Model:
     """Without the labels that only other models have, so that it can be run alone."""
     return model.replace(
         order=[label for label in model.order if _meant(plan, label)],
+        chronology=[label for label in model.chronology if _meant(plan, label)],
         focus=model.focus if plan.questions.focus else None,
         equivalent_dose=[label for label in model.equivalent_dose if _meant(plan, label)],
     )

@@ -66,7 +66,7 @@ HINTS = (
     ),
     (r"^\s*focus\s.*§,", "a model has one focus"),
     (
-        r"\b(reference|for|from|against|options|order|focus|equivalent_dose)\s+\S[^§]*§\S",
+        r"\b(reference|for|from|against|options|order|chronology|focus|equivalent_dose)\s+\S[^§]*§\S",
         'a label with spaces or punctuation goes in quotes, as in "t-PA"',
     ),
     (r"\beffects\s*§$", "write 'effects fixed' or 'effects random'"),

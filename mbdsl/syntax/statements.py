@@ -140,7 +140,7 @@ def read_statement(tree: Any, source: Source) -> Iterator[Said]:
             yield Said("base_case", None, True, origin)
         case "focus":
             yield Said("focus", None, build_label(parts[0]), source.origin(parts[0]))
-        case "order" | "equivalent_dose":
+        case "order" | "chronology" | "equivalent_dose":
             yield Said(str(tree.data), None, list(map(build_label, parts)), origin)
         case "target_dose":
             yield Said("target_dose", None, [build_number(effect, source) for effect in parts], origin)
