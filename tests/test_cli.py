@@ -163,6 +163,7 @@ def test_examples_are_listed_and_copied_but_never_over_an_edit(tmp_path):
         "ovarian",
         "quitting",
         "smoking",
+        "therapies",
         "triptans",
     ]
     assert [command("example", "migraine", tmp_path).returncode for _ in range(2)] == [0, 0]

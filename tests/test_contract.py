@@ -46,6 +46,10 @@ DESIGN = pd.DataFrame(
     ],
     columns=["study", "agent", "dose", "age", "count"],
 )
+# The same arms, with a component T added to some.
+COMBINED = (DESIGN.agent + "@" + DESIGN.dose.astype(str)).mask(
+    DESIGN.index % 3 == 1, lambda label: label + " + T"
+)
 COUNT, FIRST = DESIGN["count"], ~DESIGN.study.duplicated()
 COLUMNS = {
     "binomial": {"events": COUNT, "n": 40},
@@ -67,6 +71,7 @@ EFFECTS = {
     "interaction": "diagnose ume",
     "pooled baseline": "baseline pooled\nregress age",
     "node-split": "",
+    "components": 'components "+"\ninactive placebo\ndose emax\ninteraction "a + T"\nregress age by agent',
     "a study left out": "",
 }
 CASES = [
@@ -86,9 +91,10 @@ def plan_of(likelihood, link, kind):
     ]
     if likelihood == "ordinal":
         lines.append('data "" { at_least = [r1, r2, r3] }')
-    *_, program = mbdsl.compile(
-        spec(*lines), DESIGN.drop(columns="count").assign(**COLUMNS[likelihood])
-    ).values()
+    table = DESIGN.drop(columns="count").assign(**COLUMNS[likelihood])
+    if kind == "components":
+        table["treatment"] = COMBINED
+    *_, program = mbdsl.compile(spec(*lines), table).values()
     if kind == "node-split":
         return split_node(program.plan, (0, 3))
     return without(program.plan, [1]) if kind == "a study left out" else program.plan

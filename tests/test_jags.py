@@ -88,6 +88,13 @@ CASES = {
         "dose lumped\neffects fixed\nexchangeable d within class\nprior d.sd ~ gamma(4, 8)",
         "main",
     ),
+    "components": (
+        "binomial",
+        'effects fixed\ncomponents "+"\ninactive placebo\ndose linear\ninteraction "b + T"\nregress '
+        "age by agent\n"
+        'predict at "a@2 + b@15"',
+        "main",
+    ),
     "covariates": ("poisson", "dose lumped\nregress age by agent\neffects fixed", "main"),
     "baseline risk": (
         "normal",
@@ -139,7 +146,12 @@ def plan_of(case, *more):
     lines = [f"likelihood {'normal' if outcome == 'contrasts' else outcome}", lines, *more]
     if outcome == "ordinal":
         lines.append('data "" { at_least = [r1, r2, r3] }')
-    return mbdsl.compile(spec(*lines), TRIALS.drop(columns="count").assign(**COLUMNS[outcome]))[name].plan
+    table = TRIALS.drop(columns="count").assign(**COLUMNS[outcome])
+    if case == "components":
+        table["treatment"] = (table.agent + "@" + table.dose.astype(str)).mask(
+            table.index % 3 == 1, lambda label: label + " + T"
+        )
+    return mbdsl.compile(spec(*lines), table)[name].plan
 
 
 def run_script(folder, stem):

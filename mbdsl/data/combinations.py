@@ -80,7 +80,7 @@ class Combinations:
     def __init__(self, model: Model, reading: Reading, studies: Mapping[str, Study]) -> None:
         assert model.components
         self.model, self.separator = model, model.components.separator
-        typed = {name: self._parts(name) for name in {arm.name for arm in reading.arms}}
+        typed = {name: self._parts(name) for name in {arm.name for arm in (*reading.arms, *reading.dropped)}}
         self.trialled = {name: combination(name, parts) for name, parts in typed.items()}
         self.nodes = dict(self._lumped(typed))
         self.inactive = inactive_parts(model)

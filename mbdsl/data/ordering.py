@@ -7,6 +7,7 @@ import numpy as np
 from mbdsl.data.arms import Arm, Reading
 from mbdsl.data.attributes import read_classes, read_covariates, read_trust
 from mbdsl.data.characteristics import Characteristics
+from mbdsl.data.combinations import Combinations
 from mbdsl.data.described import read_characteristics
 from mbdsl.data.network import Network
 from mbdsl.data.observations import Contrasts, observe
@@ -32,13 +33,18 @@ def build_network(model: Model, reading: Reading, studies: dict[str, Study], sou
     if len({arm.dose is None for study in studies.values() for arm in study.arms}) > 1:
         hint = "give every table a treatment, or every table an agent and a dose"
         raise error("some tables give doses and some do not", place, hint)
-    placebo = _placebo(reading.arms)
+    combinations = Combinations(model, reading, studies) if model.components else None
+    placebo = combinations.placebo if combinations else _placebo(reading.arms)
     lumped = {name for name in {arm.name for arm in reading.arms} if model.form_of(name) == "lumped"}
 
     def trialled(arm: Arm) -> Treatment:
+        if combinations:
+            return combinations.trialled[arm.name]
         return placebo if arm.dose == 0 else Treatment(arm.name, arm.dose)
 
     def node(arm: Arm) -> Treatment:
+        if combinations:
+            return combinations.nodes[arm.name]
         return Treatment(arm.name) if arm.name in lumped and arm.dose else trialled(arm)
 
     counts = Counter(treatment for study in studies.values() for treatment in set(map(node, study.arms)))
@@ -50,6 +56,8 @@ def build_network(model: Model, reading: Reading, studies: dict[str, Study], sou
         raise error(
             cause, place, "check that each row is an arm and not a patient, or keep fewer with 'where'"
         )
+    if combinations and model.reference is not None:
+        model = model.replace(reference=combinations.label_of(model.reference))
     reference = _reference(model, counts, placebo, {trialled(arm).label for arm in reading.arms})
     treatments = sorted(counts, key=lambda treatment: (treatment != reference, treatment_order(treatment)))
     index = {treatment: i for i, treatment in enumerate(treatments)}
@@ -76,7 +84,21 @@ def build_network(model: Model, reading: Reading, studies: dict[str, Study], sou
     classless = {placebo} | (
         set() if any(t.dose and model.curve_of(t.agent) for t in treatments) else {reference}
     )
+    classes = {}
+    if model.needs_classes:
+        classes = (
+            combinations.classes([arm for _, arm in members])
+            if combinations
+            else read_classes(members, classless, placebo)
+        )
     covariates = read_covariates(model, rows) if sound else {}
+    every = [*reading.arms, *reading.dropped]
+
+    def labels(some: list[Arm]) -> set[str]:
+        """Of their treatments and agents, and of the parts of those."""
+        treatments = {each for arm in some for each in (trialled(arm), *trialled(arm).combines)}
+        return {arm.name for arm in some} | {label for t in treatments for label in (t.agent, t.label)}
+
     return Network(
         tuple(names),
         tuple(treatments),
@@ -86,12 +108,9 @@ def build_network(model: Model, reading: Reading, studies: dict[str, Study], sou
         observe(model, [study for study in ordered if sound and not study[0].contrast], reading.cutoffs),
         tuple(contrasts),
         round(sum(sizes)) if all(sizes) else None,
-        frozenset(arm.name for arm in (*reading.arms, *reading.dropped)),
-        frozenset(
-            label for arm in (*reading.arms, *reading.dropped) for label in (arm.name, trialled(arm).label)
-        )
-        - {label for arm in arms for label in (arm.name, trialled(arm).label)},
-        read_classes(members, classless, placebo) if model.needs_classes else {},
+        frozenset(combinations.agents if combinations else (arm.name for arm in every)),
+        frozenset(labels(every) - labels(arms)),
+        classes,
         covariates,
         read_trust(model, rows) if sound else {},
         reading.roles,

@@ -6,7 +6,6 @@ The model is that of van Valkenhoef et al. (2016, Res Synth Methods 7:80), which
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from statistics import NormalDist
 
 import numpy as np
 
@@ -17,18 +16,15 @@ from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import summarise
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Trials
+from mbdsl.diagnostics.added_term import tail_probability, with_constant
 from mbdsl.diagnostics.reach import Reach
 from mbdsl.diagnostics.refits import NotApplicable, Procedure, Refit, needs_consistency, refit, trusted
 from mbdsl.ir.problems import counted, listing
 from mbdsl.plan import Plan
 from mbdsl.plan.design import TOLERANCE, each
-from mbdsl.plan.predictors import Covariate, Modifier
-from mbdsl.plan.priors import as_normal, quantile
-from mbdsl.plan.rewrites import regrouped, with_level, with_variables, without, without_empty_studies
-from mbdsl.plan.variables import Source, Variable
+from mbdsl.plan.rewrites import regrouped, with_level, without, without_empty_studies
 
 LEVEL = 0.05
-FEW_DRAWS = 10  # in a tail: too few to measure it
 MOST_GROUPED = 20  # Among more splits, a few that coincide hardly matter.
 SAME = 1e-6  # as a distance between two vectors of length 1
 PARTS = ("direct", "indirect", "difference")
@@ -97,26 +93,9 @@ def split_node(parent: Plan, pair: Pair, studies: int = 0) -> Plan:
         spare = np.array_split(extra_arms, studies - len(groups))
     plan = regrouped(parent, [*groups, *spare], len(spare))
     plan = without(plan, [i for i, group in enumerate(groups) if len(group) == 1])
-    level, trials, prior = plan.level, plan.trials, parent.questions.direct_prior
-    assert prior
-    second = direct_arms(trials, pair) & (trials.treatment == pair[1])
-    direct = Variable(
-        "direct",
-        "direct",
-        None,
-        (),
-        "linear",
-        (prior,),
-        np.array([quantile(prior, 0.5)]),
-        np.array([as_normal(prior)[1]]),
-    )
-    constant = Covariate("", None, (), np.ones(len(trials.studies)), 0.0)
-    modifier = Modifier(constant, Source(direct.symbol, 1, (0.0,), {}), np.where(second, 0, 1))
-    effects = replace(level.effects, node=np.where(second, pair[0], level.effects.node))
-    plan = with_level(
-        with_variables(plan, [direct]),
-        replace(level, effects=effects, modifiers=(*level.modifiers, modifier)),
-    )
+    second = direct_arms(plan.trials, pair) & (plan.trials.treatment == pair[1])
+    effects = replace(plan.level.effects, node=np.where(second, pair[0], plan.level.effects.node))
+    plan = with_constant(with_level(plan, replace(plan.level, effects=effects)), "direct", second)
     return without_empty_studies(replace(plan, questions=replace(plan.questions, predicted=(), checks=())))
 
 
@@ -161,10 +140,7 @@ def _read(trials: Trials, pair: Pair, fit: Fitted) -> Row:
     indirect = np.diff(fit.estimates.effects([a, b]))
     row: Row = {"treatment": b.label, "versus": a.label, "studies": trials.comparisons[pair]}
     row |= zip(PARTS, summarise(np.hstack([indirect + difference, indirect, difference])), strict=True)
-    tail = float(min(np.mean(difference > 0), np.mean(difference < 0)))
-    if tail * len(difference) <= FEW_DRAWS:
-        tail = max(tail, NormalDist().cdf(-abs(difference.mean()) / difference.std()))
-    row["p"] = float(2 * tail)
+    row["p"] = 2 * tail_probability(difference)
     if fit.plan.tau:
         row["tau"] = float(np.median(fit.draws[fit.plan.tau.symbol]))
     return row

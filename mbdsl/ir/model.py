@@ -358,11 +358,16 @@ class Model(Record):
             )
             for each in self.on
         ]
+        # A combination has no class of its own.
+        slopes = [
+            r.replace(slopes="agent") if self.components and r.slopes == "class" else r for r in self.regress
+        ]
         dropped = ("exchangeable", "common", "predict_at", "predict_at_for", "predict_with", "splits")
         return self.replace(
             dose=plain[self.dose],
             dose_for=[(agent, plain[form]) for agent, form in self.dose_for],
             components=None,
+            regress=slopes,
             on=on,
             fix=[fix for fix in self.fix if fix.parameter in treated.untreated(self)],
             predict_at_time=(),

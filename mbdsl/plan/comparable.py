@@ -16,9 +16,13 @@ from mbdsl.plan.plan import Plan
 def comparable(plan: Plan, treatments: Sequence[Treatment], counting: Counting = pooled) -> Array:
     """For each treatment, the place of the first that it can be compared with, which may be its own.
 
-    Without components that is always 0, as a network whose pieces cannot be joined is refused.
+    Without components that is always 0, as a network whose pieces cannot be joined is refused. The
+    exception is the fit that checks a model with components, in which each combination has a free effect.
     """
-    if not any(predictor.effects.components for predictor in plan.predictors):
+    has_parts = any(predictor.effects.components for predictor in plan.predictors)
+    if not (
+        has_parts or (plan.consistent and any(treatment.combines for treatment in plan.trials.treatments))
+    ):
         return np.zeros(len(treatments), int)
     unseen = np.hstack([_unseen(plan, place, treatments, counting) for place in range(len(plan.predictors))])
     first = np.full(len(treatments), -1)

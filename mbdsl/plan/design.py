@@ -51,9 +51,9 @@ class Design:
         plan, modifiers = self.plan, self.plan.level.modifiers
         entries = [self._by_arm(by_node) if modifiers else by_node for by_node in self._by_node()]
         for modifier in modifiers:
-            arms = np.flatnonzero(modifier.index < modifier.slope.size)
+            column, arms = np.nonzero(modifier.columns < modifier.slope.size)
             x = modifier.covariate.centred[plan.trials.study[arms]]
-            entries.append(Entries(plan.variable[modifier.symbol], arms, modifier.index[arms], x))
+            entries.append(Entries(plan.variable[modifier.symbol], arms, modifier.columns[column, arms], x))
         return entries
 
     def _by_node(self) -> Iterator[Entries]:

@@ -166,8 +166,12 @@ class Equations:
 
     def _slopes(self, modifier: Modifier) -> Formula:
         meaning = "which slope each arm takes; one past the last is 0"
-        index = self._datum(f"{modifier.symbol}_index", modifier.index, "arm", meaning)
-        return formula("join(slopes, 0.0)[index]", slopes=modifier.symbol, index=index)
+        slopes = []
+        for part, column in enumerate(modifier.columns, 1):
+            name = f"{modifier.symbol}_index" if part == 1 else f"{modifier.symbol}_index_of_part_{part}"
+            index = self._datum(name, column, "arm", meaning)
+            slopes.append(formula("join(slopes, 0.0)[index]", slopes=modifier.symbol, index=index))
+        return combined("+", slopes)
 
     def _random_effect(self, predictor: Predictor) -> list[Formula]:
         """One term, or none under fixed effects."""

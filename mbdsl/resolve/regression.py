@@ -8,7 +8,8 @@ import numpy as np
 
 from mbdsl.data import Network
 from mbdsl.data.arithmetic import Array
-from mbdsl.ir.model import MAX_COVARIATES, Sharing
+from mbdsl.ir.components import inactive_parts
+from mbdsl.ir.model import MAX_COVARIATES, Model, Sharing
 from mbdsl.ir.problems import Problems, choose, error, listing
 from mbdsl.ir.statements import Regression
 from mbdsl.plan.predictors import Covariate, Modifier
@@ -136,6 +137,48 @@ def _modifier(
     symbol: str,
     unit: float,
 ) -> Modifier:
+    resolved = _by_part if declared.model.components else _by_agent
+    modifier = resolved(declared, network, regression, covariate, symbol, unit)
+    if regression.latent:
+        _check_risk(declared.model, network, regression, modifier)
+    return modifier
+
+
+def _by_part(
+    declared: Declarations,
+    network: Network,
+    regression: Regression,
+    covariate: Covariate,
+    symbol: str,
+    unit: float,
+) -> Modifier:
+    """One slope for all is against the reference, as without components. Slopes by agent or class belong to
+    the components and add up as their effects do, so an untrialled combination has one too."""
+    model, inactive = declared.model, inactive_parts(declared.model)
+    agents = dict.fromkeys(part.agent for part in network.parts if part.agent not in inactive)
+    elements = [Element(agent, normal(0, slope_sd(covariate, unit))) for agent in agents]
+    members = Members("beta", symbol, "linear", "agent", elements, partial(agent_class, model, network))
+    columns = list(dict.fromkeys([covariate.label, regression.column]))
+    variable, index = group(declared, members, SLOPES[regression.slopes], columns)
+    slope = Source(symbol, variable.size, (0.0,), index)
+    modifier = Modifier(
+        covariate, slope, np.zeros(0, int), "once" if regression.slopes == "shared" else "summed"
+    )
+    by_treatment = modifier.slopes_of(list(network.treatments), network)
+    if regression.latent and np.any(by_treatment[0] != slope.size):
+        cause = f"baseline risk is the outcome under {network.treatments[0].label}, so that can have no slope"
+        raise error(cause, regression.origin, "choose an inactive reference, or use one slope for all")
+    return replace(modifier, index=by_treatment[network.treatment])
+
+
+def _by_agent(
+    declared: Declarations,
+    network: Network,
+    regression: Regression,
+    covariate: Covariate,
+    symbol: str,
+    unit: float,
+) -> Modifier:
     model, (reference, *others) = declared.model, network.treatments
     agents = dict.fromkeys(treatment.agent for treatment in others)
     if reference.dose and model.curve_of(reference.agent):
@@ -155,14 +198,13 @@ def _modifier(
         index.setdefault(
             network.placebo.agent, 0
         )  # On a curve, a placebo that no trial had can be asked for.
-    modifier = Modifier(
-        covariate, Source(symbol, variable.size, (0.0,), index), by_treatment[network.treatment]
-    )
-    if regression.latent:
-        if model.link_name == "smd":
-            cause = "means on different scales have no common baseline risk"
-            raise error(cause, regression.origin, "regress on a column that holds the baseline severity")
-        if blind := [network.studies[i] for i in modifier.acts_in(network) if i >= network.arm_studies]:
-            cause = f"published contrasts do not show the baseline risk of study {listing(blind)}"
-            raise error(cause, regression.origin, "give the arms, or leave such studies out with 'where'")
-    return modifier
+    return Modifier(covariate, Source(symbol, variable.size, (0.0,), index), by_treatment[network.treatment])
+
+
+def _check_risk(model: Model, network: Network, regression: Regression, modifier: Modifier) -> None:
+    if model.link_name == "smd":
+        cause = "means on different scales have no common baseline risk"
+        raise error(cause, regression.origin, "regress on a column that holds the baseline severity")
+    if blind := [network.studies[i] for i in modifier.acts_in(network) if i >= network.arm_studies]:
+        cause = f"published contrasts do not show the baseline risk of study {listing(blind)}"
+        raise error(cause, regression.origin, "give the arms, or leave such studies out with 'where'")

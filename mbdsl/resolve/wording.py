@@ -3,6 +3,8 @@ submission."""
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from mbdsl.ir import Curve, Model
 from mbdsl.ir.components import COMPONENT, INTERACTION
 from mbdsl.ir.curves import NO_CURVE
@@ -292,7 +294,9 @@ def _covariates(model: Model, plan: Plan) -> Iterator[str]:
     for number, modifier in enumerate(plan.level.regressions, 1):
         covariate, taken = modifier.covariate, modifier.slopes_of(treatments, plan.trials)
         unmodified = (
-            t.label for t, slope in zip(treatments, taken, strict=True) if slope == modifier.slope.size
+            t.label
+            for t, slope in zip(treatments, taken, strict=True)
+            if np.all(slope == modifier.slope.size)
         )
         if covariate.latent:
             what = "the study's latent value under the reference, on the link scale"
@@ -307,9 +311,11 @@ def _covariates(model: Model, plan: Plan) -> Iterator[str]:
                 if is_named
                 else f"the study's value of {formula_words(formula)}"
             )
+        summed = ", summed over a treatment's components" if modifier.parts == "summed" else ""
         yield (
             f"Covariate c{number} was {what}, centred at {covariate.centre:.6g}. It had "
-            f"{slopes[covariate.column]}, and none for {listing(unmodified)}."
+            f"{slopes[covariate.column]}{summed}, and none for "
+            f"{listing(unmodified) or 'no treatment at all'}."
         )
 
 

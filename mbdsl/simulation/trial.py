@@ -149,7 +149,7 @@ def add_trial(fit: Fitted, trial: Trial) -> Planned:
         replace(
             modifier,
             covariate=replace(modifier.covariate, values=np.append(modifier.covariate.values, value)),
-            index=np.append(modifier.index, modifier.slopes_of(own, old)),
+            index=modifier.with_arms(own, old),
         )
         for modifier, value in zip(
             level.modifiers, covariate_values(level.modifiers, real.questions.population), strict=True

@@ -15,6 +15,7 @@ from mbdsl.emit.bugs.model import DEVIANCE, BugsText
 from mbdsl.emit.bugs.text import WIDTH, commented, number
 from mbdsl.ir.problems import counted
 from mbdsl.plan import Plan
+from mbdsl.plan.comparable import within_reach
 from mbdsl.plan.rewrites import regrouped, with_level
 from mbdsl.plan.variables import Quantity
 
@@ -102,7 +103,7 @@ def emit_bugs(plan: Plan) -> BugsProgram:
         source.encode("ascii", "backslashreplace").decode(),
         {name: given.values for name, given in text.printer.given.items()},
         [text.priors.initial_values(rng) for _ in range(CHAINS)],
-        list(_key(text)),
+        list(_key(plan, text)),
     )
 
 
@@ -111,7 +112,7 @@ def _nodes(text: BugsText, quantity: Quantity) -> list[str]:
     return [text.printer.element(quantity.symbol, str(first + i)) for i in range(quantity.size)]
 
 
-def _key(text: BugsText) -> Iterator[tuple[str, str, str]]:
+def _key(whole: Plan, text: BugsText) -> Iterator[tuple[str, str, str]]:
     """Each name starts with a word, so that a spreadsheet takes none for a formula."""
     plan = text.plan
     # Where two quantities have one name, the later is the one that is reported.
@@ -120,7 +121,10 @@ def _key(text: BugsText) -> Iterator[tuple[str, str, str]]:
         for quantity in (*plan.parameters, *plan.derived)
         for key, node in zip(quantity.keys, _nodes(text, quantity), strict=True)
     }
-    yield from (("parameter", node, key) for key, node in nodes.items())
+    beyond = {f"d[{t.label}]" for t in set(whole.tabulated) - set(within_reach(whole, whole.tabulated))}
+    yield from (
+        ("beyond the data" if key in beyond else "parameter", node, key) for key, node in nodes.items()
+    )
     for kind, labels in (
         ("treatment", [t.label for t in plan.trials.treatments]),
         ("study", plan.trials.studies),
@@ -159,6 +163,12 @@ def _header(whole: Plan, text: BugsText) -> Iterator[str]:
     if whole.questions.effects_at:
         left_out += (
             " Its d is at the covariates' centres, and not at the values that mbdsl reports effects for."
+        )
+    if len(within_reach(whole, whole.tabulated)) < len(whole.tabulated):
+        left_out += (
+            " The trials cannot compare some treatments with the reference. Their d here comes from "
+            "the priors, "
+            "and the script leaves it out."
         )
     if whole.omitted:
         left_out += (
