@@ -10,7 +10,7 @@ from scipy import integrate, special, stats
 
 import mbdsl
 from mbdsl.analysis.scores import Scorer
-from mbdsl.diagnostics import refits
+from mbdsl.diagnostics import refits, reweighting
 from mbdsl.diagnostics.priors import widened
 from mbdsl.emit import emit
 from mbdsl.ir.priors import FAMILIES
@@ -218,7 +218,7 @@ def test_a_studys_score_is_its_double_integral(first, second, risk):
 def test_reweighting_agrees_with_true_refits(monkeypatch, statements):
     lines = statements, "better higher\ndiagnose influence, priors"
     quick = fit(simulated(4, tau=0.4), *lines, ess=3000)
-    monkeypatch.setattr(refits, "LEAST_EFFICIENCY", 2)
+    monkeypatch.setattr(reweighting, "LEAST_EFFICIENCY", 2)
     exact = fit(simulated(4, tau=0.4), *lines, ess=3000)
     for word in ("influence", "priors"):
         ours, theirs = quick.check(word), exact.check(word)
@@ -249,7 +249,7 @@ def test_a_model_with_too_many_unknowns_is_refused():
 
 @pytest.mark.slow
 def test_importance_sampling_agrees_with_true_refits_and_models_are_compared(monkeypatch):
-    monkeypatch.setattr(refits, "LEAST_EFFICIENCY", 2)  # so that `influence` refits every study
+    monkeypatch.setattr(reweighting, "LEAST_EFFICIENCY", 2)  # so that `influence` refits every study
     models = (
         "model quick { diagnose loo }\nmodel exact { diagnose loo, influence }\nmodel fixed {\neffects "
         "fixed\ndiagnose loo\n}"
@@ -294,6 +294,8 @@ def test_each_family_widens_and_has_its_density(family):
 @pytest.mark.slow
 @pytest.mark.usefixtures("each_route")
 def test_one_seed_fixes_every_refit_and_a_failed_refit_shows(monkeypatch):
+    monkeypatch.setattr(reweighting, "LEAST_EFFICIENCY", 2)  # so that every study is refitted
+
     def run():
         return mbdsl.run(spec("effects fixed\ndiagnose nodesplit, influence"), frame(simulated(6)), ess=200)
 

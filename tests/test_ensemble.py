@@ -230,3 +230,32 @@ def test_a_curve_and_its_many_refits_need_no_jax_and_give_the_same_numbers_in_an
     )
     assert (spread.stdout, spread.stderr.count("the script ran")) == (done.stdout, 1)
     assert "Warning:" not in spread.stderr
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "dose emax\nprior ed50 ~ gamma(2, 1) for a\nprior ed50 ~ gamma(3, 0.5) for b",
+        "dose linear\nprior slope ~ student_t(3, 0, 1) for a\nprior slope ~ student_t(5, 0, 1) for b",
+        "dose lumped\nreference placebo\nfix d = 1",
+        "dose lumped\nprior d ~ uniform(-1000, 1000)",
+    ],
+)
+def test_unusual_priors_and_fixed_effects_are_taken(worker, lines):
+    posterior = sample(program(DENSE, lines).plan, worker)
+    assert (posterior.method, posterior.converged) == (ENSEMBLE, True)
+    assert np.median(posterior.draws[..., -1]) < 25  # the residual deviance of 13 points
+
+
+def test_a_flat_prior_leaves_the_start_at_the_trialled_doses():
+    flat, far = (program(DENSE, f"dose emax\nprior ed50 ~ uniform({low}, 100000)").plan for low in (0, 50))
+    assert flat.variable["ed50"].typical == pytest.approx([2, 10])
+    assert (far.variable["ed50"].typical > 50).all()
+
+
+def test_walkers_that_drift_together_are_disregarded(worker):
+    posterior = ensemble.sample(emax_plan(), worker)
+    draws = posterior.draws.reshape(CHAINS * WALKERS, -1, posterior.draws.shape[-1]).copy()
+    draws[..., 0] += draws[..., 0].std() * np.linspace(0, 1, draws.shape[1])
+    assert not ensemble._drifts(posterior)
+    assert ensemble._drifts(replace(posterior, draws=draws.reshape(posterior.draws.shape)))

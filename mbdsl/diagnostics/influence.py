@@ -1,7 +1,7 @@
 """The fit without each study, and what that moves."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -14,13 +14,15 @@ from mbdsl.analysis.scores import Densities, Scorer, can_score, log_sum_exp
 from mbdsl.data.arithmetic import Array
 from mbdsl.diagnostics.conclusions import Conclusions, moved, node_effects
 from mbdsl.diagnostics.reach import Reach
-from mbdsl.diagnostics.refits import NotApplicable, Procedure, Refit, refit, reweighted, thinned, trusted
+from mbdsl.diagnostics.refits import NotApplicable, Procedure, Refit, refit, trusted
+from mbdsl.diagnostics.reweighting import Parent, Reading, thinned
 from mbdsl.ir.problems import counted, listing
 from mbdsl.plan.design import pooled
 from mbdsl.plan.rewrites import without
 from mbdsl.sampling import Task, Worker
 from mbdsl.sampling.weights import MOST_PARETO_K, smoothed
 
+MOST_WIDENING = 1.25  # of an interval, that reweighting may report
 MARKED = 0.5  # a shift, in posterior SDs
 METHOD = (
     "Each study was left out in turn, by reweighting the draws or, where the weights were too uneven, by "
@@ -47,7 +49,8 @@ def prepare(fit: Fitted) -> Procedure:
 
 def leave_out(fit: Fitted, reach: Reach, studies: list[int]) -> dict[tuple[str, int], Task[Refit]]:
     """`influence` and `loo` share these."""
-    plan, trials, before, parent = fit.plan, fit.plan.trials, Conclusions.of(fit), thinned(fit)
+    plan, trials, parent = fit.plan, fit.plan.trials, Parent.of(fit)
+    before = parent.conclusions
     scorer = Scorer(plan, fit.draws) if can_score(plan) else None
     nodes = np.arange(plan.level.effects.nodes)
     asked = np.vstack(
@@ -61,35 +64,36 @@ def leave_out(fit: Fitted, reach: Reach, studies: list[int]) -> dict[tuple[str, 
             reach.linked(kept, asked), [len(before.pairs), len(asked) - len(nodes)]
         )
         lost = [] if to_reference.all() else np.flatnonzero(whole & ~reach.largest_piece(kept)).tolist()
-        read = partial(_read, before, study, Remaining(pairs, to_reference, to_best, lost))
+        read = partial(_read, study, Remaining(pairs, to_reference, to_best, lost))
         tasks["without", study] = partial(
             _without, parent, study, scorer if reach.predictable(study) else None, read
         )
     return tasks
 
 
-def _without(
-    parent: Fitted, study: int, scorer: Scorer | None, read: Callable[[Fitted], Row], worker: Worker
-) -> Refit:
+def _without(parent: Parent, study: int, scorer: Scorer | None, read: Reading, worker: Worker) -> Refit:
     """By reweighting the draws if that can be trusted, or else by a refit. There is no `scorer` if the other
     studies cannot predict this one."""
-    plan, checks, k = without(parent.plan, [study]), parent.plan.questions.checks, math.nan
+    plan, checks, k = without(parent.fit.plan, [study]), parent.fit.plan.questions.checks, math.nan
     if scorer:
-        densities = scorer.densities(parent.draws, study)
+        densities = scorer.densities(parent.fit.draws, study)
         log_weights, k = smoothed(-densities.whole)
         estimated = {"score": _score(densities, log_weights, k), "refitted": False, "converged": True}
         if "influence" not in checks and k <= MOST_PARETO_K:
             return Refit(estimated, "")
-        if k <= MOST_PARETO_K and (stand_in := reweighted(parent, plan, -densities.whole)):
-            return Refit(read(stand_in) | estimated, "")
+        if k <= MOST_PARETO_K and (row := parent.reweighted(plan, -densities.whole, read, MOST_WIDENING)):
+            return Refit(row | estimated, "")
 
     def read_refit(fit: Fitted) -> Row:
-        row = read(fit) | {"refitted": True}
+        row = read(parent.conclusions, fit) | {"refitted": True}
         if scorer and "loo" in checks:
             row["score"] = _score(scorer.densities(thinned(fit).draws, study), np.zeros(1), k)
         return row
 
-    title, start = f"without study {plan.trials.studies[study]}", parent.posterior.tuning if scorer else None
+    title, start = (
+        f"without study {plan.trials.studies[study]}",
+        parent.fit.posterior.tuning if scorer else None,
+    )
     return refit(title, lambda: plan, read_refit, start, worker)
 
 
@@ -98,7 +102,7 @@ def _score(densities: Densities, log_weights: Array, k: float) -> Row:
     return {"elpd": whole - given, "pareto_k": k, "given_first": whole - first}
 
 
-def _read(before: Conclusions, study: int, remaining: Remaining, fit: Fitted) -> Row:
+def _read(study: int, remaining: Remaining, before: Conclusions, fit: Fitted) -> Row:
     plan = fit.plan
     row: Row = {"study": plan.trials.studies[study]}
     row |= moved(before, fit, remaining.pairs, np.flatnonzero(remaining.against_best))

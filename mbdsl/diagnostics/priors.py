@@ -1,6 +1,6 @@
 """Sensitivity to the priors: the fit with each one half as wide, and twice as wide."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
@@ -10,7 +10,8 @@ from mbdsl.analysis.check import Check
 from mbdsl.analysis.rows import Row
 from mbdsl.data.arithmetic import Array
 from mbdsl.diagnostics.conclusions import Conclusions, interval, moved
-from mbdsl.diagnostics.refits import Procedure, Refit, refit, reweighted, thinned, trusted
+from mbdsl.diagnostics.refits import Procedure, Refit, refit, trusted
+from mbdsl.diagnostics.reweighting import Parent, Reading
 from mbdsl.ir.problems import listing
 from mbdsl.plan import Plan
 from mbdsl.plan.priors import Prior
@@ -21,6 +22,7 @@ from mbdsl.sampling import Worker
 CHANGES = {"halved": 0.5, "doubled": 2.0}
 # Each is about five times its Monte Carlo error at an ESS of 1000.
 MARKED_SHIFT, MARKED_RATIO = 0.25, 1.25
+MOST_WIDENING = 1.12  # that reweighting may report. It is well short of what is marked
 METHOD = (
     "The spread of each prior was halved, and doubled, by reweighting the draws or, where the "
     "weights were too "
@@ -31,7 +33,7 @@ METHOD = (
 def prepare(fit: Fitted) -> Procedure:
     tasks = {}
     for each in (fit, fit.baseline) if fit.baseline else (fit,):
-        before, parent = Conclusions.of(each), thinned(each)
+        parent = Parent.of(each)
         # SDs come first, as they matter most often.
         variables = sorted(_with_own_priors(each.plan), key=lambda variable: variable.role != "sd")
         for name in dict.fromkeys(
@@ -39,16 +41,18 @@ def prepare(fit: Fitted) -> Procedure:
         ):
             for change, factor in CHANGES.items():
                 plan = with_priors(each.plan, name, partial(widened, factor=factor))
-                title, read = f"with the prior on {name} {change}", partial(_read, before, name, change)
+                title, read = f"with the prior on {name} {change}", partial(_read, name, change)
                 tasks["prior", name, change] = partial(_changed, parent, plan, title, read)
     return Procedure(tasks, partial(_finish, fit))
 
 
-def _changed(parent: Fitted, plan: Plan, title: str, read: Callable[[Fitted], Row], worker: Worker) -> Refit:
-    log_weights = _log_weights(parent, plan)
-    if log_weights is not None and (stand_in := reweighted(parent, plan, log_weights)):
-        return Refit(read(stand_in) | {"refitted": False, "converged": True}, "")
-    return refit(title, lambda: plan, lambda fit: read(fit) | {"refitted": True}, None, worker)
+def _changed(parent: Parent, plan: Plan, title: str, read: Reading, worker: Worker) -> Refit:
+    log_weights = _log_weights(parent.fit, plan)
+    if log_weights is not None and (row := parent.reweighted(plan, log_weights, read, MOST_WIDENING)):
+        return Refit(row | {"refitted": False, "converged": True}, "")
+    return refit(
+        title, lambda: plan, lambda fit: read(parent.conclusions, fit) | {"refitted": True}, None, worker
+    )
 
 
 def _log_weights(parent: Fitted, plan: Plan) -> Array | None:
@@ -86,7 +90,7 @@ def widened(prior: Prior, factor: float) -> Prior:
     return prior._replace(arguments=tuple(arguments))
 
 
-def _read(before: Conclusions, name: str, change: str, fit: Fitted) -> Row:
+def _read(name: str, change: str, before: Conclusions, fit: Fitted) -> Row:
     variables = [variable for variable in _with_own_priors(fit.plan) if variable.name == name]
     priors = {str(prior) for variable in variables for prior in variable.priors if not prior.parents}
     row: Row = {"parameter": name, "change": change, "prior": priors.pop() if len(priors) == 1 else None}

@@ -12,6 +12,12 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.ir.priors import FAMILIES
 
 DRAWS = 20_000
+FLAT_AT_END = (
+    "halfnormal",
+    "halfcauchy",
+    "exponential",
+    "uniform",
+)  # whose density is finite, and not 0, there
 EFFECT_SD = 10.0  # of a vague prior on an effect or a baseline, in the predictor's units
 
 
@@ -97,13 +103,16 @@ def _log_normal(x: Array, mean: Array, sd: Array) -> Array:
     return np.asarray(-(((x - mean) / sd) ** 2) / 2 - np.log(sd * math.sqrt(2 * math.pi)))
 
 
-def _log_beta(a: float, b: float) -> float:
-    return math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
+_log_gamma = np.vectorize(math.lgamma, [float])
 
 
-def _log_student(x: Array, df: float, mean: Array, sd: Array) -> Array:
+def _log_beta(a: Array, b: Array | float) -> Array:
+    return np.asarray(_log_gamma(a) + _log_gamma(b) - _log_gamma(a + b))
+
+
+def _log_student(x: Array, df: Array, mean: Array, sd: Array) -> Array:
     kernel = -(df + 1) / 2 * np.log1p(((x - mean) / sd) ** 2 / df)
-    return np.asarray(kernel - np.log(sd * math.sqrt(df)) - _log_beta(df / 2, 0.5))
+    return np.asarray(kernel - np.log(sd * np.sqrt(df)) - _log_beta(df / 2, 0.5))
 
 
 IMPLEMENTATIONS = {
@@ -118,7 +127,7 @@ IMPLEMENTATIONS = {
     "halfcauchy": Implementation(
         "dist.HalfCauchy(ARGUMENTS)",
         lambda rng, n, scale: scale * abs(rng.standard_cauchy(n)),
-        lambda x, scale: math.log(2) + _log_student(x, 1, 0 * scale, scale),
+        lambda x, scale: math.log(2) + _log_student(x, np.ones(()), 0 * scale, scale),
     ),
     "student_t": Implementation(
         "dist.StudentT(ARGUMENTS)",
@@ -148,7 +157,7 @@ IMPLEMENTATIONS = {
     "gamma": Implementation(
         "dist.Gamma(ARGUMENTS)",
         lambda rng, n, shape, rate: rng.gamma(shape, 1 / rate, n),
-        lambda x, shape, rate: shape * np.log(rate * x) - np.log(x) - rate * x - math.lgamma(shape),
+        lambda x, shape, rate: shape * np.log(rate * x) - np.log(x) - rate * x - _log_gamma(shape),
     ),
     "beta": Implementation(
         "dist.Beta(ARGUMENTS)",
@@ -189,7 +198,11 @@ def plausible(prior: Prior, value: float) -> float:
     """The value itself or, if the prior all but rules it out, the nearest one that it does not."""
     if quantile(prior, 0.001) < value < quantile(prior, 0.999):
         return value
-    return min(max(value, quantile(prior, 0.05)), quantile(prior, 0.95))
+    nearest = min(max(value, quantile(prior, 0.05)), quantile(prior, 0.95))
+    # A flat prior, as uniform(0, 100000), gives little of its mass to small values but does not rule them
+    # out.
+    own, other = log_density(prior, np.array([value, nearest]))
+    return value if prior.family in FLAT_AT_END and own >= other else nearest
 
 
 def as_normal(prior: Prior) -> tuple[float, float]:

@@ -60,13 +60,7 @@ def _here(many: int) -> Iterator[Venue]:
         done, left, submitted = submitted - room + 1, many - submitted, submitted + 1
         is_long = done > 0 and (time.monotonic() - started) / done * left > WORTH_PROCESSES
         if is_long and not processes and cores() > 1 and "jax" not in sys.modules:
-            # Unlike those of multiprocessing, its processes do not run the user's script again.
-            from loky import ProcessPoolExecutor
-
-            ignore_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
-            processes = ProcessPoolExecutor(
-                min(cores(), left, MOST_PROCESSES), initializer=ignore_ctrl_c, timeout=PATIENCE
-            )
+            processes = _processes(min(cores(), left, MOST_PROCESSES))
         if processes:
             future: Future[T] = processes.submit(_on_one_thread, task)
             return future
@@ -79,6 +73,32 @@ def _here(many: int) -> Iterator[Venue]:
             pool.shutdown(wait=False, cancel_futures=True)
         if processes:
             processes.shutdown(kill_workers=True)
+
+
+def _processes(count: int) -> Any:
+    """None in a process that may not have children, such as a worker of the user's own pool."""
+    import multiprocessing
+    from multiprocessing import resource_tracker
+
+    # Unlike those of multiprocessing, its processes do not run the user's script again.
+    from loky import ProcessPoolExecutor
+
+    if multiprocessing.current_process().daemon:
+        return None
+    pool = ProcessPoolExecutor(
+        count, timeout=PATIENCE, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
+    )
+
+    def start() -> None:
+        # Processes inherit this thread's mask. Ctrl-C is for the parent alone, which then stops them.
+        if hasattr(signal, "pthread_sigmask"):
+            resource_tracker.ensure_running()  # If it started later, it would undo the mask.
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        pool.submit(int)
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(start).result()
+    return pool
 
 
 @contextmanager

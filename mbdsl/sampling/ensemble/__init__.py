@@ -4,6 +4,7 @@ It serves curves, classes and rare events. It gives up if its chains mix too slo
 Carlo can take over.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from mbdsl.sampling.ensemble.chains import Chains
 from mbdsl.sampling.ensemble.unknowns import Unknowns
 from mbdsl.sampling.hierarchy import PoorProposals, is_hierarchy
 from mbdsl.sampling.jobs import Worker
-from mbdsl.sampling.posterior import Posterior
+from mbdsl.sampling.posterior import CHAINS, WALKERS, Posterior
 from mbdsl.sampling.stopping import draw, draw_on
 
 MOST_DRAWS, MOST_MOVES = 25, 400  # times the ESS that is wanted
@@ -22,6 +23,7 @@ LEAST_ESS = 1000
 # Beyond these, gradients repay the time that compiling takes.
 MOST_ARMS, MOST_SHAPES, MOST_ALONE, MOST_LINEAR = 800, 24, 8, 100
 MOST_ESS = 10_000
+MOST_DRIFT = 4.5  # standard errors
 
 
 def suits(plan: Plan) -> bool:
@@ -39,23 +41,36 @@ def suits(plan: Plan) -> bool:
     )
 
 
-@np.errstate(all="ignore")
 def sample(plan: Plan, worker: Worker) -> Posterior | None:
-    """None if this sampler does not suit the plan, or fails before it has draws. Those that it has may not
-    have converged."""
+    """None if this sampler does not suit the plan, or if its walkers never settle. Draws that have not
+    converged still show where the posterior may lie."""
     if not suits(plan):
         return None
-    try:
-        posterior = draw(Chains(replace(plan, ess=max(plan.ess, LEAST_ESS)), worker), MOST_DRAWS, MOST_MOVES)
-    except (PoorProposals, np.linalg.LinAlgError):
-        return None
-    return replace(posterior, ess=plan.ess) if posterior.converged else posterior
+    strict = replace(plan, ess=max(plan.ess, LEAST_ESS))
+    return _judged(lambda: draw(Chains(strict, worker), MOST_DRAWS, MOST_MOVES), plan.ess)
+
+
+def extend(plan: Plan, posterior: Posterior, count: int, worker: Worker) -> Posterior | None:
+    strict = replace(posterior, ess=max(posterior.ess, LEAST_ESS))
+    return _judged(lambda: draw_on(Chains(plan, worker, posterior.size), strict, count), posterior.ess)
 
 
 @np.errstate(all="ignore")
-def extend(plan: Plan, posterior: Posterior, count: int, worker: Worker) -> Posterior | None:
+def _judged(drawn: Callable[[], Posterior], ess: int) -> Posterior | None:
     try:
-        longer = draw_on(Chains(plan, worker, posterior.size), posterior, count)
+        posterior = drawn()
     except (PoorProposals, np.linalg.LinAlgError):
         return None
-    return longer if longer.converged else None
+    if _drifts(posterior):
+        return None
+    return replace(posterior, ess=ess) if posterior.converged else posterior
+
+
+def _drifts(posterior: Posterior) -> bool:
+    """Whether the walkers were still on their way together. R-hat hardly sees that, as both halves of a chain
+    hold early and late draws."""
+    by_walker = posterior.draws.reshape(CHAINS * WALKERS, 2, -1, posterior.draws.shape[-1])
+    early, late = by_walker.transpose(1, 0, 2, 3)
+    # A sign test, in which the walkers are independent: as many should have risen as fallen.
+    signs = np.sign(np.median(late, axis=1) - np.median(early, axis=1))
+    return bool((np.abs(signs.sum(axis=0)) > MOST_DRIFT * np.sqrt(np.abs(signs).sum(axis=0))).any())

@@ -57,7 +57,9 @@ def fit_observations(walkers: Walkers, loose: Array) -> None:
 def _studies(walkers: Walkers) -> Studies:
     (draws, tau), settings = walkers.approximate_draws(), walkers.settings
     mean_effect = settings.least_squares.layout.equations.solved(draws)["mean_effect"]
-    return Studies(walkers.model, settings.working, tau, np.atleast_2d(mean_effect).T)
+    return Studies(
+        walkers.model, settings.working, tau, np.broadcast_to(mean_effect, walkers.z_arms.T.shape).T
+    )
 
 
 def _adopt(walkers: Walkers, working: Working) -> None:

@@ -35,24 +35,36 @@ def started(model: Hierarchy, rng: np.random.Generator) -> Walkers:
     walkers = Walkers(settings, rng.standard_normal((count, unknowns.shapes + unknowns.linear.size)), rng)
     quarter = rng.permuted(np.tile(np.arange(CHAINS), (unknowns.shapes, 1)), axis=1).T.repeat(WALKERS, axis=0)
     offsets = LOWEST + (quarter + rng.random(quarter.shape)) * (HIGHEST - LOWEST) / CHAINS
-    for shape in range(unknowns.shapes):
+    for shapes in _scans(unknowns):
         # A narrow prior that the data contradict can make a mode beyond that range. One chain starts there.
-        for peak in _peaks(walkers, shape):
+        for peak in _peaks(walkers, shapes):
             if not LOWEST < peak < HIGHEST:
-                chain = quarter[:, shape] == (0 if peak < 0 else CHAINS - 1)
-                offsets[chain, shape] = peak + rng.uniform(-0.5, 0.5, WALKERS) * (SCANNED[1] - SCANNED[0])
+                chain = quarter[:, shapes[0]] == (0 if peak < 0 else CHAINS - 1)
+                jitter = rng.uniform(-0.5, 0.5, (WALKERS, len(shapes))) * (SCANNED[1] - SCANNED[0])
+                offsets[np.ix_(chain, shapes)] = peak + jitter
     x = _coordinates(unknowns, offsets)
     walkers.adopt(shapes=Warp.like(x, 1))
     walkers.z[:, : unknowns.shapes] = walkers.settings.shapes.inverse(x)
     return walkers
 
 
-def _peaks(walkers: Walkers, shape: int) -> Array:
-    """Of the approximate posterior along one coordinate, with the others typical. The highest comes last."""
+def _scans(unknowns: Unknowns) -> list[Array]:
+    """Each coordinate alone, and then all those of a parameter, such as every agent's ED50, together."""
+    coordinates = np.arange(unknowns.shapes)
+    together = [coordinates[part.columns] for part in unknowns.free.parts]
+    together += [coordinates[unknowns.free.size :][part.columns] for part in unknowns.bending.parts]
+    return [*coordinates[:, None], *(shapes for shapes in together if len(shapes) > 1)]
+
+
+def _peaks(walkers: Walkers, shapes: Array) -> Array:
+    """Of the approximate posterior along some coordinates, with the others typical. The highest comes
+    last."""
     warp, offsets = walkers.settings.shapes, np.zeros((len(SCANNED), walkers.unknowns.shapes))
-    offsets[:, shape] = SCANNED
-    z = warp.inverse(_coordinates(walkers.unknowns, offsets))
+    offsets[:, shapes] = SCANNED[:, None]
+    x = _coordinates(walkers.unknowns, offsets)
+    z = warp.inverse(x)
     height = walkers.approximate(z).weight - (z**2).sum(axis=1) / 2 - warp(z)[1]
+    height += np.log(np.gradient(x[:, shapes], axis=0)).sum(axis=1)
     peaks = 1 + np.flatnonzero((height[1:-1] > height[:-2] + 1e-6) & (height[1:-1] > height[2:] + 1e-6))
     return SCANNED[peaks[np.argsort(height[peaks])]]
 

@@ -10,11 +10,9 @@ import numpy as np
 from mbdsl.data.arithmetic import Array
 from mbdsl.emit.sites import Site, sites_of
 from mbdsl.plan import Plan
-from mbdsl.plan.priors import IMPLEMENTATIONS, Parent, correlation_precision
+from mbdsl.plan.priors import FLAT_AT_END, IMPLEMENTATIONS, Parent, correlation_precision
 from mbdsl.plan.variables import Draws
 from mbdsl.sampling.hierarchy import within_support
-
-FLAT_AT_END = ("halfnormal", "halfcauchy", "exponential", "uniform")
 
 
 class Part:
@@ -30,6 +28,7 @@ class Part:
         self.stride = np.minimum(variable.spread, np.maximum(np.abs(variable.typical) / 4, 1))[site.members]
         self.support = np.transpose([prior.support for prior in priors])
         self.low, self.high = self.support
+        self.is_signed = bool((self.low < 0).all())
         self.is_flat_at_end = site.family in FLAT_AT_END and not variable.on_variance
         self.arguments: list[tuple[str | None, Array]] = []  # a parent and its elements, or else numbers
         for column in zip(*(prior.arguments for prior in priors), strict=True):
@@ -44,20 +43,25 @@ class Part:
 
     def at(self, x: Array, values: Draws) -> tuple[Array, Array]:
         """The values of a free part, and the log prior density of their coordinates."""
-        if self.low[0] == -np.inf:
+        if self.is_signed:
             value, log_slope = self.start + self.stride * x, np.zeros(1)
         elif self.is_flat_at_end:
             # On the log scale, the posterior of an SD has a very long shelf towards 0. This scale is the log
-            # only for large values, and a move past an end is refused.
-            value = self.low + (self.start - self.low) * np.sinh(x)
-            log_slope = np.where((self.low < value) & (value < self.high), np.log(np.cosh(x)), -np.inf)
+            # only for large values.
+            value, log_slope = self.low + (self.start - self.low) * np.sinh(x), np.log(np.cosh(x))
         else:
             value, log_slope = within_support(self.support, self.start, self.power * x)
         log_prior = IMPLEMENTATIONS[self.family].log_density(value, *self.given(values)) + log_slope
-        return value ** (1 / self.power), log_prior
+        return value ** (1 / self.power), np.where(
+            (self.low < value) & (value < self.high), log_prior, -np.inf
+        )
 
     def spread_out(self, x: Array) -> Array:
         """The coordinates of a free part that lie x from its typical value, as a log or a logit."""
+        if self.is_signed:
+            # However far out it would be, it stays within its limits.
+            room = np.where(x < 0, self.start - self.low, self.high - self.start) / self.stride
+            return np.asarray(x / np.hypot(1, x / room))
         if not self.is_flat_at_end:
             return x / self.power
         value = within_support(self.support, self.start, x)[0]
