@@ -87,7 +87,8 @@ def test_labels_reach_doses_lumped_agents_and_models_that_lack_them():
         "lumped": ["placebo", "b", "a"],
         "no_b": ["placebo", "a@4", "a@1", "a@2"],
     }
-    assert [plan.questions.focus for plan in found.values()] == [("b", 10), ("b", None), None]
+    foci = [plan.questions.focus for plan in found.values()]
+    assert [focus and focus.label for focus in foci] == ["b@10", "b", None]
 
 
 def test_order_and_focus_change_no_number():

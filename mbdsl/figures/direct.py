@@ -92,7 +92,9 @@ def pairwise_figure(fit: Fitted, treatments: Labels) -> Figure:
     sheet = Sheet(f"Each direct comparison: {subject(fit)}", distrust(fit), notes, keys, effect_axis(fit))
     axes = table(sheet, list(map(comparison_name, rows)), columns, 2.2, 0.26)
     values = [values_of(rows, name) for name in parts.values()]
-    effect_span(axes, np.hstack(values), plan.scale)
+    # The random-effects interval of two trials would squeeze the rest, so the common effect's sets the axis.
+    spanned = np.where([row["trials"] == 2 for row in rows], values_of(rows, "common"), values[0])
+    effect_span(axes, np.hstack([spanned, values[0][[0, 0, 0]], *values[1:]]), plan.scale)
     for shift, own, (_, style) in zip((-0.18, 0.18), values, keys, strict=False):
         intervals(axes, np.arange(len(rows)) + shift, plan.scale.natural(own), style)
     return sheet.figure

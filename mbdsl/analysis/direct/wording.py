@@ -41,7 +41,8 @@ def pooling_method(plan: Plan) -> str:
         how = "penalised quasi-likelihood" if of_counts else "inverse-variance weights"
         sentences = [
             f"Each pairwise meta-analysis has random effects, and is fitted to its own trials by {how}, "
-            "with no prior. Its 95% confidence interval is Hartung and Knapp's, which allows for the error "
+            "with no prior. Its 95% confidence interval is the modified Hartung-Knapp one, which "
+            "allows for the error "
             "in tau and so is very wide with two trials. That of a single trial allows for no heterogeneity."
         ]
     else:
