@@ -152,6 +152,44 @@ def test_one_slope_for_all_reaches_an_untrialled_combination_once():
     )
 
 
+def over_time(*studies):
+    """Made-up means at weeks 2 and 4, each arm a label with its change a week."""
+    rows = [
+        (f"s{i}", label, week, 10 + slope * week, 0.1)
+        for i, study in enumerate(studies)
+        for label, slope in study.items()
+        for week in (2, 4)
+    ]
+    return pd.DataFrame(rows, columns=["study", "treatment", "week", "mean", "se"])
+
+
+def test_components_add_up_on_the_parameters_of_a_time_course():
+    table = over_time({"P": 0, "A": 1}, {"A": 1, "A + B": 3}, {"C + D": 0, "C + D + B": 2})
+    lines = "time linear", "correlation none", "predict with time = 4", 'predict at "B + P"'
+    found = mbdsl.run(spec(INACTIVE, *lines), table)["main"]
+    # The arms of a study share their start, so the difference of two slopes has variance 2 * 0.1^2 / (4 +
+    # 16).
+    sd = math.sqrt(0.02 / 20 / 2)
+    near(found.parameters().loc["trend.component[B]"], 2, sd)
+    near(found.components().loc["component", "B"], 8, 4 * sd)
+    assert ("C + D", "P") not in found.contrasts().index and "d[C + D]" not in found.parameters().index
+
+
+def test_each_treated_parameter_shares_and_lumps_components_in_its_own_way():
+    table = over_time({"P": 0, "a@1": 1, "a@2 + B": 3, "B": 1})
+    lines = (
+        "time polynomial(2)",
+        "correlation none",
+        "dose linear",
+        "dose lumped on c2",
+        "exchangeable component",
+    )
+    plan = mbdsl.compile(spec(INACTIVE, *lines, 'predict at "a@3 + B"'), table)["main"].plan
+    variables = {variable.name: variable for variable in plan.variables}
+    assert (variables["c1.component"].labels, variables["c2.component"].labels) == (("B",), ("a", "B"))
+    assert variables["c1.component"].exchangeable and variables["c2.component"].exchangeable
+
+
 # What is beyond the data.
 
 

@@ -50,16 +50,24 @@ def component_rows(
     estimable = dict(zip(holders, (groups[1:] == 0).tolist(), strict=True))
     for part, summary in zip(holders, summarise(effects[:, 1:] - effects[:, :1], level), strict=True):
         if not part.combines or not all(estimable[each] for each in part.combines):
-            key = f"{'d' if part.combines else COMPONENT}[{part.label}]"
+            is_weak = _is_named(plan, part, unidentified)
             yield {
                 "component": part.label,
                 "kind": "sum" if part.combines else COMPONENT,
                 "studies": _studies(plan, holders[part]),
                 **(summary if estimable[part] else dict.fromkeys(SUMMARY, math.nan)),
                 "estimable": estimable[part],
-                "unidentified": key in unidentified or not estimable[part],
+                "unidentified": is_weak or not estimable[part],
             }
-    yield from _interaction_rows(estimates, unidentified, level)
+    # An interaction on one parameter of a time course is no effect at a time. It is among the parameters.
+    if not plan.level.prefix:
+        yield from _interaction_rows(estimates, unidentified, level)
+
+
+def _is_named(plan: Plan, part: Treatment, keys: Collection[str]) -> bool:
+    """Whether the keys have its own parameter or, for a sum, its effect."""
+    names = ["d"] if part.combines else [predictor.key(COMPONENT) for predictor in plan.predictors]
+    return any(f"{name}[{label}]" in keys for name in names for label in (part.label, part.agent))
 
 
 def _interaction_rows(estimates: Estimates, unidentified: Collection[str], level: float) -> Iterator[Row]:
@@ -105,7 +113,7 @@ def out_of_reach(plan: Plan) -> list[Treatment]:
 def _weak_parts(plan: Plan, keys: Collection[str]) -> set[Treatment]:
     """Those that the keys name. A part that is only confounded with another is not weak, as their sum may be
     well estimated."""
-    named = [part for part in plan.trials.parts if f"{COMPONENT}[{part.label}]" in keys]
+    named = [part for part in plan.trials.parts if _is_named(plan, part, keys)]
     groups = comparable(plan, [plan.trials.placebo, *named])[1:] if named else np.zeros(0)
     return set(compress(named, groups == 0))
 

@@ -152,7 +152,7 @@ class Fitted(Reported):
     def summaries(self) -> dict[str, Summary]:
         by_key = summaries.parameter_summaries(self.plan, self.posterior)
         for treatment in out_of_reach(self.plan):
-            del by_key[f"d[{treatment.label}]"]
+            by_key.pop(f"d[{treatment.label}]", None)
         if pooled := self.baseline:
             keys = (
                 key for v in pooled.plan.parameters if v.symbol not in self.plan.variable for key in v.keys

@@ -45,7 +45,8 @@ def prepare(fit: Fitted) -> Procedure:
     plan = fit.plan
     if not plan.level.effects.components:
         raise NotApplicable("This model has no components, so there is no additivity to check.")
-    candidates = _candidates(plan)
+    # A departure is one number, which cannot describe a whole curve over time.
+    candidates = [] if plan.level.prefix else _candidates(plan)
     test_of = _tests(plan, list(dict.fromkeys(candidate.treatments for candidate in candidates)))
     # The terms with the most arms have the most power.
     arms = np.bincount(plan.trials.treatment)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, field_validator
 
+from mbdsl.ir.components import COMPONENT, INTERACTION
 from mbdsl.ir.curves import NO_CURVE, canonical, find_curve
 from mbdsl.ir.problems import Problems, choose, listing
 from mbdsl.ir.record import Label, Record
@@ -126,6 +127,8 @@ def part(model: "Model", parameter: str) -> "Model":
     dose, dose_for = _doses(model, on)
     curves = [find_curve(form, model.curves, on.origin) for form in (dose, *dose_for.values())]
     has = {name for curve in curves for name in (curve.parameters if curve else ["d"])}
+    if model.components:
+        has = has - {"d"} | {COMPONENT, INTERACTION}
     # A general statement reaches the parameters that have what it names, unless they say otherwise.
     has -= {text.removesuffix(WITHIN_CLASS) for text in (*on.exchangeable, *on.common, *on.independent)}
     has -= {fix.parameter for fix in on.fix if fix.label is None}

@@ -118,8 +118,9 @@ class Effects:
         assert self.components
         rows: dict[str, list[tuple[int, str]]] = {COMPONENT: [], INTERACTION: []}
         for node, treatment in enumerate(treatments):
-            parts = self.components.active(treatment)
-            rows[COMPONENT] += [(node, part.label) for part in parts if part.agent not in self.dosing]
+            for part in (part for part in self.components.active(treatment) if part.agent not in self.dosing):
+                is_lumped = part.label not in self.sources[COMPONENT].index
+                rows[COMPONENT].append((node, part.agent if is_lumped else part.label))
             rows[INTERACTION] += [(node, label) for label in self.components.interactions_of(treatment)]
         for name in (name for name in rows if rows[name]):
             nodes, labels = zip(*rows[name], strict=True)

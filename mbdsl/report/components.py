@@ -35,6 +35,8 @@ def describe_components(fit: Fitted, marker: Marker) -> Iterator[Block]:
     yield table(("component", "studies", f"{scale.effect} (95% CrI)"), body)
     how = "multiplies" if scale.is_ratio else "adds to"
     note = f"A component's effect {how} that of whatever it is given with."
+    if fit.plan.level.prefix:
+        note = "Each is the effect of a component given alone, at the same time as the effects above."
     if any(row["kind"] == INTERACTION for row in rows):
         note += f" An interaction {how} it again, when its components are given together."
     yield from (Text(note, "aside"), GAP)

@@ -44,11 +44,15 @@ def component_effects(
         )
         raise error(cause, model.origin.of("components"), "check the labels, and 'inactive'")
     default = normal(0, EFFECT_SD * unit)
-    classes = {part.label: network.classes.get(part, "") for part in parts}
+    # One treated parameter may lump the doses that another keeps apart.
+    free = {
+        part.agent if model.form_of(part.agent) == "lumped" else part.label: part
+        for part in parts
+        if part.agent not in dosing
+    }
+    classes = {label: network.classes.get(part, "") for label, part in free.items()}
     elements = {
-        COMPONENT: [
-            Element(part.label, default, (part.agent,)) for part in parts if part.agent not in dosing
-        ],
+        COMPONENT: [Element(label, default, (part.agent,)) for label, part in free.items()],
         INTERACTION: [Element(label, default) for label in components.interactions],
     }
     for name in (name for name in elements if elements[name]):

@@ -113,7 +113,8 @@ def _lumped(model: Model, network: Network) -> tuple[Network, Mapping[Treatment,
         t: Treatment(t.agent) if t.dose and model.form_of(t.agent) == "lumped" else t
         for t in network.treatments
     }
-    if all(treatment == lumped for treatment, lumped in seen.items()):
+    # Components lump their own doses, part by part.
+    if model.components or all(treatment == lumped for treatment, lumped in seen.items()):
         return network, network.place
     treatments = tuple(dict.fromkeys(seen.values()))
     place = {treatment: treatments.index(lumped) for treatment, lumped in seen.items()}

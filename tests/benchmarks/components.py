@@ -21,7 +21,7 @@ from timing import MBDSL, ROOT, compile_bytecode
 import mbdsl
 from mbdsl.sampling.convergence import convergence
 
-ESS, PILOT = 1000, 20_000
+ESS, PILOT = 1000, 50_000
 SUMS = 'effects random\ncomponents "+"\ninactive Placebo\n'
 DEPRESSION = (
     f'data "{ROOT}/examples/therapies/therapies.csv" {{ study = id, diff = lnOR, se = selnOR }}\n'
