@@ -57,7 +57,7 @@ def sample_all(plans: Mapping[str, Plan], progress: Progress | None = None) -> d
     twin = {}
     for name, plan in plans.items():
         sizes = [quantity.size for quantity in plan.reported]
-        kept = sizes, plan.questions.predicted, plan.keeps_arms, plan.baseline_study
+        kept = sizes, plan.questions.predicted, plan.keeps_arms, plan.baseline_study, plan.time
         twin[name] = first.setdefault(repr((identity(plan), plan.ess, plan.seed, kept)), name)
     posteriors = run_all({name: partial(sample, plans[name]) for name in first.values()}, progress)
     return {name: posteriors[twin[name]] for name in plans}

@@ -55,6 +55,8 @@ class BlockText:
     def __init__(self, printer: Printer, block: Block, prefix: str) -> None:
         if block.family_name not in LIKELIHOODS:
             raise cannot_express(printer.plan.name, f"a {block.family_name} likelihood")
+        if block.serial and block.serial.symbol and WEIGHT in block.inputs:
+            raise cannot_express(printer.plan.name, "weights together with a rho that is estimated")
         self.printer, self.prefix, self.likelihood = printer, prefix, LIKELIHOODS[block.family_name]
         # BUGS takes no fraction of a count, so counts are given whole, beside their weights.
         self.tempered = WEIGHT in block.inputs and not block.family.variance
@@ -156,6 +158,13 @@ class BlockText:
         """Of all its rows."""
         return f"sum({self.prefix}{'resdev' if self.shape.kind == BY_ARM else 'dev'}[])"
 
+    def _by_row(self, matrices: list[np.ndarray]) -> np.ndarray:
+        """One matrix for each run, one under another."""
+        rows = np.full((len(self.block.arm), max(map(len, matrices))), np.nan)
+        for run, matrix in zip(self.block.runs, matrices, strict=True):
+            rows[run, : len(matrix)] = matrix
+        return rows
+
     def _correlated(self) -> Iterator[Statement]:
         """Rows that are correlated with no other come first, as `dmnorm` needs two or more."""
         printer, block, prefix = self.printer, self.block, self.prefix
@@ -174,10 +183,10 @@ class BlockText:
             )
         if not len(together):
             return
-        covariances = np.full((len(block.arm), max(map(len, block.correlations))), np.nan)
-        for run, covariance in zip(block.runs, block.covariances, strict=True):
-            covariances[run, : len(covariance)] = covariance
-        meaning = "the covariance of each row with the rows of its study"
+        rho = block.serial.symbol if block.serial else None
+        covariances = self._by_row(block.given({rho: np.ones(1)}).covariances if rho else block.covariances)
+        meaning = f"the covariance of each row with the rows of its {'study' if block.versus is not None else 'arm'}"
+        meaning += " if rho were 1" if rho else ""
         v = printer.give(
             f"{prefix}V", covariances, meaning + (", divided by its weight" if WEIGHT in block.inputs else "")
         )
@@ -185,6 +194,11 @@ class BlockText:
         last = printer.give(f"{prefix}last", together[:, 1], "the last")
         size = printer.give(f"{prefix}size", np.diff(together)[:, 0] + 1, "how many it has")
         loops, rows = (f"j in 1:{len(together)}",), f"{first}[j]:{last}[j]"
+        if block.serial and rho:
+            lag = printer.give(f"{prefix}lag", self._by_row(block.serial.lags), "the power of rho in each")
+            cell = f"{prefix}Sigma[r,c] <- {v}[r,c] * pow({rho}, {lag}[r,c])"
+            yield Statement((*loops, f"r in {rows}", f"c in 1:{size}[j]"), cell)
+            v = f"{prefix}Sigma"
         y, theta = (printer.element(self.names[name], rows) for name in ("mean", "theta"))
         cells, error = f"[{rows},1:{size}[j]]", f"{prefix}error[{rows}]"
         omega, place = f"{prefix}Omega{cells}", f"j + {len(alone)}" if alone else "j"

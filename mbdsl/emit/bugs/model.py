@@ -56,6 +56,9 @@ class BugsText:
                 printer.inlined[name] = whole
         # In the NICE DSU's code, tau is a precision, and d[k] is the effect of treatment k.
         printer.renamed |= {"tau": "sd", "mean_effect": "m"}
+        if plan.level.prefix:
+            printer.renamed |= {each.named("tau"): each.named("sd") for each in plan.treated}
+            return
         if plan.consistent:
             printer.renamed["node"] = "t"
             printer.data["node"] = printer.data["node"]._replace(meaning="the treatment of each arm")
@@ -76,7 +79,7 @@ class BugsText:
         _, whole, meaning = self.equations[name]
         for needed in names_in(whole):
             yield from self._defined(needed)
-        if name == "effect" and self.skipped:
+        if name == "effect" and "d" in self.skipped:
             printer.shapes[name] = printer.shapes["d"]
             yield Statement((), "d[1] <- 0", meaning)
         elif name not in printer.inlined:
@@ -85,6 +88,9 @@ class BugsText:
     def _predictor(self, predictor: Predictor) -> Iterator[Statement]:
         printer, named, heterogeneity = self.printer, predictor.named, predictor.heterogeneity
         eta, delta, by_arm = named("eta"), named("delta"), Shape(BY_ARM, len(self.plan.trials.study))
+        if not predictor.treated:
+            yield from self._defined(eta)
+            return
         if heterogeneity and self.plan.solves_risk:
             # Baseline risk then depends on the random effects, so they must stay as the plan has them.
             yield from self._defined(eta)
@@ -115,7 +121,7 @@ class BugsText:
             if not baselines.averaged[baselines.studies].all():
                 share = (
                     printer.give(
-                        "averaged", baselines.averaged, "1 if the baseline is the average of the arms"
+                        named("averaged"), baselines.averaged, "1 if the baseline is the average of the arms"
                     )
                     + "[i] * "
                 )

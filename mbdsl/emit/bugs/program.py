@@ -82,7 +82,7 @@ def _as_fitted(plan: Plan) -> Plan:
     if plan.omitted:
         studies = np.split(np.arange(len(plan.trials.study)), plan.trials.baseline[1:])
         plan = regrouped(plan, [arms for study, arms in enumerate(studies) if study not in plan.omitted])
-    if not plan.questions.predicted:
+    if plan.level.prefix or not plan.questions.predicted:
         return plan
     trials, every = plan.trials, (*plan.trials.treatments, *plan.questions.predicted)
     effects = plan.level.effects.for_treatments(every, trials.place, trials.treatment)
@@ -147,20 +147,22 @@ def _header(whole: Plan, text: BugsText) -> Iterator[str]:
         f"Effects are on the {plan.scale.on_link} scale. Studies and treatments are numbered, and the file "
         "that ends in .key.csv gives their labels, with mbdsl's name for each node."
     )
-    names = {}
+    names, taus = {}, {each.heterogeneity.symbol for each in plan.predictors if each.heterogeneity}
     for quantity in (*plan.variables, *plan.derived):
         theirs, ours = printer.element(quantity.symbol, "j"), quantity.name
         names[theirs] = f"{ours}[{quantity.dimension.upper()}]" if quantity.dimension else ours
         if quantity.name == "d" and quantity.symbol != "d" and plan.level.effects.dosing:
             names[theirs] = "the effects against placebo of the treatments that have no curve"
-        if quantity is plan.tau and not plan.absolute:
+        if quantity.symbol in taus and not plan.absolute:
             names[theirs] += ", which is the between-study SD and not a precision"
     yield from ("#", "# The names here, and in mbdsl:", *_table(names | {DEVIANCE: "the residual deviance"}))
     indices = ("", "[]", "[,]")
     data = {name + indices[given.values.ndim]: given.meaning for name, given in printer.given.items()}
     yield from ("#", "# The data. What is given by arm has a row for each study.", *_table(data), "#")
     left_out = "It has the model alone, and no ranks, absolute outcomes, checks or decisions."
-    if whole.questions.effects_at:
+    if whole.level.prefix:
+        left_out += " It gives each treated parameter's effects, and not the effects at a time."
+    elif whole.questions.effects_at:
         left_out += (
             " Its d is at the covariates' centres, and not at the values that mbdsl reports effects for."
         )

@@ -1,7 +1,7 @@
 """Metropolis sampling by many short chains at once, in NumPy alone, with no gradient and nothing to compile.
 
-It serves curves, classes and rare events. It gives up if its chains mix too slowly, so that Hamiltonian Monte
-Carlo can take over.
+It serves curves, classes, rare events and normal time courses. It gives up if its chains mix too slowly, so
+that Hamiltonian Monte Carlo can take over.
 """
 
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from mbdsl.plan import Plan
+from mbdsl.sampling.ensemble import exact
 from mbdsl.sampling.ensemble.chains import Chains
 from mbdsl.sampling.ensemble.unknowns import Unknowns
 from mbdsl.sampling.hierarchy import PoorProposals, is_hierarchy
@@ -27,6 +28,8 @@ MOST_DRIFT = 4.5  # standard errors
 
 
 def suits(plan: Plan) -> bool:
+    if exact.suits(plan):
+        return True
     if (
         len(plan.trials.study) > MOST_ARMS
         or plan.ess > MOST_ESS

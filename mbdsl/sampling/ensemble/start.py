@@ -1,12 +1,11 @@
 """Where the walkers start."""
 
-import math
-
 import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.emit.approximations import Approximations
 from mbdsl.sampling.ensemble.least_squares import Layout, LeastSquares
+from mbdsl.sampling.ensemble.moves import Movers, Moves
 from mbdsl.sampling.ensemble.unknowns import Unknowns
 from mbdsl.sampling.ensemble.walkers import Settings, Walkers
 from mbdsl.sampling.ensemble.warp import Warp
@@ -20,19 +19,22 @@ SCANNED = np.linspace(-9, 9, CHAINS * WALKERS)
 
 
 def started(model: Hierarchy, rng: np.random.Generator) -> Walkers:
-    """A posterior can have a mode at each extreme of an SD or an ED50, so the walkers start far apart. Those
-    of one chain share a quarter of each range, so that R-hat shows if they have not forgotten it."""
     unknowns, crude = Unknowns(model.plan), Approximations(model.plan).working_values()
     y, v, count = crude["y"].values[:, None], crude["v"].values[:, None], CHAINS * WALKERS
     settings = Settings(
-        Working(y, v, np.zeros((len(model.plan.trials.studies), 1))),
-        LeastSquares(Layout(model, unknowns), count, y, v),
-        tangent=None,
-        shapes=Warp.plain(unknowns.shapes),
-        linear=None,
-        blocks=max(math.ceil(unknowns.shapes / 4), 1),
+        working=Working(y, v, np.zeros((len(model.plan.trials.studies), 1))),
+        least_squares=LeastSquares(Layout(model, unknowns), count, y, v),
+        **vars(Moves.first(unknowns)),
     )
-    walkers = Walkers(settings, rng.standard_normal((count, unknowns.shapes + unknowns.linear.size)), rng)
+    walkers = Walkers(settings, rng)
+    spread_out(walkers)
+    return walkers
+
+
+def spread_out(walkers: Movers) -> None:
+    """A posterior can have a mode at each extreme of an SD or an ED50, so the walkers start far apart. Those
+    of one chain share a quarter of each range, so that R-hat shows if they have not forgotten it."""
+    unknowns, rng = walkers.unknowns, walkers.rng
     quarter = rng.permuted(np.tile(np.arange(CHAINS), (unknowns.shapes, 1)), axis=1).T.repeat(WALKERS, axis=0)
     offsets = LOWEST + (quarter + rng.random(quarter.shape)) * (HIGHEST - LOWEST) / CHAINS
     for shapes in _scans(unknowns):
@@ -45,7 +47,6 @@ def started(model: Hierarchy, rng: np.random.Generator) -> Walkers:
     x = _coordinates(unknowns, offsets)
     walkers.adopt(shapes=Warp.like(x, 1))
     walkers.z[:, : unknowns.shapes] = walkers.settings.shapes.inverse(x)
-    return walkers
 
 
 def _scans(unknowns: Unknowns) -> list[Array]:
@@ -56,14 +57,14 @@ def _scans(unknowns: Unknowns) -> list[Array]:
     return [*coordinates[:, None], *(shapes for shapes in together if len(shapes) > 1)]
 
 
-def _peaks(walkers: Walkers, shapes: Array) -> Array:
+def _peaks(walkers: Movers, shapes: Array) -> Array:
     """Of the approximate posterior along some coordinates, with the others typical. The highest comes
     last."""
     warp, offsets = walkers.settings.shapes, np.zeros((len(SCANNED), walkers.unknowns.shapes))
     offsets[:, shapes] = SCANNED[:, None]
     x = _coordinates(walkers.unknowns, offsets)
     z = warp.inverse(x)
-    height = walkers.approximate(z).weight - (z**2).sum(axis=1) / 2 - warp(z)[1]
+    height = walkers.weight(z) - (z**2).sum(axis=1) / 2 - warp(z)[1]
     height += np.log(np.gradient(x[:, shapes], axis=0)).sum(axis=1)
     peaks = 1 + np.flatnonzero((height[1:-1] > height[:-2] + 1e-6) & (height[1:-1] > height[2:] + 1e-6))
     return SCANNED[peaks[np.argsort(height[peaks])]]

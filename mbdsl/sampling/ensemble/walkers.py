@@ -5,39 +5,27 @@ A walker's position `z` holds coordinates for the free and the bending parameter
 normal, and every move is a Metropolis step.
 """
 
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.plan.variables import Draws
-from mbdsl.sampling import wide_normal
 from mbdsl.sampling.ensemble.least_squares import LeastSquares, Solution
+from mbdsl.sampling.ensemble.moves import UNUSUAL, UNUSUAL_IF_SCREENED, Movers, Moves
 from mbdsl.sampling.ensemble.tangent import Tangent
-from mbdsl.sampling.ensemble.warp import Warp
+from mbdsl.sampling.hierarchy import PoorProposals
 from mbdsl.sampling.studies import Studies, Working
 
-# Most proposals are standard normal, wherever the walker is. Some are wider, and some are a step from where
-# it is. Those let it into and out of the places that the warp makes too rare.
-UNUSUAL, UNUSUAL_IF_SCREENED = 0.2, 0.03  # the share of each kind. The second is for the linear parameters
-STEP = 1.5
 LOGISTIC_SCALE = 0.58  # of the studies' proposals, which are like standard normal ones with longer tails
 
 
-@dataclass(frozen=True)
-class Settings:
-    """What warm-up settles. None of it changes the posterior."""
-
+@dataclass(frozen=True, kw_only=True)
+class Settings(Moves):
     working: Working
     least_squares: LeastSquares
-    tangent: Tangent | None
-    shapes: Warp
-    # Without this warp, the approximation is good enough to screen the shapes' moves, so that the exact
-    # density is needed only once for them all.
-    linear: Warp | None
-    blocks: int  # that the coordinates are moved in, besides those that move alone
-    repeats: int = 1  # of those moves, for each draw
+    tangent: Tangent | None = None
 
 
 class Approximate(NamedTuple):
@@ -63,19 +51,40 @@ class State(NamedTuple):
     eta: Array
 
 
-class Walkers:
-    def __init__(self, settings: Settings, z: Array, rng: np.random.Generator) -> None:
-        self.settings, self.z, self.rng = settings, z, rng
+class Walkers(Movers):
+    settings: Settings
+
+    def __init__(self, settings: Settings, rng: np.random.Generator) -> None:
         self.layout = settings.least_squares.layout
-        self.model, self.unknowns = self.layout.model, self.layout.unknowns
-        self.z_levels = rng.standard_normal((len(self.model.plan.trials.studies), len(z)))
-        self.z_arms = rng.standard_normal((len(self.model.study), len(z)))
+        self.model, unknowns = self.layout.model, self.layout.unknowns
+        super().__init__(self.model.plan, unknowns, settings, unknowns.shapes + unknowns.linear.size, rng)
+        self.z_levels = rng.standard_normal((len(self.model.plan.trials.studies), len(self.z)))
+        self.z_arms = rng.standard_normal((len(self.model.study), len(self.z)))
         self.log_ratio = self._normal_over_logistic(self.z_levels, self.z_arms)
         self.state: State | None = None
 
-    def adopt(self, **settings: Any) -> None:
-        """Warm-up calls this after any change, of `z` too."""
-        self.settings, self.state = replace(self.settings, **settings), None
+    def forget(self) -> None:
+        self.state = None
+
+    def weight(self, z: Array) -> Array:
+        return self.approximate(z).weight
+
+    def drawn(self) -> tuple[Array, Array]:
+        if not (self.state and np.isfinite(self.state.exact + self.state.departure).all()):
+            raise PoorProposals
+        return self.state.parameters.T, self.state.eta.T
+
+    def completed_arms(self, eta: Array) -> Array:
+        if not self.model.is_accurate(eta.T):
+            raise PoorProposals
+        return self.model.every_arm(eta)
+
+    @property
+    def cost(self) -> int:
+        """A move on the approximate density costs about a gradient, and one on the exact density three."""
+        settings = self.settings
+        moves = settings.repeats * (settings.blocks + len(self.unknowns.alone))
+        return 3 * (moves + settings.repeats) if settings.linear else moves + 6
 
     def approximate_draws(self) -> tuple[Draws, Array]:
         """Each walker's shapes, with fresh linear parameters from their normal approximation. Also tau."""
@@ -141,49 +150,6 @@ class Walkers:
             state, shares = self._move_studies(state), [share]
         self.z, self.state = state.z.T, state
         return float(np.mean(shares or 1))
-
-    def move_shapes(self, z: Array, weight: Array) -> tuple[Array, float]:
-        """On the approximate posterior. Also the share of the blocks' moves that were accepted."""
-        shares = []
-        for block in self._blocks(self.unknowns.shapes, self.settings.repeats):
-            moved, log_ratio = self._proposed(z, block, UNUSUAL)
-            found = self.approximate(moved).weight
-            accepted = self._accepts(found - weight + log_ratio)
-            z, weight = np.where(accepted[:, None], moved, z), np.where(accepted, found, weight)
-            if self._is_tuned(block, self.unknowns.shapes):
-                shares.append(accepted.mean())
-        return z, float(np.mean(shares or 1))
-
-    def _blocks(self, size: int, repeats: int) -> list[Array]:
-        """In a random order, which makes the whole run of moves reversible."""
-        alone, blocks = self.unknowns.alone, list[Array]()
-        rest = np.delete(np.arange(size), alone)
-        for repeat in range(repeats):
-            # Tau, which comes first, mixes well but is dear to move.
-            blocks += list(alone[1 if repeat and self.model.plan.tau else 0 :, None])
-            blocks += np.array_split(self.rng.permutation(rest), self.settings.blocks)
-        if len(alone) + self.settings.blocks > 1:
-            # A walker that is far out in several coordinates at once may have no way back but in one jump.
-            blocks.append(np.arange(size))
-        return [blocks[i] for i in self.rng.permutation(len(blocks)) if len(blocks[i])]
-
-    def _is_tuned(self, block: Array, size: int) -> bool:
-        """Whether it is one of the blocks whose number warm-up chooses."""
-        return block[0] not in self.unknowns.alone and (len(block) < size or self.settings.blocks == 1)
-
-    def _proposed(self, z: Array, block: Array, unusual: float) -> tuple[Array, Array]:
-        """Also the log of the Metropolis-Hastings ratio, if the target were standard normal."""
-        old, moved, root = z[:, block], z.copy(), max(len(block), 1) ** 0.5
-        steps, wide = self.rng.random(len(z)) < unusual, unusual / root
-        new = wide_normal.draw(len(block), len(z), wide, self.rng).T
-        moved[:, block] = new = np.where(steps[:, None], old + STEP / root * new, new)
-        squares = np.array([(old**2).sum(axis=1), (new**2).sum(axis=1)])
-        before, after = squares / 2 + np.where(steps, 0, wide_normal.log_density(squares, len(block), wide))
-        return moved, before - after
-
-    def _accepts(self, gain: Array) -> Array:
-        """A gain that is not a number is refused."""
-        return np.asarray(gain > -self.rng.exponential(size=gain.shape))
 
     def _chosen(self, state: State, moved: State, log_ratio: Array) -> tuple[State, float]:
         departure = (moved.departure - state.departure).sum(axis=0)
