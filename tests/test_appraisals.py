@@ -272,7 +272,7 @@ def test_scenarios_stand_in_one_table_and_intermediate_quantities_stay_out_of_th
     (path := tmp_path / "s.mbn").write_text(f"{text}\ndecision dear extends d {{ p = 90 }}")
     printed = command("run", path).stdout
     rows = [line.split() for line in printed.partition("Scenarios")[2].splitlines()[3:5]]
-    assert [row[:3] for row in rows] == [["d", "cheapest", ">"], ["dear", ">", "cheapest"]]
+    assert [row[:3] for row in rows] == [["d", "cheapest", "*"], ["dear", "*", "cheapest"]]
     assert "±" not in printed
     assert "wobble is negative" in printed
     assert "wobble" not in str(mbdsl.run(path).record.findings)
@@ -341,3 +341,68 @@ def test_a_row_that_a_mistyped_label_drops_is_said(tmp_path):
     (tmp_path / "life.csv").write_text(LIFE.replace("61,f", "61,f."))
     with chdir(tmp_path):
         assert "life.csv has no row for f at age 61, so the row before is used." in alone(MORTAL).notes
+
+
+SHARED_PRICE = (
+    "options usual, new, both; price = 100; cost = { usual: 0, new: price, both: price + 50 }",
+    "benefit = { usual: 0, new: 1, both: 1 }; threshold 1000; solve price for new",
+)
+
+
+def test_a_price_is_found_although_the_nearest_rival_pays_it_too():
+    (row,) = alone(*SHARED_PRICE).solved().itertuples()
+    assert (row.value, row.versus) == (pytest.approx(1000), "usual")
+    assert alone(SHARED_PRICE[0].replace("+", "-"), SHARED_PRICE[1]).solved().value.isna().all()
+
+
+def test_a_scenario_inherits_only_the_prices_that_it_can_solve_for():
+    scenarios = (
+        "decision fewer extends d {\noptions usual, both\ncost = 0\nbenefit = { usual: 0, both: 1 }\n}",
+        "decision drawn extends d { price ~ normal(100, 5) }",
+        "decision later extends drawn { threshold 5 }",
+        "decision dear extends d { price = 200 }",
+    )
+    decisions = mbdsl.parse("\n".join([block(*SHARED_PRICE), *scenarios])).decisions
+    assert [len(each.solve) for each in decisions] == [1, 0, 0, 0, 1]
+
+
+def test_a_tornado_keeps_the_columns_of_one_file_together(tmp_path):
+    common, own = np.random.default_rng(1).normal(size=(2, 2000))
+    pd.DataFrame({"a": common, "b": common + 0.1 * own}).to_csv(tmp_path / "coda.csv")
+    with chdir(tmp_path):
+        found = alone(
+            'options A, B; gain ~ { A: draws("coda.csv", a), B: draws("coda.csv", b) }',
+            "benefit = gain; cost = 0; threshold 1",
+        )
+    (row,) = found.tornado().itertuples()
+    assert row.net_benefit_high - row.net_benefit_low == pytest.approx(3.92 * 0.1, rel=0.1)
+
+
+def test_draws_from_elsewhere_may_be_sorted():
+    x, y = np.random.default_rng(1).normal(size=(2, 4000))
+    x.sort()
+    found = mbdsl.appraise({"a": 0 * y, "b": y}, {"a": 0 * x, "b": 2 * x}, {"y": y}, thresholds=[1])
+    row = found.value_of_information().loc[1].loc["y"]
+    assert row.mcse < 0.05
+    assert row.value == pytest.approx(loss(0, 1), abs=3 * row.mcse)
+
+
+def test_a_lognormal_that_is_stated_by_its_mean_in_python_has_it_in_the_base_case():
+    fee = mbdsl.Distribution.of("lognormal", mean=1000, sd=800)
+    decision = mbdsl.Decision(
+        name="d", options=["A"], quantities={"fee": fee, "cost": mbdsl.expression("fee"), "benefit": 1}
+    )
+    found = mbdsl.run(mbdsl.Spec(decisions=[decision])).decisions["d"]
+    written = alone("options A; fee ~ lognormal(mean = 1000, sd = 800); cost = fee; benefit = 1")
+    assert found.deterministic().cost["A"] == 1000
+    assert found.draws().equals(written.draws())
+
+
+def test_a_report_says_what_each_option_is_and_numbers_it_one_way(priced):
+    found = priced.decisions["d"]
+    assert {("option cheap", "=", "B"), ("population", "=", "1000 a year for 3 years")} <= set(
+        found.record.decision.formulas
+    )
+    texts = " ".join(text.get_text() for text in found.plot.plane().findobj(lambda x: hasattr(x, "get_text")))
+    for number, option in enumerate(found.incremental().index, 1):
+        assert f"{number}  {option}:" in texts

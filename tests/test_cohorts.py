@@ -455,3 +455,65 @@ def test_the_tutorial_quotes_its_example():
         re.findall(r"(?ms)^```text\n(.*?)^```", (ROOT / "docs/quitting.md").read_text(encoding="utf-8"))
     )
     assert quoted.split() == re.sub("#.*", "", example).split()
+
+
+@pytest.mark.parametrize(
+    ("cycle", "cycles_a_year", "count"), [("1 month", "12", 12), ("1 week", "(365.25 / 7)", 52)]
+)
+def test_a_time_written_as_a_fraction_of_a_year_falls_on_its_boundary(cycle, cycles_a_year, count):
+    forms = ("t < {k} / {n}", "t <= ({k} - 1) / {n}", "{n} * t < {k}")
+    lines = [
+        f"x{i}_{k} = {cycles_a_year} * total({form.format(k=k, n=cycles_a_year)})"
+        for i, form in enumerate(forms)
+        for k in range(1, count + 1)
+    ]
+    found = means(f"options A; horizon 1 year; cycle {cycle}; discount 0; count start", *lines)
+    assert found.tolist() == pytest.approx([int(name.partition("_")[2]) for name in found.index])
+
+
+def test_an_effect_for_four_months_lasts_four_months():
+    found = alone(
+        "options A; horizon 1 year; cycle 1 month; discount 0; states a, b",
+        "rate a -> b = 3 * (t < 4 / 12); x = total(a)",
+    )
+    assert found.trace().a["A", 1] == pytest.approx(np.exp(-1))
+
+
+@pytest.mark.parametrize(
+    ("count", "condition", "said"),
+    [
+        ("middle", "t < 2", "1.5 years in place of 2, .* write ..t < 2. . .t <= 2.. / 2"),
+        ("middle", "stop >= t", "2.5 years in place of 2"),
+        ("middle", "t == 0", "counts for 0.5 years"),
+        ("end", "t < 2", "1 years in place of 2, .* write t <= 2"),
+        ("start", "t > 2", "7 years in place of 8, .* write t >= 2"),
+        ("middle", "((t < 2) + (t <= 2)) / 2", None),
+        ("middle", "t == 3", None),
+        ("middle", "t < 99", None),
+        ("start", "t < 2", None),
+        ("end", "t <= 2", None),
+    ],
+)
+def test_a_period_that_a_total_miscounts_is_a_caution(count, condition, said):
+    found = alone(
+        f"options A, B; count {count}; stop = 2; treated = {condition}",
+        YEARLY,
+        "cost = total({ A: 0, B: 1000 * treated }); benefit = { A: 0, B: stop }",
+    )
+    assert [bool(re.search(said, note)) for note in found.record.cautions] == ([True] if said else [])
+
+
+def test_a_scenario_with_another_cycle_must_adapt_every_chance():
+    parent = block(
+        "options A; states a, b, c; price = 1; years = 1; p = 1 - 0.9 ^ years",
+        YEARLY,
+        "chance a -> b = p; chance b -> c = 0.2; x = total(price * a)",
+    )
+
+    def scenario(*lines):
+        return mbdsl.parse("\n".join([parent, "decision e extends d {", "cycle 6 months", *lines, "}"]))
+
+    assert "chances are for a cycle of 1 year" in problems(lambda: scenario("price = 2"))
+    assert "chances are for a cycle of 1 year" in problems(lambda: scenario("years = 0.5"))
+    found = mbdsl.run(scenario("years = 0.5", "chance b -> c = 0.1")).decisions["e"]
+    assert found.trace().a["A", 10] == pytest.approx(0.9**10)

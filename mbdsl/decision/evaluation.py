@@ -14,6 +14,7 @@ from mbdsl.decision.breakdown import Part, breakdown, named_parts
 from mbdsl.decision.inputs import Inputs
 from mbdsl.decision.one_way import OneWay, one_way
 from mbdsl.decision.outline import Outline, outline
+from mbdsl.decision.periods import period_notes
 from mbdsl.decision.prices import solutions, stated_value
 from mbdsl.decision.working import Working
 from mbdsl.ir.decision import Decision
@@ -127,6 +128,7 @@ class Evaluator:
     def _notes(self, working: Working) -> Iterator[str]:
         if working.cohort:
             yield from working.cohort.faults.notes(working.cohort.times)
+            yield from period_notes(working.cohort.timeline)
         for grid in self.inputs.grids.values():
             yield from grid.notes
 

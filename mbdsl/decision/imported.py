@@ -67,7 +67,6 @@ def imported(
         raise error(
             "the options have no names", hint='give options=["usual", "new"], or tables with named columns'
         )
-    # Type: ignore[arg-type].
     fields: dict[str, Any] = {**stated, "options": tuple(options), "quantities": dict.fromkeys(ECONOMIC, 0)}
     decision = Decision(**fields)
     sources = {} if inputs is None else _by_name(inputs)
@@ -107,6 +106,9 @@ def imported(
             f"there are only {counted(size, 'draw')}",
             hint=f"give at least {BATCHES}, and preferably thousands",
         )
+    # Successive rows are used as batches and folds, which rows that were sorted in a spreadsheet would spoil.
+    order = np.random.default_rng(0).permutation(size)
+    values = {name: draws[order] for name, draws in values.items()}
     patients = decision.population.discounted(decision.discount or 0) if decision.population else None
     outline = Outline(
         decision.name,

@@ -11,6 +11,7 @@ from mbdsl.decision.working import Working
 from mbdsl.ir.decision import ECONOMIC, Decision, Quantity
 from mbdsl.ir.dependence import DRAWN, reached
 from mbdsl.ir.expression import Expression, FromModel
+from mbdsl.ir.terms import FileDraws
 
 LIMITS = (0.025, 0.975)
 # The values of a model, or of a joint distribution, are correlated. So they have no limits to be set to one
@@ -70,14 +71,24 @@ class _Chosen:
 def _sources(
     decision: Decision, inputs: Inputs, values: Mapping[str, Array]
 ) -> Iterator[tuple[str, dict[object, Array]]]:
-    """Each with its draws. The entries of a table are independent, and so are separate sources."""
+    """Each with its draws. The entries of a table are separate sources, as they are independent. But all
+    that is read from one file of draws is joint."""
+    files: dict[object, tuple[dict[str, None], dict[object, Array]]] = {}
     for quantity in (quantity for quantity in decision.quantities if quantity.uncertain):
         label = ", ".join(quantity.names)
         options = decision.options if values[quantity.name].shape[1] > 1 else ("",)
         for i, option in enumerate(options):
             draws: dict[object, Array] = {(name, option): values[name][:, i] for name in quantity.names}
-            if any(isinstance(node, DRAWN) for node, _ in reached(quantity.value, (decision.options[i],))):
+            nodes = (node for node, _ in reached(quantity.value, (decision.options[i],)))
+            drawn = next((node for node in nodes if isinstance(node, DRAWN)), None)
+            if isinstance(drawn, FileDraws):
+                labels, columns = files.setdefault(drawn.file, ({}, {}))
+                labels[f"{label} for {option}" if option else label] = None
+                columns.update(draws)
+            elif drawn is not None:
                 yield f"{label} for {option}" if option else label, draws
+    for labels, columns in files.values():
+        yield ", ".join(labels), columns
     for model in decision.models:
         yield f"model {model}", {key: draws for key, draws in inputs.answers.items() if key[0].model == model}
 

@@ -1,5 +1,6 @@
 """A decision as plain data: what its results need to know of it, once it has been evaluated."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
 from typing import NamedTuple
@@ -49,6 +50,13 @@ class Outline:
         return list(dict.fromkeys(model for model, _ in self.uses))
 
 
+def _settings(decision: Decision) -> Iterator[tuple[str, str, str]]:
+    """What a reader of the formulas needs to know beside them."""
+    yield from ((f"option {option}", "=", treatment) for option, treatment in decision.treatments)
+    if decision.population:
+        yield "population", "=", str(decision.population)
+
+
 def outline(decision: Decision) -> Outline:
     timed, clock = decision.timed(), None
     lines = [
@@ -84,7 +92,7 @@ def outline(decision: Decision) -> Outline:
         tuple(dict.fromkeys(uses)),
         tuple(decision.leaves()),
         tuple(notes),
-        tuple(decision_formulas(shown)),
+        (*_settings(decision), *decision_formulas(shown)),
         clock,
         decision.states,
         any(move.kind == "rate" for move in decision.transitions),

@@ -122,15 +122,18 @@ class _Search:
                 # The step went to a value that the model cannot take.
                 value = (before + value) / 2
                 continue
-            rival = int(now.argmin())
-            lead, rise = float(now[rival]), float(now[rival] - earlier[rival])
-            if not abs(rise) > 1e-13 * size:
+            # An option that has the same price stays as far behind at any value, so it is never the tie.
+            moves = ~np.isclose(now, earlier, rtol=0, atol=1e-13 * size)
+            if not moves.any() or (now[~moves] < -1e-9 * size).any():
                 break
+            rival = int(np.where(moves, now, np.inf).argmin())
+            lead, rise = float(now[rival]), float(now[rival] - earlier[rival])
             slope = rise / (value - before)
             if abs(lead) <= 1e-9 * size:
                 noise = monte_carlo_error(self.leads(value, threshold)[:, rival]) / abs(slope)
                 return {"value": value, "mcse": noise, "versus": self.decision.options[rival]}
-            if step and lead * earlier.min() < 0 and abs(lead) > 10 * abs(earlier.min()):
+            last = earlier[moves].min()
+            if step and lead * last < 0 and abs(lead) > 10 * abs(last):
                 # It overshot on a steep curve.
                 value = (before + value) / 2
             else:

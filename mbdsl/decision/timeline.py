@@ -12,9 +12,17 @@ from mbdsl.decision.inputs import Inputs
 from mbdsl.ir.cohort import TIME, TIME_IN_STATE
 from mbdsl.ir.decision import Decision
 from mbdsl.ir.dependence import changes_with_time
-from mbdsl.ir.expression import Binary, Call, Expression, Name, Table, Text, Unary
+from mbdsl.ir.expression import COMPARISONS, Binary, Call, Expression, Name, Table, Text, Unary
 from mbdsl.ir.problems import error
 from mbdsl.ir.terms import Entering, Lookup
+
+
+def _compared(operator: str, left: Array, right: Array) -> Array:
+    """Values that only rounding tells apart are equal. Otherwise `t < 4 / 12` could last five months."""
+    return OPERATIONS[operator](np.where(np.isclose(left, right, rtol=1e-11, atol=0), right, left), right)
+
+
+COMPARED = {operator: partial(_compared, operator) for operator in COMPARISONS}
 
 
 class Share(NamedTuple):
@@ -123,6 +131,8 @@ class Timeline:
         """From the values of its operands to its own."""
         if isinstance(expression, Lookup):
             return self.inputs.grid(expression)
+        if isinstance(expression, Binary) and expression.operator in COMPARED:
+            return COMPARED[expression.operator]
         if isinstance(expression, Binary | Call):
             return OPERATIONS[expression.operator if isinstance(expression, Binary) else expression.function]
 

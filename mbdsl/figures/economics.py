@@ -39,12 +39,15 @@ def plane_figure(appraised: Appraised) -> Figure:
     x, y = benefit - benefit[base], cost - cost[base]
     styles = [vary(series(i), ls="", ms=6.5, mec=BLACK, mew=0.7, zorder=4) for i in range(len(steps))]
     keys: list[tuple[str, Style]] = []
-    for i, step in enumerate(steps):
+    # The options have the numbers of the incremental table, which is in order of cost.
+    numbers = {options.index(row["option"]): n for n, row in enumerate(appraised.incremental_rows(), 1)}
+    for i in numbers:
+        step = steps[i]
         if step.icer is not None:
             status = f"ICER {rounded(step.icer)}"
         else:
             status = "the cheapest" if step.status == "frontier" else step.status.replace("_", " ")
-        keys.append((f"{i + 1}  {options[i]}: {status}", styles[i]))
+        keys.append((f"{numbers[i]}  {options[i]}: {status}", styles[i]))
     keys.append(("Frontier", {"color": BLACK, "lw": 1.2, "zorder": 3}))
     frontier_style = keys[-1][1]
     keys += [(f"Slope of {number(c.threshold)}, through the optimum", STATED) for c in appraised.choices[:1]]
@@ -62,7 +65,13 @@ def plane_figure(appraised: Appraised) -> Figure:
             axes.plot(across[:, i], up[:, i], **vary(style, ms=2.2, mew=0, alpha=0.35, zorder=2))
         axes.plot(x[i], y[i], **style)
         axes.annotate(
-            str(i + 1), (x[i], y[i]), (-4, 4), textcoords="offset points", ha="right", weight="bold", zorder=5
+            str(numbers[i]),
+            (x[i], y[i]),
+            (-4, 4),
+            textcoords="offset points",
+            ha="right",
+            weight="bold",
+            zorder=5,
         )
     axes.plot(x[frontier], y[frontier], **frontier_style, label="frontier")
     span(axes, "x", [x, across])

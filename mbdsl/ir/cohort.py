@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from fractions import Fraction
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -20,7 +21,7 @@ UNITS = {"day": 16, "week": 112, "month": 487, "year": 5844}
 class Span(Record):
     """A length of time."""
 
-    length: Annotated[float, Field(gt=0)]
+    length: Annotated[float, Field(gt=0, le=1e12)]
     unit: str
 
     @field_validator("unit")
@@ -34,9 +35,10 @@ class Span(Record):
             choose(self.unit, [f"{unit}s" for unit in UNITS], "unit of time", self.origin.of("unit"))
         return self
 
-    def in_years(self, count: float = 1) -> float:
+    def in_years(self, count: int = 1) -> float:
         """The length of so many of these."""
-        return float(f"{count * self.length * UNITS[self.unit] / UNITS['year']:.14g}")
+        # Rounded once, so that 4 months is the same number as 4 / 12, and 3 cycles of 0.1 years as 0.3.
+        return float(count * Fraction(str(self.length)) * UNITS[self.unit] / UNITS["year"])
 
     def __str__(self) -> str:
         return f"{number_text(self.length)} {self.unit if self.length == 1 else self.unit + 's'}"

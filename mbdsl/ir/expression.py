@@ -1,5 +1,6 @@
 """The one expression language of column roles, `where`, curves and decisions."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping
 from numbers import Real
@@ -227,6 +228,12 @@ def per_option(value: Any) -> Any:
         return Table(entries=tuple((label, per_option(entry)) for label, entry in value.items()))
     if isinstance(value, tuple) and value:
         value = Distribution.of(*value)
+    if isinstance(value, Distribution) and value.family == "lognormal" and "mean" in value.origin.parts:
+        # A decision's deterministic base case takes the mean of a lognormal that was stated by its mean.
+        meanlog, sdlog = value.arguments
+        mean = math.exp(meanlog + sdlog**2 / 2)
+        moments = (operand(float(f"{x:.13g}")) for x in (mean, mean * math.sqrt(math.expm1(sdlog**2))))
+        return Random(family="lognormal", arguments=tuple(moments), keywords=("mean", "sd"))
     if isinstance(value, Distribution):
         return Random(family=value.family, arguments=tuple(map(operand, value.arguments)))
     return operand(float(value)) if isinstance(value, Real) else value

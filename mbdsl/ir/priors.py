@@ -134,7 +134,8 @@ class Distribution(Record):
             return cls.from_paper(family, [*values, *named.items()], Origin())
         if not all(isinstance(value, Real) for value in (*values, *named.values())):
             raise error(f"the arguments of {family} must be numbers")
-        return cls.stated(family, values, named, Origin(), INPUTS)
+        # As in a file, each named argument has its place.
+        return cls.stated(family, values, named, Origin(parts=dict.fromkeys(named, Origin())), INPUTS)
 
     @classmethod
     def from_paper(cls, name: str, setting: Sequence[Any], origin: Origin) -> "Distribution":

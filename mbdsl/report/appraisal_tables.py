@@ -63,7 +63,7 @@ def _incremental_table(rows: Sequence[Row]) -> Table:
             ]
         cells.append(icer_cell(row))
         if best is not None:
-            mark = "> " if row["net_benefit"] >= best - 1e-11 * abs(best) else ""
+            mark = "* " if row["net_benefit"] >= best - 1e-11 * abs(best) else ""
             cells.append(mark + amount(row["net_benefit"], sizes["cost"] or best))
         body.append(cells)
     headings = ["option", *ECONOMIC, "vs", "Δcost", "Δbenefit", "ICER", "net benefit"]
@@ -76,7 +76,7 @@ def incremental(appraised: Appraised, explained: bool) -> Iterator[Block]:
     key = [f"These are means over {appraised.evaluation.size:,} draws."] if appraised.uncertain else []
     key.append("Increments are against the row under 'vs'.")
     if decision.thresholds:
-        key.append(f"Net benefit is at a threshold of {decision.thresholds[0]:,.10g}, and > marks the most.")
+        key.append(f"Net benefit is at a threshold of {decision.thresholds[0]:,.10g}, and * marks the most.")
     if errors := [row["icer_mcse"] / row["icer"] for row in rows if noisy(row, "icer", "icer_mcse")]:
         key.append(
             f"No ICER has a Monte Carlo error above {percent(max(errors))}. That is the precision of the "
@@ -147,6 +147,8 @@ def breakdown(appraised: Appraised) -> Iterator[Block]:
     if not groups:
         return
     options, body = appraised.decision.options, []
+    if appraised.decision.economic and appraised.uncertain:
+        yield Text("The breakdown of the means over all the draws:")
     for (quantity, by), parts in groups.items():
         if not any(part.means.any() for part in parts):
             continue
@@ -188,5 +190,6 @@ def tornado(appraised: Appraised) -> Iterator[Block]:
         )
         for row in rows
     )
-    yield Text(f"One source at a time, for {rows[0]['option']} against {rows[0]['versus']}:")
+    pair, threshold = f"{rows[0]['option']} against {rows[0]['versus']}", appraised.decision.thresholds[0]
+    yield Text(f"One source at a time, for {pair}, at a threshold of {threshold:,.10g}:")
     yield from (table(("source", "95% interval", "Δ net benefit", "ICER"), body), GAP)

@@ -95,7 +95,7 @@ def _side_by_side(scenarios: list[Appraised]) -> Iterator[Block]:
     for each in scenarios:
         cells = {row["option"]: tables.icer_cell(row) for row in each.incremental_rows()}
         if each.optimal is not None:
-            cells[each.optimal] = f"> {cells[each.optimal]}"
+            cells[each.optimal] = f"* {cells[each.optimal]}"
         rows.append([_name(each), *(cells.get(option, "") for option in options)])
     key = "Each cell is an ICER, against the next cheaper option on that scenario's frontier."
     if any(each.choices for each in scenarios):
@@ -103,7 +103,7 @@ def _side_by_side(scenarios: list[Appraised]) -> Iterator[Block]:
         for row, each in zip(rows[1:], scenarios, strict=True):
             choice = each.choices[0] if each.choices else None
             row += [f"{choice.p_optimal[choice.optimal]:.2f}", amount(choice.evpi)] if choice else ["", ""]
-        key += " > marks the optimal option at its first threshold, and P(best) is that option's."
+        key += " * marks the optimal option at its first threshold, and P(best) is that option's."
     if len(options) > max(MOST_ACROSS, len(scenarios)):
         rows = [list(column) for column in zip(*rows, strict=True)]
     yield from (Text("Scenarios", "heading"), table(rows[0], rows[1:]), Text(key, "aside"), GAP)

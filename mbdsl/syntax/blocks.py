@@ -13,7 +13,7 @@ from mbdsl.ir.problems import InputError, Origin, Problems, choose, error, sugge
 from mbdsl.ir.spec import Spec, rival_base_cases, unused_predictions, unused_priors
 from mbdsl.ir.statements import Fix
 from mbdsl.ir.treated import On, untreated
-from mbdsl.syntax.decisions import build_decision, check_new_cycle, read_line
+from mbdsl.syntax.decisions import build_decision, check_new_cycle, read_line, without_idle_solves
 from mbdsl.syntax.parser import Node, Source
 from mbdsl.syntax.statements import CLEAR, SHARING, Said, Sayings, read_statement
 
@@ -60,9 +60,9 @@ def build_spec(tree: Node, source: Source, problems: Problems) -> Spec:
     for name, block in choices.items() if whole else ():
         with problems.gather():
             *ancestors, own = _lineage(name, choices, "decision", source)
-            inherited: Sayings = reduce(_override, ancestors, {})
+            inherited: Sayings = reduce(_scenario, ancestors, {})
             check_new_cycle(inherited, own)
-            merged = _override(inherited, own)
+            merged = _scenario(inherited, own)
             decisions.append(build_decision(name, merged, block.origin))
             if sound:
                 decisions[-1].check_models({model.name: model for model in models}, problems)
@@ -185,6 +185,10 @@ def _override(inherited: Sayings, own: Sayings) -> Sayings:
         for key, said in inherited.items()
         if said.field not in cleared and not (isinstance(said.value, tuple) and _fixes(said.value[1], freed))
     } | own
+
+
+def _scenario(inherited: Sayings, own: Sayings) -> Sayings:
+    return _override(without_idle_solves(inherited, own), own)
 
 
 def _fixes(value: object, names: set[object]) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 from mbdsl.ir.cohort import Population, Span, Start, Transition
 from mbdsl.ir.decision import Decision, Quantity, Solve
 from mbdsl.ir.priors import INPUTS
-from mbdsl.ir.problems import Origin, choose, error
+from mbdsl.ir.problems import Origin, choose, error, listing
 from mbdsl.syntax.parser import Source
 from mbdsl.syntax.statements import Said, Sayings
 from mbdsl.syntax.terms import SEVERAL, TERMS
@@ -105,14 +105,38 @@ def _quantity(parts: list[Any], source: Source) -> Quantity:
 
 
 def check_new_cycle(inherited: Sayings, own: Sayings) -> None:
-    """Chances are for one cycle, so a scenario with another cycle must do something to adapt them."""
+    """Chances are for one cycle, so a scenario with another cycle must do something to adapt each one."""
     old, new = (sayings.get(("cycle", None)) for sayings in (inherited, own))
     if not (old and new) or old.value.in_years() == new.value.in_years():
         return
-    chances = any(said.field == "transitions" and said.value.kind == "chance" for said in inherited.values())
-    if chances and not any(said.field in ("transitions", "quantities") for said in own.values()):
+    kept = [said for key, said in inherited.items() if key not in own]
+    uses = {
+        said.item: {node.name for node in said.value.value.names()}
+        for said in kept
+        if said.field == "quantities"
+    }
+    changed = {said.item for said in own.values() if said.field == "quantities"}
+    while more := {name for name, used in uses.items() if name not in changed and used & changed}:
+        changed |= more
+    stale = [
+        move.label
+        for move in (said.value for said in kept if said.field == "transitions")
+        if move.kind == "chance" and changed.isdisjoint(node.name for node in move.value.names())
+    ]
+    if stale:
         cause = f"the inherited chances are for a cycle of {old.value}, not {new.value}"
-        raise error(cause, new.origin, "state them again, or use rates, which suit any cycle")
+        raise error(cause, new.origin, f"state {listing(stale)} again, or use rates, which suit any cycle")
+
+
+def without_idle_solves(inherited: Sayings, own: Sayings) -> Sayings:
+    """A scenario inherits no `solve` for an option that it leaves out, or a price that it makes uncertain."""
+    options = own.get(("options", None))
+    drawn = {said.item for said in own.values() if said.field == "quantities" and said.value.uncertain}
+
+    def idle(solve: Solve) -> bool:
+        return solve.quantity in drawn or bool(options and solve.option not in options.value)
+
+    return {key: said for key, said in inherited.items() if not (said.field == "solve" and idle(said.value))}
 
 
 def build_decision(name: str, sayings: Sayings, origin: Origin) -> Decision:
