@@ -20,19 +20,18 @@ __all__ = ["Posterior", "Progress", "Task", "Worker", "extend_all", "run_all", "
 def sample(plan: Plan, worker: Worker, start: Tuning | None = None) -> Posterior:
     """`start` is from a fit of the same structure and nearly the same posterior. It shortens any warm-up."""
     quick = independence.sample(plan, worker) or ensemble.sample(plan, worker)
-    if quick and quick.converged:
-        return quick
-    posterior = _hamiltonian(plan, worker, start)
-    # A hundred walkers can find a mode that four chains miss.
-    lost = share_lost(posterior.draws, quick.draws if quick else None)
-    return replace(posterior, lost=np.maximum(posterior.lost, lost))
+    return quick if quick and quick.converged else _hamiltonian(plan, worker, start, quick)
 
 
-def _hamiltonian(plan: Plan, worker: Worker, start: Tuning | None = None) -> Posterior:
+def _hamiltonian(plan: Plan, worker: Worker, start: Tuning | None, failed: Posterior | None) -> Posterior:
+    """It must cover the draws of a `failed` attempt, as a hundred walkers can find a mode that four chains
+    miss."""
     start_jax()
     from mbdsl.sampling.hamiltonian import attempts
 
-    return attempts.sample(plan, worker, start)
+    posterior = attempts.sample(plan, worker, start)
+    lost = share_lost(posterior.draws, failed.draws if failed else None)
+    return replace(posterior, lost=np.maximum(posterior.lost, lost))
 
 
 def extend(plan: Plan, posterior: Posterior, factor: float, worker: Worker) -> Posterior:
@@ -41,10 +40,11 @@ def extend(plan: Plan, posterior: Posterior, factor: float, worker: Worker) -> P
     if count < 1 or not posterior.converged:
         return posterior
     if quick := {INDEPENDENCE: independence.extend, ENSEMBLE: ensemble.extend}.get(posterior.method):
-        if longer := quick(plan, posterior, count, worker):
+        longer = quick(plan, posterior, count, worker)
+        if longer and longer.converged:
             return longer
         # More draws have shown the proposals to be poor, so the first draws cannot be trusted either.
-        fresh = _hamiltonian(plan, worker)
+        fresh = _hamiltonian(plan, worker, None, longer)
         return extend(plan, fresh, factor * posterior.size / fresh.size, worker)
     from mbdsl.sampling.hamiltonian import attempts
 
