@@ -399,6 +399,13 @@ def test_columns_give_what_labels_would(tmp_path):
     assert content(read_network(copied(model, tmp_path)[0])) == content(read_network(labelled))
 
 
+def test_a_wide_table_numbers_its_components_by_arm():
+    table = "study,a1,a2,b1,b2,r1,r2,n1,n2\n1,0,1,0,0,5,9,50,50\n2,1,1,0,1,6,12,50,50"
+    plan = program(table, 'data wide ""', "components a, b").plan
+    assert labels(plan) == ["control", "a", "a + b"]
+    assert [roles["treatment"] for roles in plan.description.roles.values()] == ["a, b"]
+
+
 def test_a_blank_means_no_only_in_a_column_of_ticks():
     assert labels(program("study,a,b,events,n\n1,x,,5,50\n1,,x,9,50", "components a, b").plan) == ["a", "b"]
     unknown = "study,a,b,events,n\n1,1,0,5,50\n1,1,1,9,50\n1,0,,9,50"

@@ -41,7 +41,10 @@ def labelled_arms(arranged: Arranged, components: Components) -> Arranged:
             elif found:
                 faults.setdefault(table.rows[row], found)
     labels = [joined(own, components.separator) or CONTROL for own in parts]
-    labelled = replace(arranged, faults=faults).with_columns({LABEL: labels})
+    # In a wide table, the label differs between arms if some of its columns do.
+    is_by_arm = any(table.header[columns.find(name)] in arranged.by_arm for name in names)
+    by_arm = arranged.by_arm | {LABEL} if is_by_arm else arranged.by_arm
+    labelled = replace(arranged, faults=faults, by_arm=by_arm).with_columns({LABEL: labels})
     labelled = labelled.with_roles({"treatment": LABEL})
     return labelled.with_sources({f"`{LABEL}`": ", ".join(components.columns)})
 
