@@ -267,8 +267,10 @@ def test_two_components_that_always_come_together():
 
 def test_a_trial_with_no_events_links_nothing():
     table = arms({"P": 10, "A": 20}, {"A": 0, "A + B": 0})
-    plan = program(table, 'components "+"', "inactive P").plan
-    assert comparable(plan, plan.tabulated).tolist() == [0, 0, 2]
+    found = fit(table, 'components "+"', "inactive P", "effects fixed")
+    assert list(found.contrasts().index) == [("A", "P")]
+    assert [math.isnan(row["network"]) for row in found.record.pairwise] == [False, True]
+    assert found.plot.pairwise() and found.plot.trials()
 
 
 def test_a_combination_is_as_doubtful_as_its_part():
@@ -283,6 +285,9 @@ def test_a_curve_is_not_drawn_against_a_background_that_is_never_left_out():
     found = fit(table, SUMS, "dose linear", "reference T", "target_dose 1", "predict at 3")
     assert "no agent alone" in problems(found.plot.curves)
     assert found.record.target_doses == [] and "d[a@3]" not in found.parameters().index
+    assert "a@2 against T is beyond" in problems(
+        lambda: program(table, SUMS, "dose linear", "reference T", "equivalent_dose a@2")
+    )
     near(found.contrasts(["a@3 + T"]).iloc[0], 3, 0.3 / math.sqrt(5))
 
 

@@ -10,6 +10,7 @@ from mbdsl.data.trials import Treatment
 from mbdsl.ir import Model
 from mbdsl.ir.problems import InputError, Origin, Problem, Problems, error, suggest
 from mbdsl.plan import Plan
+from mbdsl.plan.comparable import check_comparable
 
 
 def directed(model: Model, plan: Plan) -> Plan:
@@ -23,6 +24,7 @@ def directed(model: Model, plan: Plan) -> Plan:
             raise error(cause, model.origin.of("target_dose"), "give the ratio itself, and not its log")
     origin = model.origin.of("equivalent_dose")
     equivalents = [_one(plan, label, origin) for label in model.equivalent_dose] if curved else []
+    check_comparable(plan, [plan.trials.treatments[0], *filter(None, equivalents)], origin)
     questions = replace(
         plan.questions,
         outcome_title=model.outcome or "",

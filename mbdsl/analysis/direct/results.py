@@ -19,6 +19,7 @@ from mbdsl.analysis.estimates import Estimates
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import summarise
 from mbdsl.plan import Plan
+from mbdsl.plan.comparable import comparable
 from mbdsl.plan.questions import Scale
 
 Z = 1.959964
@@ -118,7 +119,11 @@ def _random_interval(random: Pooled, i: int, trials: int) -> Row:
 
 def _network(pairs: Pairs, estimates: Estimates) -> Iterator[Row]:
     effects = estimates.effects(pairs.plan.trials.treatments)
+    # Components may leave a pair with no estimate, if its only trials had no events.
+    groups = comparable(pairs.plan, pairs.plan.trials.treatments)
     for start in range(0, len(pairs.compared), AT_ONCE):
         first, second = pairs.compared[start : start + AT_ONCE].T
-        for row in summarise(effects[:, second] - effects[:, first]):
+        differences = effects[:, second] - effects[:, first]
+        differences[:, groups[first] != groups[second]] = math.nan
+        for row in summarise(differences):
             yield {"network": row["median"], "network_lower": row["lower"], "network_upper": row["upper"]}
