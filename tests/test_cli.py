@@ -160,6 +160,7 @@ def test_examples_are_listed_and_copied_but_never_over_an_edit(tmp_path):
         "depression",
         "diabetes",
         "migraine",
+        "neuropathy",
         "ovarian",
         "quitting",
         "smoking",

@@ -128,6 +128,12 @@ class Estimates:
 
         return at_time
 
+    def parameter(self, symbol: str, treatments: Sequence[Treatment]) -> Array:
+        """(draws, treatments): a predictor of the curve over time under each, or one of its variables."""
+        arms = prediction.new_arms(self.plan, self._with_reference(), treatments, self.effects_at())
+        values = arms[symbol][:, 1:] if symbol in arms else self.draws[symbol]
+        return np.broadcast_to(values, (self.size, len(treatments)))
+
     def _with_reference(self) -> dict[str, Array]:
         """The draws, with each of the reference's parameters if the plan has a baseline."""
         plan, stated = self.plan, self.plan.questions.baseline
@@ -262,9 +268,9 @@ class Estimates:
             outlasts = absolute and time > plan.course.followup[plan.baseline_arms].max(initial=0)
             if outlasts or is_beyond(plan, treatment, time):
                 return True
-        return self._beyond_doses(treatment)
+        return self.beyond_doses(treatment)
 
-    def _beyond_doses(self, treatment: Treatment) -> bool:
+    def beyond_doses(self, treatment: Treatment) -> bool:
         """Above the agent's top dose; or below its lowest, unless the curve runs down to a trialled
         placebo."""
         trials = self.plan.trials

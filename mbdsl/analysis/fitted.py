@@ -1,13 +1,13 @@
 """One fitted model: its plan, its draws, and every number and verdict that is reported of it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from mbdsl.analysis import doses, predictions, ranks, summaries, times
+from mbdsl.analysis import doses, parameters, predictions, ranks, summaries, times
 from mbdsl.analysis.check import Check
 from mbdsl.analysis.components import component_rows, out_of_reach, with_treatments
 from mbdsl.analysis.contrasts import contrasts
@@ -24,7 +24,7 @@ from mbdsl.analysis.summaries import Summary
 from mbdsl.analysis.trust import failure
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Treatment
-from mbdsl.ir.problems import error, listing, percent
+from mbdsl.ir.problems import Origin, choose, error, listing, percent
 from mbdsl.plan import Plan
 from mbdsl.plan.comparable import within_reach
 from mbdsl.plan.evidence import Evidence
@@ -55,7 +55,9 @@ class Fitted(Reported):
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the draws once, and no path."""
         state = {
-            name: value for name, value in vars(self).items() if name not in ("draws", "estimates", "pairs")
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("draws", "estimates", "pairs", "views")
         }
         return state | {"plan": without_folders(self.plan)}
 
@@ -98,6 +100,49 @@ class Fitted(Reported):
     @cached_property
     def pairs(self) -> Pairs:
         return Pairs(self.plan, medians(self.draws))
+
+    @cached_property
+    def views(self) -> dict[str, "Fitted"]:
+        """Each treated parameter as an ordinary network, made of the studies' own estimates of it."""
+        views = {}
+        for predictor in parameters.examined(self.plan):
+            views[predictor.prefix] = view = Fitted(*parameters.alone(self.plan, self.posterior, predictor))
+            flagged = (
+                key.removeprefix(predictor.key(""))
+                for key in self.unidentified
+                if key.startswith(predictor.key(""))
+            )
+            view.restore({"failure": self.failure, "unidentified": frozenset(flagged)})
+        return views
+
+    def of_parameter(self, name: str | None = None) -> "Fitted":
+        """One of `views`, by default the first, with its part of the tables and the checks. A fit without
+        treated parameters is its own."""
+        if not self.views and name is None:
+            return self
+        name = next(iter(self.views)) if name is None else name
+        choose(name, self.views, f"treated parameter of model '{self.name}'", Origin())
+
+        def own(rows: list[Row]) -> list[Row]:
+            return [row for row in rows if row["parameter"] == name]
+
+        checks = {
+            word: replace(
+                check, rows=own(check.rows), index=check.index[1:], **check.facts["parameters"][name]
+            )
+            if "parameters" in check.facts
+            else check
+            for word, check in self.checks.items()
+        }
+        view = replace(self.views[name], checks=checks)
+        view.restore({"trial_results": own(self.trial_results), "pairwise": own(self.pairwise)})
+        view.restore({"failure": self.failure, "unidentified": self.views[name].unidentified})
+        return view
+
+    def _of_each_parameter(self, table: str) -> list[Row]:
+        return [
+            {"parameter": name, **row} for name, view in self.views.items() for row in getattr(view, table)
+        ]
 
     @property
     def converged(self) -> bool:
@@ -289,13 +334,15 @@ class Fitted(Reported):
 
     @cached_property
     def trial_results(self) -> list[Row]:
-        return list(trial_results(self.pairs)) if self._compares and not self.plan.level.prefix else []
+        if self.plan.level.prefix and self._compares:
+            return self._of_each_parameter("trial_results")
+        return list(trial_results(self.pairs)) if self._compares else []
 
     @cached_property
     def pairwise(self) -> list[Row]:
         """A meta-analysis of each direct comparison, beside the network's estimate if there is one."""
-        if self.plan.level.prefix:
-            return []
+        if self.plan.level.prefix and self._compares:
+            return self._of_each_parameter("pairwise")
         network = self.estimates if self.plan.consistent else None
         return list(pairwise(self.pairs, network)) if self._compares else []
 

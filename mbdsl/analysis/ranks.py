@@ -12,15 +12,22 @@ from mbdsl.data.trials import Treatment
 from mbdsl.ir.problems import error
 from mbdsl.plan import Plan
 from mbdsl.plan.comparable import check_comparable, within_reach
+from mbdsl.plan.course import TIME
 from mbdsl.plan.questions import At
+from mbdsl.plan.timing import check_time, linked_at
 from mbdsl.sampling.convergence import tied_ranks
 
 
-def ranked(plan: Plan) -> list[Treatment]:
+def ranked(plan: Plan, at: At | None = None) -> list[Treatment]:
     """By default: the trialled treatments and the combinations of `predict at`, if the trials can compare
     them with the reference."""
     untrialled = [treatment for treatment in plan.questions.predicted if treatment.dose is None]
-    return within_reach(plan, [*plan.trials.treatments, *untrialled])
+    treatments = within_reach(plan, [*plan.trials.treatments, *untrialled])
+    if plan.course and plan.course.only:
+        # Without a curve, the others have only their prior at that time.
+        linked = linked_at(plan, check_time(plan, (at or {}).get(TIME, plan.time)))
+        return [treatment for treatment in treatments if treatment in linked]
+    return treatments
 
 
 def rank_probabilities(estimates: Estimates, treatments: Sequence[Treatment], at: At | None = None) -> Array:

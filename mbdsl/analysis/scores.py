@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mbdsl.analysis.gaussian_scores import gaussian_density, is_all_gaussian
 from mbdsl.data.arithmetic import Array
 from mbdsl.emit.approximations import Approximations
 from mbdsl.plan import Plan
@@ -30,7 +31,9 @@ def log_sum_exp(values: Array, axis: int = 0) -> Array:
 
 
 def can_score(plan: Plan) -> bool:
-    return len(plan.predictors) == 1 and not plan.absolute and not (plan.solves_risk and plan.tau)
+    return is_all_gaussian(plan) or (
+        len(plan.predictors) == 1 and not plan.absolute and not (plan.solves_risk and plan.tau)
+    )
 
 
 class Densities(NamedTuple):
@@ -39,6 +42,20 @@ class Densities(NamedTuple):
     whole: Array  # of all the study's data
     first: Array  # of its first arm's alone
     given: Array  # of the arm that is taken as given: the first if the prior is on that, or else each in turn
+
+
+class GaussianScorer(NamedTuple):
+    plan: Plan
+
+    def densities(self, draws: Draws, study: int) -> Densities:
+        plan, arms = self.plan, np.flatnonzero(self.plan.trials.study == study)
+        averaged = plan.level.baselines and plan.level.baselines.averaged[study]
+        each = [gaussian_density(plan, draws, arm[None]) for arm in (arms if averaged else arms[:1])]
+        return Densities(gaussian_density(plan, draws, arms), each[0], np.mean(each, axis=0))
+
+
+def scorer_of(plan: Plan, draws: Draws) -> "Scorer | GaussianScorer":
+    return GaussianScorer(plan) if is_all_gaussian(plan) else Scorer(plan, draws)
 
 
 class Scorer:

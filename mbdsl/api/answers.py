@@ -4,7 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
+
 from mbdsl.analysis import Fitted, contrasts, doses, predictions, ranks
+from mbdsl.analysis import times as over_time
 from mbdsl.analysis.components import component_rows
 from mbdsl.analysis.estimates import named
 from mbdsl.analysis.rows import Row
@@ -206,6 +209,47 @@ class Answers:
         target = estimates.effects([self._versus(str(treatment))], at)
         return data_frame(doses.doses_reaching(estimates, chosen, target, at, up_to, level), "agent")
 
+    def times(
+        self,
+        times: float | Sequence[float] | None = None,
+        treatments: Labels = None,
+        *,
+        at: At | None = None,
+        level: float = LEVEL,
+    ) -> "pd.DataFrame":
+        """At each time, the effects against the reference, the areas under them since time 0, and any
+        absolute outcomes. Effects are on the link scale. The default times are those of `predict at time`."""
+        record, estimates = self.record, self.record.estimates
+        rows: Iterable[Row] = record.times
+        if not (rows and times is None and treatments is None and at is None and level == LEVEL):
+            asked = (
+                (record.plan.questions.times or [record.plan.time])
+                if times is None
+                else np.ravel(times).tolist()
+            )
+            rows = over_time.at_times(estimates, estimates.treatments(treatments), asked, at, level)
+        return data_frame(rows, "answer", "time", "treatment").sort_index(
+            level="answer", sort_remaining=False
+        )
+
+    def target_times(
+        self,
+        effect: float,
+        treatments: Labels = None,
+        *,
+        scale: Scale = "natural",
+        versus: str | None = None,
+        at: At | None = None,
+        level: float = LEVEL,
+    ) -> "pd.DataFrame":
+        """When each treatment first reaches an effect against the reference, or against `versus`."""
+        estimates, reference = self.record.estimates, self._versus(None)
+        target = float(doses.target_level(estimates, effect, reference, scale, at)[0, 0])
+        rows = over_time.times_reaching(
+            estimates, self._shown(treatments), target, self._versus(versus), at, level
+        )
+        return data_frame(rows, "treatment")
+
     def _shown(self, labels: Labels) -> list[Treatment]:
         """Those named, or else all in the spec's order."""
         return self.record.plan.shown if labels is None else self.record.estimates.treatments(labels)
@@ -233,5 +277,9 @@ class Answers:
         record, estimates = self.record, self.record.estimates
         if labels is None and at is None and level == LEVEL and record.ranks:
             return record.ranks
-        chosen = ranks.ranked(record.plan) if labels is None else estimates.treatments(labels)
+        chosen = (
+            ranks.ranked(record.plan, estimates.checked(at))
+            if labels is None
+            else estimates.treatments(labels)
+        )
         return list(ranks.ranks(estimates, chosen, at, level))

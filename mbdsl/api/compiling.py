@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias, overload
 from mbdsl.data import DataError, Network, Networks
 from mbdsl.data.lookups import Sheets
 from mbdsl.decision import check_decision
+from mbdsl.decision.courses import at_each_cycle
 from mbdsl.emit import Program, emit
 from mbdsl.ir import Decision, InputError, Model, Spec
 from mbdsl.ir.problems import Problems, error, listing
@@ -95,9 +96,11 @@ def prepare(spec: Spec, data: Tables = None, models: Sequence[str] | None = None
         problems += unknown_labels(chosen, known(_resolved(spec.models, networks, Problems())))
     decisions = [decision for decision in spec.decisions if set(decision.models) <= resolved.keys()]
     sheets = Sheets(decisions)
-    for decision in decisions:
+    plans = {name: each.plan for name, each in resolved.items()}
+    for i, decision in enumerate(decisions):
         with problems.gather():
-            check_decision(decision, {name: each.plan for name, each in resolved.items()}, sheets)
+            decisions[i] = at_each_cycle(decision, plans)
+            check_decision(decisions[i], plans, sheets)
     problems.check()
     used = [
         (with_known_labels(spec[name], each.plan), networks.of(spec[name])) for name, each in resolved.items()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.direct.results import on_scale
-from mbdsl.analysis.rows import flat
+from mbdsl.analysis.rows import Row, flat
 from mbdsl.api.frames import data_frame
 from mbdsl.ir.problems import error
 
@@ -30,12 +30,13 @@ class EvidenceTables:
 
     def trial_results(self, *, scale: Literal["link", "natural"] = "link") -> "pd.DataFrame":
         """What each trial alone says of each two of its treatments, with a 95% confidence interval."""
-        rows = on_scale(self.record.trial_results, self.record.plan.scale, scale)
-        return data_frame(rows, "treatment", "versus", "study")
+        return data_frame(self._rows("trial_results", scale), "parameter", "treatment", "versus", "study")
 
     def pairwise(self, *, scale: Literal["link", "natural"] = "link") -> "pd.DataFrame":
         """A meta-analysis of each direct comparison, with its heterogeneity, beside the network's
         estimate."""
-        return data_frame(
-            on_scale(self.record.pairwise, self.record.plan.scale, scale), "treatment", "versus"
-        )
+        return data_frame(self._rows("pairwise", scale), "parameter", "treatment", "versus")
+
+    def _rows(self, table: str, scale: str) -> list[Row]:
+        views = map(self.record.of_parameter, self.record.views or [None])
+        return [row for view in views for row in on_scale(getattr(view, table), view.plan.scale, scale)]

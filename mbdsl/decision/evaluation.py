@@ -22,6 +22,7 @@ from mbdsl.ir.problems import InputError, Problems, choose, error, listing
 from mbdsl.ir.terms import FileDraws, Lookup
 from mbdsl.plan import Plan
 from mbdsl.plan.comparable import check_comparable
+from mbdsl.plan.timing import NEEDS_BASELINE
 
 TRIAL_DRAWS = 1000
 
@@ -32,6 +33,8 @@ def check_decision(decision: Decision, models: Mapping[str, Plan], sheets: Sheet
     for node, option in decision.uses():
         with problems.gather():
             plan, treatment = models[node.model], decision.treatment(node, option)
+            if not plan.has_effects:
+                raise error(NEEDS_BASELINE.format(plan.name), node.origin, "add 'baseline from STUDY' to it")
             origin = node.origin if node.of else decision.origin.of("options").of(option)
             chosen = plan.treatment(treatment, origin)
             versus = plan.treatment(node.versus, node.origin) if node.versus else plan.trials.treatments[0]
@@ -129,6 +132,7 @@ class Evaluator:
         if working.cohort:
             yield from working.cohort.faults.notes(working.cohort.times)
             yield from period_notes(working.cohort.timeline)
+        yield from self.inputs.beyond_followup()
         for grid in self.inputs.grids.values():
             yield from grid.notes
 

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -11,12 +11,14 @@ import numpy as np
 from mbdsl.analysis.estimates import Estimates, stretched
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.lookups import Grid, Sheets
+from mbdsl.decision.courses import Curve, Part
 from mbdsl.ir.decision import Decision, Quantity
 from mbdsl.ir.expression import Expression, FromModel, Random, Text
 from mbdsl.ir.priors import INPUTS, LIMITS, Distribution, usual_form
-from mbdsl.ir.problems import counted, error
+from mbdsl.ir.problems import counted, error, listing
 from mbdsl.ir.terms import FileDraws, Joint, Lookup, Vector
 from mbdsl.plan.priors import IMPLEMENTATIONS
+from mbdsl.plan.timing import followup
 
 LEAST_ROWS = 40  # of a file of draws: one for each batch of the Monte Carlo error
 Evaluate = Callable[[Expression], Array]
@@ -43,10 +45,13 @@ class Question(NamedTuple):
     function: str
     versus: str | None
     cutoff: str | None
+    symbol: str | None  # of a parameter of its curve over time
 
 
 def question(node: FromModel) -> Question:
-    return Question(node.model, node.function, node.versus, node.cutoff)
+    return Question(
+        node.model, node.function, node.versus, node.cutoff, node.symbol if isinstance(node, Part) else None
+    )
 
 
 class Inputs:
@@ -58,9 +63,13 @@ class Inputs:
         self.decision, self.sheets, self.size, self.seed = decision, sheets, size, seed
         self.grids: dict[Lookup, Grid] = {}
         asked: dict[Question, dict[str, None]] = {}
-        for node, option in decision.uses():
-            if node.model in models:
-                asked.setdefault(question(node), {})[decision.treatment(node, option)] = None
+        self.curves: dict[FromModel, Curve] = {}
+        for node, option in ((node, option) for node, option in decision.uses() if node.model in models):
+            if node.time is not None and node not in self.curves:
+                self.curves[node] = Curve(node, models[node.model].plan)
+            for part in [node] if node.time is None else self.curves[node].parts:
+                asked.setdefault(question(part), {})[decision.treatment(part, option)] = None
+        self.plans = {name: estimates.plan for name, estimates in models.items()}
         self.answers = {
             (each, label): column
             for each, labels in asked.items()
@@ -73,11 +82,25 @@ class Inputs:
     def answer(self, node: FromModel, treatment: str) -> Array:
         return np.asarray(self.answers[question(node), treatment])
 
+    def beyond_followup(self) -> Iterator[str]:
+        """A note on each model whose curve was read later than a trial had followed some treatment."""
+        beyond: dict[str, dict[str, float]] = {}
+        for node, option in ((node, option) for node, option in self.decision.uses() if node in self.curves):
+            plan, label = self.plans[node.model], self.decision.treatment(node, option)
+            if self.curves[node].latest > 1.001 * (last := followup(plan, plan.treatment(label))):
+                beyond.setdefault(node.model, {})[label] = last
+        for model, lasts in beyond.items():
+            course = self.plans[model].course
+            assert course
+            named = listing(f"{label} ({last:g} {course.unit})" for label, last in lasts.items())
+            yield f"The curve of model '{model}' is carried beyond the longest follow-up of {named}."
+
     def taken(self) -> dict[str, Array]:
         """(draws, columns): all that the decision takes from each model."""
         columns: dict[str, list[Array]] = {}
         for (each, _), column in self.answers.items():
-            columns.setdefault(each.model, []).append(column)
+            if each.symbol is None or np.ptp(column):
+                columns.setdefault(each.model, []).append(column)
         return {model: np.column_stack(each) for model, each in columns.items()}
 
     def grid(self, node: Lookup) -> Grid:
@@ -136,6 +159,8 @@ class Inputs:
 def _answers(asked: Question, labels: Sequence[str], estimates: Estimates, size: int) -> Array:
     """(draws, treatments). One query serves them all."""
     plan, at, treatments = estimates.plan, estimates.population(), estimates.treatments(labels)
+    if asked.symbol:
+        return stretched(estimates.parameter(asked.symbol, treatments), size)
     if asked.function == "response":
         cutoff = plan.outcome.cutoffs.index(asked.cutoff) if asked.cutoff else 0
         return stretched(estimates.outcomes(treatments, at)[:, :, cutoff], size)

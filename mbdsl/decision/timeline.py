@@ -12,7 +12,7 @@ from mbdsl.decision.inputs import Inputs
 from mbdsl.ir.cohort import TIME, TIME_IN_STATE
 from mbdsl.ir.decision import Decision
 from mbdsl.ir.dependence import changes_with_time
-from mbdsl.ir.expression import COMPARISONS, Binary, Call, Expression, Name, Table, Text, Unary
+from mbdsl.ir.expression import COMPARISONS, Binary, Call, Expression, FromModel, Name, Table, Text, Unary
 from mbdsl.ir.problems import error
 from mbdsl.ir.terms import Entering, Lookup
 
@@ -103,6 +103,10 @@ class Timeline:
                 return {Share(self.decision.states.index(expression.state), True): graph.number(1)}
             case Table():
                 return self._table(expression, option)
+            case FromModel(time=Expression() as time):
+                curve = self.inputs.curves[expression]
+                parts = (self._constant(part, option) for part in curve.parts)
+                return {None: graph.apply(curve, self.node(time, option), *parts)}
         operands = [node for node in expression.operands if not isinstance(node, Text)]
         forms = [self.form(operand, option) for operand in operands]
         plain = [list(form) == [None] for form in forms]

@@ -177,6 +177,9 @@ class Working:
                     return self.values[node.name][:, i % self.values[node.name].shape[1]]
                 case Table():
                     return evaluate(self.entry(node, i), known)
+                case FromModel(time=Expression() as time):
+                    curve = self.inputs.curves[node]
+                    return curve(*(evaluate(each, known) for each in (time, *curve.parts)))
                 case FromModel():
                     return self.source.answer(node, self.decision.treatment(node, self.decision.options[i]))
                 case Total():

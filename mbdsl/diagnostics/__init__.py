@@ -1,6 +1,6 @@
 """The checks of `diagnose`. Most rewrite the plan, and read the fits that result."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,10 +20,11 @@ from mbdsl.diagnostics import (
     thresholds,
     ume,
 )
+from mbdsl.diagnostics.by_parameter import of_each
 from mbdsl.diagnostics.refits import NotApplicable, Procedure
 from mbdsl.sampling import Progress, Task, run_all
 
-CHECKS = {
+CHECKS: dict[str, Callable[[Fitted], Procedure]] = {
     "ume": ume.prepare,
     "additivity": additivity.prepare,
     "nodesplit": nodesplit.prepare,
@@ -32,9 +33,9 @@ CHECKS = {
     "loo": loo.prepare,
     "predictive": predictive.prepare,
     "priors": priors.prepare,
-    "contributions": contributions.prepare,
-    "funnel": funnel.prepare,
-    "thresholds": thresholds.prepare,
+    "contributions": partial(of_each, contributions.prepare),
+    "funnel": partial(of_each, funnel.prepare),
+    "thresholds": thresholds.prepare_any,
 }
 
 
@@ -74,8 +75,6 @@ def _prepare(fit: Fitted, word: str) -> Procedure:
     try:
         if not fit.converged and word != "ume":
             raise NotApplicable("The model's own fit is not trustworthy, so this check was not made.")
-        if fit.plan.level.prefix:
-            raise NotApplicable("This check cannot be made of a model with treated parameters.")
         return CHECKS[word](fit)
     except NotApplicable as reason:
         return Procedure({}, partial(_instead, str(reason)))

@@ -9,8 +9,8 @@ import numpy as np
 from mbdsl.data.arithmetic import Array
 from mbdsl.plan import Plan
 from mbdsl.plan.predictors import Covariate, Modifier
-from mbdsl.plan.priors import as_normal, quantile
-from mbdsl.plan.rewrites import with_level, with_variables
+from mbdsl.plan.priors import EFFECT_SD, Prior, as_normal, quantile
+from mbdsl.plan.rewrites import with_variables
 from mbdsl.plan.variables import Source, Variable
 
 FEW_DRAWS = 10  # in a tail: too few to measure it
@@ -18,12 +18,23 @@ FEW_DRAWS = 10  # in a tail: too few to measure it
 
 def with_constant(plan: Plan, name: str, arms: Array) -> Plan:
     """One more unknown, with the prior of an effect, is added to the mean effect of the arms that are
-    marked."""
-    level, prior = plan.level, plan.questions.direct_prior
+    marked. Each treated parameter has its own."""
+    for place in range(len(plan.treated)):
+        plan = _with_constant(plan, place, name, arms)
+    return plan
+
+
+def _with_constant(plan: Plan, place: int, name: str, arms: Array) -> Plan:
+    level, prior = plan.predictors[place], plan.questions.direct_prior
     assert prior
+    if level.prefix:
+        # One prior cannot serve parameters with different units.
+        own = plan.variable[level.named("d")].priors[0] if level.named("d") in plan.variable else prior
+        usable = own.stated and own.symmetric and own is not prior
+        prior = own if usable else Prior("normal", (0.0, EFFECT_SD * level.unit))
     added = Variable(
-        name,
-        name,
+        level.key(name),
+        level.named(name),
         None,
         (),
         "linear",
@@ -32,8 +43,10 @@ def with_constant(plan: Plan, name: str, arms: Array) -> Plan:
         np.array([as_normal(prior)[1]]),
     )
     constant = Covariate("", None, (), np.ones(len(plan.trials.studies)), 0.0)
-    modifier = Modifier(constant, Source(name, 1, (0.0,), {}), np.where(arms, 0, 1))
-    return with_level(with_variables(plan, [added]), replace(level, modifiers=(*level.modifiers, modifier)))
+    modifier = Modifier(constant, Source(added.symbol, 1, (0.0,), {}), np.where(arms, 0, 1))
+    predictors = list(plan.predictors)
+    predictors[place] = replace(level, modifiers=(*level.modifiers, modifier))
+    return replace(with_variables(plan, [added]), predictors=tuple(predictors))
 
 
 def tail_probability(difference: Array) -> float:

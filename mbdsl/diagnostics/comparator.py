@@ -14,6 +14,7 @@ from mbdsl.analysis.rows import Row
 from mbdsl.analysis.scores import mean_effects
 from mbdsl.analysis.summaries import summarise
 from mbdsl.data.arithmetic import Array
+from mbdsl.diagnostics.by_parameter import finish_each, read_each
 from mbdsl.diagnostics.reach import Reach
 from mbdsl.diagnostics.refits import NotApplicable, Procedure, Refit, needs_consistency, refit, trusted
 from mbdsl.ir.problems import counted, listing
@@ -38,7 +39,9 @@ def prepare(fit: Fitted) -> Procedure:
         if len(pairs):
             title = f"on the trials of {trials.treatments[comparator].label}"
             rewrite = partial(without, plan, trials.study[~kept].tolist())
-            tasks["comparator", comparator] = partial(refit, title, rewrite, partial(_read, pairs), None)
+            tasks["comparator", comparator] = partial(
+                refit, title, rewrite, partial(read_each, partial(_read, pairs)), None
+            )
     if not tasks and max(partners.values()) > 1:
         raise NotApplicable(
             "Every study has the same comparator, so the network is already the common-comparator analysis."
@@ -47,7 +50,7 @@ def prepare(fit: Fitted) -> Procedure:
         raise NotApplicable(
             "No treatment is compared with two others, so none can serve as a common comparator."
         )
-    return Procedure(tasks, partial(_finish, fit))
+    return Procedure(tasks, partial(finish_each, _finish, fit))
 
 
 def _compared_arms(fit: Fitted) -> Array:

@@ -19,9 +19,10 @@ CLEARLY = 0.55
 def node_effects(fit: Fitted) -> Array:
     """(draws, nodes), of which the first is 0."""
     plan = fit.plan
-    if plan.consistent:
+    if plan.has_effects:
         return fit.estimates.effects(plan.trials.treatments)
-    return np.pad(fit.draws[plan.level.effects.symbols[0]], ((0, 0), (1, 0)))
+    # Without effects at a time, the leading treated parameter's stand for them.
+    return np.pad(fit.draws[plan.level.named("d")], ((0, 0), (1, 0)))
 
 
 class Conclusions(NamedTuple):
@@ -58,7 +59,7 @@ class Conclusions(NamedTuple):
         first, second = np.transpose(pairs)
         contrasts = np.ascontiguousarray((effects[:, second] - effects[:, first]).T)
         benefit = np.where(groups == 0, effects.mean(axis=0) * _sign(fit), -np.inf)
-        best = int(benefit.argmax()) if plan.questions.better else None
+        best = int(benefit.argmax()) if plan.questions.better and plan.has_effects else None
         tail = round(0.025 * (len(effects) - 1))
         contrasts.sort(axis=1)  # This is several times as fast as np.quantile.
         width = contrasts[:, -1 - tail] - contrasts[:, tail]

@@ -10,7 +10,7 @@ import numpy as np
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.check import Check
 from mbdsl.analysis.rows import Row
-from mbdsl.analysis.scores import Densities, Scorer, can_score, log_sum_exp
+from mbdsl.analysis.scores import Densities, GaussianScorer, Scorer, can_score, log_sum_exp, scorer_of
 from mbdsl.data.arithmetic import Array
 from mbdsl.diagnostics.conclusions import Conclusions, moved, node_effects
 from mbdsl.diagnostics.reach import Reach
@@ -51,7 +51,7 @@ def leave_out(fit: Fitted, reach: Reach, studies: list[int]) -> dict[tuple[str, 
     """`influence` and `loo` share these."""
     plan, trials, parent = fit.plan, fit.plan.trials, Parent.of(fit)
     before = parent.conclusions
-    scorer = Scorer(plan, fit.draws) if can_score(plan) else None
+    scorer = scorer_of(plan, fit.draws) if can_score(plan) else None
     nodes = np.arange(plan.level.effects.nodes)
     asked = np.vstack(
         [before.pairs, *(np.column_stack([np.full(len(nodes), hub), nodes]) for hub in (0, before.best or 0))]
@@ -71,7 +71,9 @@ def leave_out(fit: Fitted, reach: Reach, studies: list[int]) -> dict[tuple[str, 
     return tasks
 
 
-def _without(parent: Parent, study: int, scorer: Scorer | None, read: Reading, worker: Worker) -> Refit:
+def _without(
+    parent: Parent, study: int, scorer: Scorer | GaussianScorer | None, read: Reading, worker: Worker
+) -> Refit:
     """By reweighting the draws if that can be trusted, or else by a refit. There is no `scorer` if the other
     studies cannot predict this one."""
     plan, checks, k = without(parent.fit.plan, [study]), parent.fit.plan.questions.checks, math.nan
@@ -107,7 +109,9 @@ def _read(study: int, remaining: Remaining, before: Conclusions, fit: Fitted) ->
     row: Row = {"study": plan.trials.studies[study]}
     row |= moved(before, fit, remaining.pairs, np.flatnonzero(remaining.against_best))
     labels = (
-        [t.label for t in plan.trials.treatments] if plan.consistent else ["", *plan.variable["d"].labels]
+        [t.label for t in plan.trials.treatments]
+        if plan.consistent
+        else ["", *plan.variable[plan.level.named("d")].labels]
     )
     medians = np.median(node_effects(fit), axis=0).tolist()
     row["effects"] = {
@@ -148,7 +152,8 @@ def _heterogeneity(fit: Fitted, rows: list[Row]) -> Iterator[str]:
     if fit.plan.tau:
         low, high = (pick(rows, key=lambda row: row["tau"]) for pick in (min, max))
         yield (
-            f"tau, {fit.summaries['tau']['median']:#.2g} with all studies, ranges from {low['tau']:#.2g} "
+            f"{fit.plan.tau.name}, {fit.summaries[fit.plan.tau.name]['median']:#.2g} with all "
+            f"studies, ranges from {low['tau']:#.2g} "
             f"(without {low['study']}) to {high['tau']:#.2g} (without {high['study']})."
         )
 

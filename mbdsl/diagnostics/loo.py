@@ -30,6 +30,11 @@ METHOD = (
 
 def prepare(fit: Fitted) -> Procedure:
     plan, reach = fit.plan, Reach(fit.plan, pooled)
+    if len(plan.predictors) > 1 and not can_score(plan):
+        raise NotApplicable(
+            "A study's own parameters can be integrated out only if it gives means that are linear in all of "
+            "them. Compare these models by DIC, and use 'diagnose influence'."
+        )
     if not can_score(plan):
         raise NotApplicable(
             "Studies without the reference cannot be scored when baseline risk has several slopes "

@@ -12,17 +12,19 @@ import numpy as np
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.check import Check
 from mbdsl.analysis.pairs import in_shown_order
+from mbdsl.analysis.parameters import examined
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import summarise
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Trials
 from mbdsl.diagnostics.added_term import tail_probability, with_constant
+from mbdsl.diagnostics.by_parameter import finish_each, read_each
 from mbdsl.diagnostics.reach import Reach
 from mbdsl.diagnostics.refits import NotApplicable, Procedure, Refit, needs_consistency, refit, trusted
 from mbdsl.ir.problems import counted, listing
 from mbdsl.plan import Plan
 from mbdsl.plan.design import TOLERANCE, each
-from mbdsl.plan.rewrites import regrouped, with_level, without, without_empty_studies
+from mbdsl.plan.rewrites import regrouped, without, without_empty_studies
 
 LEVEL = 0.05
 MOST_GROUPED = 20  # Among more splits, a few that coincide hardly matter.
@@ -49,13 +51,13 @@ def prepare(fit: Fitted) -> Procedure:
         raise NotApplicable(f"No {which} has both {lacking}, so none can be split.")
     # All the splits get one shape, so that they can share an executable.
     sizes = {len(_groups(trials, pair)) for pair in pairs}
-    studies = max(sizes) + 1 if len(sizes) > 1 and not plan.gives_contrasts.any() else 0
+    studies = max(sizes) + 1 if len(sizes) > 1 and not (plan.gives_contrasts.any() or plan.course) else 0
     tasks = {
         titles[pair]: partial(
             refit,
             f"that splits {titles[pair]}",
             partial(split_node, plan, pair, studies),
-            partial(_read, trials, pair),
+            partial(read_each, partial(_read, trials, pair)),
             None,
         )
         for pair in pairs
@@ -63,7 +65,11 @@ def prepare(fit: Fitted) -> Procedure:
     remarks = []
     if skipped := [titles[pair] for pair in named if pair not in pairs]:
         remarks.append(f"Not split, for want of both {lacking}: {listing(skipped)}.")
-    return Procedure(tasks, partial(_finish, plan, remarks, _distinct(reach, pairs)))
+    # Each treated parameter is one more test of the same comparison.
+    tests = _distinct(reach, pairs) * max(len(examined(plan)), 1)
+    return Procedure(
+        tasks, partial(finish_each, lambda own, refits: _finish(own.plan, remarks, tests, refits), fit)
+    )
 
 
 def direct_arms(trials: Trials, pair: Pair) -> Array:
@@ -94,8 +100,13 @@ def split_node(parent: Plan, pair: Pair, studies: int = 0) -> Plan:
     plan = regrouped(parent, [*groups, *spare], len(spare))
     plan = without(plan, [i for i, group in enumerate(groups) if len(group) == 1])
     second = direct_arms(plan.trials, pair) & (plan.trials.treatment == pair[1])
-    effects = replace(plan.level.effects, node=np.where(second, pair[0], plan.level.effects.node))
-    plan = with_constant(with_level(plan, replace(plan.level, effects=effects)), "direct", second)
+    predictors = (
+        replace(each, effects=replace(each.effects, node=np.where(second, pair[0], each.effects.node)))
+        if each.treated
+        else each
+        for each in plan.predictors
+    )
+    plan = with_constant(replace(plan, predictors=tuple(predictors)), "direct", second)
     return without_empty_studies(replace(plan, questions=replace(plan.questions, predicted=(), checks=())))
 
 

@@ -21,6 +21,7 @@ from mbdsl.emit.approximations import Approximations
 from mbdsl.ir.problems import counted, listing
 from mbdsl.plan import Plan
 from mbdsl.plan.blocks import Block
+from mbdsl.plan.equations import Equations
 from mbdsl.plan.evidence import Evidence, fitted_values
 from mbdsl.plan.prediction import redrawn_arms
 from mbdsl.plan.rewrites import unweighted
@@ -144,9 +145,39 @@ def _row(plan: Plan, outcome: Replicated) -> Row:
     return row | {"p": float(2 * min(below, 1 - below)), "contrast": outcome.is_contrast}
 
 
-def _finish(fit: Fitted) -> Check:
-    plan, (draws, eta) = unweighted(fit.plan), fit.with_arms
-    rng = np.random.default_rng([plan.seed, zlib.crc32(eta[0].tobytes()), 1])
+def _of_several_predictors(
+    plan: Plan, draws: Draws, eta: Array, rng: np.random.Generator
+) -> list[Replicated]:
+    """Each of an arm's predictors is drawn afresh, given those of its trial's other arms. A row of contrasts
+    takes new random effects in both its arms."""
+    trials, solved, outcomes = plan.trials, Equations(plan).solved(draws), []
+    arms = np.bincount(trials.study)[trials.study]
+    again = {}
+    for predictor, fitted in zip(plan.predictors, np.hsplit(eta, len(plan.predictors)), strict=True):
+        again[predictor.named("eta")] = fitted
+        if heterogeneity := predictor.heterogeneity:
+            mean = solved[predictor.named("mean_effect")]
+            level = (trials.by_study(fitted - mean)[:, trials.study] - (fitted - mean)) / (arms - 1)
+            published = plan.gives_contrasts[trials.study]
+            sd = draws[heterogeneity.symbol] * np.sqrt(np.where(published, 1, arms / (arms - 1)) / 2)
+            again[predictor.named("eta")] = mean + ~published * level + sd * rng.standard_normal(fitted.shape)
+    points, start = {point.row: point for point in plan.points if point.used}, 0
+    for block, fitted in zip(plan.blocks, fitted_values(plan, {**draws, **again}, plan.blocks), strict=True):
+        family, is_contrast = block.family, block.versus is not None
+        observed = family.shown(block.inputs)
+        replicates = family.shown({**block.inputs, **family.replicate(block.inputs, fitted, rng)})
+        # The rows of one arm rise and fall together, so they count as one outcome.
+        weights = np.where(is_contrast, 1, 1 - 1 / arms[block.arm]) / np.bincount(block.arm)[block.arm]
+        for i, arm in enumerate(block.arm.tolist()):
+            if point := points.get(start + i):
+                outcomes.append(
+                    Replicated(arm, point.label, is_contrast, weights[i], observed[i], replicates[:, i])
+                )
+        start += len(block.arm)
+    return outcomes
+
+
+def _of_one_predictor(plan: Plan, draws: Draws, eta: Array, rng: np.random.Generator) -> list[Replicated]:
     first_arms, unit = eta[:, plan.trials.baseline], plan.level.unit
     # With the same random effects. Under a slope on baseline risk, the arms do not all rise by one unit.
     raised = redrawn_arms(plan, draws, first_arms + unit, deepcopy(rng))
@@ -155,7 +186,13 @@ def _finish(fit: Fitted) -> Check:
     if not plan.gives_contrasts.all():
         again = _given_the_others(plan, draws, eta, fresh, (raised - fresh) / unit, rng)
         outcomes += _of_arms(plan, draws, again, rng)
-    outcomes += _of_contrasts(plan, fresh, rng)
+    return [*outcomes, *_of_contrasts(plan, fresh, rng)]
+
+
+def _finish(fit: Fitted) -> Check:
+    plan, (draws, eta) = unweighted(fit.plan), fit.with_arms
+    rng = np.random.default_rng([plan.seed, zlib.crc32(eta[0].tobytes()), 1])
+    outcomes = (_of_several_predictors if plan.predictors[1:] else _of_one_predictor)(plan, draws, eta, rng)
     rows = [_row(plan, outcome) for outcome in outcomes]
     p, weights = np.array([row["p"] for row in rows]), np.array([outcome.weight for outcome in outcomes])
     count = float(weights.sum())

@@ -39,7 +39,7 @@ def prepare(fit: Fitted) -> Procedure:
         for name in dict.fromkeys(
             v.name for v in variables if each is fit or v.symbol not in fit.plan.variable
         ):
-            for change, factor in CHANGES.items():
+            for change, factor in CHANGES.items() if name not in _whole_ranges(each.plan) else ():
                 plan = with_priors(each.plan, name, partial(widened, factor=factor))
                 title, read = f"with the prior on {name} {change}", partial(_read, name, change)
                 tasks["prior", name, change] = partial(_changed, parent, plan, title, read)
@@ -67,6 +67,14 @@ def _log_weights(parent: Fitted, plan: Plan) -> Array | None:
             return None
         log_weights += joint_log_prior(new, parent.draws) - joint_log_prior(old, parent.draws)
     return log_weights if np.isfinite(log_weights).any() else None
+
+
+def _whole_ranges(plan: Plan) -> list[str]:
+    """A uniform prior on a correlation cannot be made wider, and a narrower one only rules values out."""
+    rhos = (
+        plan.variable[block.serial.symbol] for block in plan.blocks if block.serial and block.serial.symbol
+    )
+    return [rho.name for rho in rhos if rho.priors[0].family == "uniform"]
 
 
 def _with_own_priors(plan: Plan) -> list[Variable]:

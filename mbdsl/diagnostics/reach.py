@@ -78,7 +78,7 @@ def estimable(plan: Plan, counting: Counting) -> int:
 
 def _has_shape(plan: Plan) -> bool:
     """False if each node has an effect of its own, so that only a chain of studies can link two."""
-    if plan.level.effects.symbols != ["d"] or plan.level.effects.dosing:
+    if plan.level.effects.symbols != [plan.level.named("d")] or plan.level.effects.dosing:
         return True
-    exchangeable = plan.variable["d"].exchangeable
+    exchangeable = plan.variable[plan.level.named("d")].exchangeable
     return bool(exchangeable and plan.variable[exchangeable[0]].dimension)

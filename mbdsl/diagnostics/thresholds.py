@@ -23,6 +23,7 @@ from mbdsl.analysis.direct.weights import arm_weights
 from mbdsl.analysis.rows import Row
 from mbdsl.data.arithmetic import Array
 from mbdsl.diagnostics.arm_influence import influence, is_linear, unknowns_of
+from mbdsl.diagnostics.by_parameter import of_each
 from mbdsl.diagnostics.refits import NotApplicable, Procedure, needs_consistency
 from mbdsl.ir.problems import counted, listing
 from mbdsl.plan import Plan
@@ -38,6 +39,16 @@ METHOD = (
     "approximation, with any standard deviations held at their posterior medians. Likewise, the interval of "
     "each pairwise estimate took its own between-study SD as known."
 )
+
+
+def prepare_any(fit: Fitted) -> Procedure:
+    if fit.plan.questions.better and not all(view.plan.questions.better for view in fit.views.values()):
+        raise NotApplicable(
+            "Thresholds need one treated parameter whose effects rank the treatments. Here the "
+            "best treatment "
+            "rests on several, or on the reference's own curve."
+        )
+    return of_each(prepare, fit)
 
 
 def prepare(fit: Fitted) -> Procedure:

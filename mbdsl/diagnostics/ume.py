@@ -117,14 +117,14 @@ def _finish(fit: Fitted) -> Check:
 
 def compared(fit: Fitted, freer: Fitted, lead: str, suspects: str) -> tuple[str, list[str]]:
     """One of the FINDINGS, and the sentences that tell it."""
-    gain = fit.goodness.dic - freer.goodness.dic
+    gain = fit.comparable_dic - freer.comparable_dic
     noise = math.hypot(fit.goodness.dic_mcse, freer.goodness.dic_mcse)
     figures = (
         f"{lead} DIC is {abs(gain):.1f} {'lower' if gain > 0 else 'higher'} (Monte Carlo error {noise:.1f})"
     )
     tau_falls = False
     if fit.plan.tau:
-        before, after = (one.summaries["tau"]["median"] for one in (fit, freer))
+        before, after = (one.summaries[fit.plan.tau.name]["median"] for one in (fit, freer))
         decimals = max(2, 1 - math.floor(math.log10(max(before, after))))
         figures += f", and the between-study SD goes from {before:.{decimals}f} to {after:.{decimals}f}"
         # A tau that the trials say little about can fall by a quarter on chance alone.
@@ -153,4 +153,6 @@ def _worse_studies(fit: Fitted, freer: Fitted) -> list[str]:
 def _lopsided(plan: Plan) -> bool:
     """The sign of an effect between two active treatments depends only on the order of their names."""
     nodes = np.unique(plan.level.effects.node[~plan.trials.has_reference[plan.trials.study]])
-    return any(not plan.variable["d"].priors[node - 1].symmetric for node in nodes.tolist() if node)
+    return any(
+        not plan.variable[plan.level.named("d")].priors[node - 1].symmetric for node in nodes.tolist() if node
+    )

@@ -22,6 +22,7 @@ from mbdsl.figures.wording import MARKS, capital, distrust, effect_axis, with_ma
 from mbdsl.ir.problems import error, listing
 from mbdsl.plan import prediction
 from mbdsl.plan.comparable import comparable
+from mbdsl.plan.course import TIME
 from mbdsl.plan.questions import At
 from mbdsl.results.wording import conditions
 
@@ -67,7 +68,9 @@ class View:
         return limits(summarise(prediction.outcomes(split.plan, split.draws, predictors, at)[:, :, 0]))
 
     def extrapolates(self, fit: Fitted) -> bool:
-        return fit.estimates.beyond(self.given, self.absolute)
+        course = fit.plan.course
+        too_late = course and float(self.at(fit).get(TIME, 0)) > course.followup.max()
+        return bool(too_late) or fit.estimates.beyond(self.given, self.absolute)
 
     def label(self, fit: Fitted, name: str) -> str:
         label = f"{name} {conditions(fit.plan, self.at(fit), self.absolute)}".rstrip()
@@ -102,7 +105,7 @@ def _curve(axes: Axes, view: View, fit: Fitted, agent: str, end: float, style: S
     grid = start + (end - start) * np.linspace(0, 1, 22) ** 2
     treatments = sorted({trials.dose_of(agent, x) for x in (*grid, *trialled)}, key=lambda t: t.dose or 0)
     dose, values = np.array([t.dose for t in treatments]), view.fitted(fit, treatments)
-    low = trialled[0] if estimates.extrapolated(Treatment(agent, trialled[0] / 2)) else 0
+    low = trialled[0] if estimates.beyond_doses(Treatment(agent, trialled[0] / 2)) else 0
     inside = (low <= dose) & (dose <= trialled[-1])
     axes.plot(dose[inside], values[0, inside], **style, label=fit.name)
     # The band has an edge, so that it still shows for an agent with only one dose.
@@ -145,6 +148,8 @@ def curves_figure(
     _check_comparable(fits)
     lead, view = fits[0], View(fits[0], absolute, at)
     split = split_for(lead, [*others, *(further for fit in fits for further in fit.further.values())])
+    if absolute and lead.plan.course:
+        split = None  # A split estimate cannot take another model's whole curve as its baseline.
     by_agent: dict[str, list[Fitted]] = {}
     for fit in fits:
         # A component that was only ever added to another may have no effect against the reference on its own.

@@ -192,7 +192,9 @@ def league_figure(fit: Fitted, treatments: Labels, at: At | None, level: float) 
 
 def ranks_figure(fit: Fitted, treatments: Labels, at: At | None) -> Figure:
     estimates, better = fit.estimates, fit.plan.questions.better
-    chosen = ranked(fit.plan) if treatments is None else estimates.treatments(treatments)
+    chosen = (
+        ranked(fit.plan, estimates.checked(at)) if treatments is None else estimates.treatments(treatments)
+    )
     rows = fit.ranks if better and treatments is None and not at else list(ranks(estimates, chosen, at))
     count = len(rows)
     order = sorted(range(count), key=lambda i: rows[i]["mean_rank"])

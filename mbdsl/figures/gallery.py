@@ -65,10 +65,14 @@ def _evidence(run: Run, featured: Sequence[str]) -> Iterator[Wanted]:
         if combined := [fit for fit in fits if fit.plan.level.effects.components]:
             yield Wanted("evidence", owner, "together", FitPlots(combined[0]).together)
         yield Wanted("evidence", owner, "observed", plots.observed)
+        yield Wanted("evidence", owner, "observed-times", plots.observed_times)
 
 
 def _effects(run: Run, name: str) -> Iterator[Wanted]:
     plan, plots = run.models[name].plan, FitPlots(run.models[name])
+    yield Wanted("effects", name, "over-time", partial(ResultsPlots(run).over_time, name))
+    yield Wanted("effects", name, "outcomes-over-time", partial(plots.over_time, absolute=True))
+    yield Wanted("effects", name, "surface", plots.surface)
     yield Wanted("effects", name, "forest", plots.forest)
     if plan.consistent and plan.questions.focus:
         yield Wanted(
@@ -99,6 +103,10 @@ def _wanted(run: Run, featured: Sequence[str]) -> Iterator[Wanted]:
             yield from _effects(run, name)
         for kind in (kind for kind in CHECKS if name in featured or kind in run.models[name].checks):
             yield Wanted("checks", name, kind, getattr(plots, kind))
+        for parameter in list(run.models[name].views)[1:]:
+            yield Wanted(
+                "checks", name, f"nodesplit-{parameter}", partial(plots.nodesplit, parameter=parameter)
+            )
         is_base_case = any(name == outcome.base_case for outcome in run.outcomes)
         for section, kind, draw in evidence_plots.for_report(run.models[name], is_base_case):
             yield Wanted(section, name, kind, draw)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.estimates import named
 from mbdsl.analysis.summaries import LEVEL
-from mbdsl.figures import beside, components, draws, effects, overlay, points, refits
+from mbdsl.figures import beside, components, draws, effects, overlay, points, refits, times
 from mbdsl.figures.curves import curves_figure
 from mbdsl.figures.evidence_plots import EvidencePlots
 from mbdsl.figures.network import network_figure
@@ -44,6 +44,23 @@ class FitPlots(EvidencePlots):
         """Each agent's curve, over the split estimates of `diagnose ume`. `absolute` needs a baseline."""
         with drawing(ax):
             return curves_figure([self.fit], (), absolute, at)
+
+    def observed_times(self, *, ax: Target = None) -> Figure:
+        """Each arm's observed outcome over time, for each agent."""
+        with drawing(ax):
+            return times.observed_times_figure(self.fit.plan)
+
+    def over_time(
+        self, treatments: Labels = None, *, absolute: bool = False, at: At | None = None, ax: Target = None
+    ) -> Figure:
+        """Each treatment's effect over time. `absolute` outcomes need a baseline."""
+        with drawing(ax):
+            return times.over_time_figure(self.fit, treatments, (), absolute, at)
+
+    def surface(self, *, at: At | None = None, ax: Target = None) -> Figure:
+        """Each agent's effect by dose and time together."""
+        with drawing(ax):
+            return times.surface_figure(self.fit, at)
 
     def forest(
         self,
@@ -96,10 +113,10 @@ class FitPlots(EvidencePlots):
         with drawing(ax):
             return points.leverage_figure(self.fit)
 
-    def nodesplit(self, *, ax: Target = None) -> Figure:
+    def nodesplit(self, *, parameter: str | None = None, ax: Target = None) -> Figure:
         """The direct, indirect and network estimates of `diagnose nodesplit`."""
         with drawing(ax):
-            return refits.nodesplit_figure(self.fit)
+            return refits.nodesplit_figure(self.fit.of_parameter(parameter))
 
     def influence(self, *, ax: Target = None) -> Figure:
         """How far leaving out each study moves an effect, from `diagnose influence`."""
@@ -152,6 +169,18 @@ class ResultsPlots:
             fits = [run.models[name] for name in dict.fromkeys(named(models))]
         with drawing(ax):
             return curves_figure(fits, list(run.fits.values()), absolute, at, note)
+
+    def over_time(
+        self, model: str | None = None, treatments: Labels = None, *, at: At | None = None, ax: Target = None
+    ) -> Figure:
+        """One model's effects over time, over the estimates of a `time split` model of the same data. The
+        default is the first base case."""
+        name = self.run.outcome(None).base_case if model is None else model
+        choose(name, self.run.models, "model", Origin())
+        with drawing(ax):
+            return times.over_time_figure(
+                self.run.models[name], treatments, list(self.run.models.values()), at=at
+            )
 
     def sensitivity(self, outcome: str | None = None, *, ax: Target = None) -> Figure:
         """Each effect of a base case beside its sensitivity analyses. `outcome` is a title, or the name of

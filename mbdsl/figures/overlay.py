@@ -21,7 +21,12 @@ def basis(fit: Fitted) -> tuple[object, ...]:
 
 def _is_split(plan: Plan) -> bool:
     """Whether every treatment has a free effect: none is on a curve, in a class or fixed."""
-    return plan.consistent and plan.level.effects.symbols == ["d"] and not plan.variable["d"].exchangeable
+    if not plan.has_effects or (plan.course and plan.course.only):
+        return False
+    return all(
+        each.effects.symbols == [each.named("d")] and not plan.variable[each.named("d")].exchangeable
+        for each in plan.treated
+    )
 
 
 def _regressions(plan: Plan) -> list[object]:

@@ -70,7 +70,7 @@ def influence_figure(fit: Fitted) -> Figure:
     rows = sorted(every, key=lambda row: (not row.get("best_changes"), -abs(row["shift"])))[:MOST]
     columns = {"Effect that moves most": [row["moves_most"] or "" for row in rows]}
     if "tau" in rows[0]:
-        tau = fit.summaries["tau"]["median"]
+        tau = fit.summaries[fit.plan.tau.name if fit.plan.tau else "tau"]["median"]
         decimals = max(2, 1 - math.floor(math.log10(tau)))
         columns[f"tau ({tau:.{decimals}f} with all)"] = [f"{r['tau']:.{decimals}f}" for r in rows]
     if any(changes := list(map(_changes, rows))):

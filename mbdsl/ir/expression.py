@@ -197,6 +197,11 @@ class FromModel(Expression):
     versus: Label | None = None
     cutoff: Label | None = None
     of: Label | None = None
+    time: Operand | None = None  # in years
+
+    @property
+    def operands(self) -> tuple[Expression, ...]:
+        return () if self.time is None else (self.time,)
 
 
 class Random(Expression):

@@ -139,6 +139,14 @@ def redrawn_arms(plan: Plan, draws: Draws, first_arms: Array, rng: np.random.Gen
     )
 
 
+def redrawn_predictors(plan: Plan, draws: Draws, rng: np.random.Generator) -> dict[str, Array]:
+    """Each predictor's `eta` in the plan's own trials, with new random effects, from one draw in which the
+    baselines are those of the first arms."""
+    equations = Equations(anchored_at_first_arms(plan))
+    solved = equations.solved({**draws, **equations.fresh_deviates(rng, 1)})
+    return {p.named("eta"): np.atleast_2d(solved[p.named("eta")]) for p in plan.predictors}
+
+
 def _study_baseline(plan: Plan, predictor: Predictor, draws: Draws, eta: Array) -> Array:
     """(draws, 1): the reference's value in the study of `baseline from`, given `eta` in its `baseline_arms`.
     If it has no reference arm, this is what is expected of one."""

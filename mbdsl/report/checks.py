@@ -199,6 +199,10 @@ def _check_table(layout: Layout, rows: list[Row], scale: Scale) -> Table:
 def describe_check(name: str, fit: Fitted, word: str, most: float) -> Iterator[Block]:
     """With at `most` so many rows. A table with no order of interest is shown only if there is no limit."""
     check, layout = fit.checks[word], LAYOUTS[word]
+    if "parameters" in check.facts and check.rows:
+        for parameter in check.facts["parameters"]:
+            yield from describe_check(f"{name}, on {parameter}", fit.of_parameter(parameter), word, most)
+        return
     yield Text(f"{CHECK_TITLES[word]} {'of' if word == 'ume' else 'for'} {name}", "heading")
     rows = check.rows if most == math.inf or layout.interest else []
     if layout.interest and len(rows) > most:

@@ -19,6 +19,11 @@ from mbdsl.report.layout import GAP, Block, Text, table
 from mbdsl.results.wording import with_conditions
 
 MOST_ROWS_IN_REPORT = 300  # of each table
+OF_PARAMETERS = (
+    "A trial's own result uses all its times. It takes from the network the shape of the curve, the "
+    "correlation, "
+    "and the effects on any other treated parameter."
+)
 COLUMNS_AT_ONCE = 4  # of covariates, so that a table fits a page
 
 
@@ -130,9 +135,11 @@ def _covariate_cell(rows: list[Row], number: Callable[[object], str]) -> str:
 
 
 def describe_pairwise(fit: Fitted, most: float) -> Iterator[Block]:
-    plan, rows = fit.plan, fit.pairwise
-    if not rows:
+    if fit.views:
+        yield from (block for name in fit.views for block in describe_pairwise(fit.of_parameter(name), most))
+        yield from _aside(OF_PARAMETERS)
         return
+    plan, rows = fit.plan, fit.pairwise
     yield Text(f"Pairwise meta-analyses for {fit.name}: the {plan.scale.effect}", "heading")
     if len(rows) > most:
         yield from _too_long(rows, "comparisons", "pairwise")
@@ -175,9 +182,12 @@ def _p(value: float) -> str:
 
 
 def describe_trial_results(fit: Fitted, most: float) -> Iterator[Block]:
-    plan, rows = fit.plan, fit.trial_results
-    if not rows:
+    if fit.views:
+        yield from (
+            block for name in fit.views for block in describe_trial_results(fit.of_parameter(name), most)
+        )
         return
+    plan, rows = fit.plan, fit.trial_results
     yield Text(f"Each trial's own result, for {fit.name}", "heading")
     if len(rows) > most:
         yield from _too_long(rows, "results", "trial_results")

@@ -115,9 +115,12 @@ def _of_fit(fit: Fitted) -> Iterator[Named]:
 def _of_trials(fit: Fitted) -> Iterator[Named]:
     yield "studies", fit.studies
     yield "covariates", fit.covariates
-    scale = fit.plan.scale
-    for name, rows in (("trial_results", fit.trial_results), ("pairwise", fit.pairwise)):
-        yield name, [*on_scale(rows, scale, "natural"), *rows] if scale.is_ratio else rows
+    for name in ("trial_results", "pairwise"):
+        rows: list[Row] = []
+        for view in map(fit.of_parameter, fit.views or [None]):
+            own, scale = getattr(view, name), view.plan.scale
+            rows += [*on_scale(own, scale, "natural"), *own] if scale.is_ratio else own
+        yield name, rows
 
 
 def league_rows(fit: Fitted) -> Iterator[Row]:

@@ -9,7 +9,7 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.ir.problems import InputError, error
 from mbdsl.plan import Plan
 from mbdsl.plan.evidence import Evidence, fitted_values
-from mbdsl.plan.prediction import redrawn_arms
+from mbdsl.plan.prediction import redrawn_arms, redrawn_predictors
 from mbdsl.plan.rewrites import without_empty_studies
 from mbdsl.plan.variables import Draws
 
@@ -30,11 +30,12 @@ def redrawn(
     if baselines:
         first_arms[:, baselines.studies] = truth[baselines.symbol]
     chosen, blocks = np.isin(trials.study, list(studies)), []
-    eta = _possible_arms(plan, truth, first_arms, chosen, stated, rng)
-    for block, fitted in zip(
-        plan.blocks, fitted_values(plan, {**truth, "eta": eta}, plan.blocks), strict=True
-    ):
-        drawn = block.simulated(fitted[0], rng)
+    if plan.predictors[1:]:
+        etas = redrawn_predictors(plan, truth, rng)
+    else:
+        etas = {"eta": _possible_arms(plan, truth, first_arms, chosen, stated, rng)}
+    for block, fitted in zip(plan.blocks, fitted_values(plan, {**truth, **etas}, plan.blocks), strict=True):
+        drawn = block.given(truth).simulated(fitted[0], rng)
         changed = {
             name: np.where(chosen[block.arm], values, block.inputs[name]) for name, values in drawn.items()
         }

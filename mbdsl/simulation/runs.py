@@ -14,7 +14,7 @@ from mbdsl.analysis.rows import Row
 from mbdsl.data.arithmetic import Array
 from mbdsl.ir.problems import InputError, Origin, choose, error
 from mbdsl.plan import Plan
-from mbdsl.plan.variables import Draws
+from mbdsl.plan.variables import Draws, Quantity
 from mbdsl.sampling import Progress, Worker, sample
 from mbdsl.sampling.identity import identity
 from mbdsl.sampling.jobs import run_each
@@ -113,7 +113,11 @@ def _measured(truth: Truth, planned: Planned | None, draws: Draws) -> tuple[list
     """What is followed over the datasets, and its (draws, columns)."""
     plan = truth.plan
     if planned is None:
-        scored = [each for each in (*plan.parameters, *plan.derived) if each.symbol not in truth.bypassed]
+        scored: list[Quantity] = [
+            q for q in (*plan.parameters, *plan.derived) if q.symbol not in truth.bypassed
+        ]
+        if plan.level.prefix and plan.has_effects and not (plan.course and plan.course.needs_baseline):
+            scored += [each for each in plan.reported if each.symbol == "d"]
         columns = {key: draws[each.symbol][:, i] for each in scored for i, key in enumerate(each.keys)}
     else:
         (control, *others), (of_control, *of_others) = planned.treatments, planned.effects(draws).T

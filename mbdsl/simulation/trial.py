@@ -100,6 +100,11 @@ class Planned:
 
 
 def check_trial(plan: Plan, trial: Trial) -> list[Treatment]:
+    if plan.predictors[1:]:
+        hint = "plan it on a model of the time that decides its success, as in 'nearest time 12 within 4'"
+        raise error(
+            f"a planned trial has one outcome for each arm, and model '{plan.name}' has a curve", hint=hint
+        )
     if trial.success is not None:
         parsed_rule(trial.success)
     if not (plan.consistent and (plan.questions.better or trial.success)):

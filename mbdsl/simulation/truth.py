@@ -104,11 +104,11 @@ class Truth:
     def draw(self, rng: np.random.Generator) -> dict[str, Array]:
         """One draw of everything that a fit reports, and of each study's first arm, each as (1, elements)."""
         plan, truth = self.plan, dict[str, Array]()
-        row = rng.integers(len(self.posterior["d"])) if self.posterior else 0
+        row = rng.integers(max(map(len, self.posterior.values()))) if self.posterior else 0
         for variable in unknowns(plan):
             if self.posterior:
                 values = self.posterior[variable.symbol][row].copy()
-            elif variable.role == "baseline":
+            elif variable.role == "baseline" and not plan.predictors[1:]:
                 assert plan.level.baselines
                 values = Evidence(plan).crude[plan.trials.baseline[plan.level.baselines.studies]]
             else:
@@ -127,7 +127,8 @@ class Truth:
 
 
 def posterior_values(fit: Fitted) -> dict[str, Array]:
-    (draws, eta), baselines = fit.with_arms, fit.plan.level.baselines
-    if baselines:
-        draws[baselines.symbol] = eta[:, fit.plan.trials.baseline[baselines.studies]]
+    (draws, etas), predictors = fit.with_arms, fit.plan.predictors
+    for predictor, eta in zip(predictors, np.hsplit(etas, len(predictors)), strict=True):
+        if baselines := predictor.baselines:
+            draws[baselines.symbol] = eta[:, fit.plan.trials.baseline[baselines.studies]]
     return draws

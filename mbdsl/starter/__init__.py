@@ -27,7 +27,10 @@ def starter_spec(data: Data, spec: Path) -> str:
     """The text of a spec that runs, to be saved at `spec`. It has a model for each outcome."""
     table = read_table(data, expected_columns(data))
     header = Origin(table.file, table.header_row)
-    outcomes = find_outcomes(data, table)
+    outcomes = find_outcomes(data, table, over_time=True)
+    # Counts of the same patients cannot be joined by a curve, so each of their times has a model.
+    if any(drafts[0].time and drafts[0].likelihood != "normal" for drafts in outcomes):
+        outcomes = find_outcomes(data, table)
     if not outcomes:
         names = listing(filter(None, table.header), most=20)
         hint = "use names such as study, treatment, events and n, or write the spec as docs/outcomes.md shows"

@@ -12,7 +12,7 @@ from mbdsl.data.arrange.wide_rows import one_arm_a_row
 from mbdsl.data.numbers import BLANKS, NUMBER
 from mbdsl.data.table import Table
 from mbdsl.data.wide import arm_columns, looks_wide
-from mbdsl.ir.data import Data
+from mbdsl.ir.data import ROLES, Data
 from mbdsl.ir.problems import InputError
 from mbdsl.starter.guesses import GUESSES, column_for, is_filled, role_lines, study_column, written
 from mbdsl.starter.measures import FORMS, WORDS, Measure, find_measures
@@ -22,7 +22,7 @@ from mbdsl.starter.text import Draft
 ESTIMATE = re.compile(rf"(?i)(.+[ ._-])?({WORDS['diff']}|{WORDS['ratio']}|yi|.+.?ratio)([ ._-].+|[0-9]+)?")
 
 
-def find_outcomes(data: Data, table: Table) -> list[list[Draft]]:
+def find_outcomes(data: Data, table: Table, over_time: bool = False) -> list[list[Draft]]:
     view = _view(data, table)
     treatment, versus = _treatment_columns(view)
     study = study_column(view, treatment, versus)
@@ -37,14 +37,24 @@ def find_outcomes(data: Data, table: Table) -> list[list[Draft]]:
 
     told_by = [name for name in (study, treatment, versus, *_dose_columns(view)) if name]
     keys = list(zip(*map(view.table.column, told_by), strict=True))
-    subsets = find_subsets(view.table, keys if study else [(str(i),) for i in range(len(view.table.rows))])
+    subsets = find_subsets(
+        view.table, keys if study else [(str(i),) for i in range(len(view.table.rows))], over_time
+    )
     outcomes = []
     for subset in subsets:
         part, rows = view.with_rows(subset.places), frozenset(view.table.rows[i] for i in subset.places)
-        arm = _arm_role(part, study, [keys[place] for place in subset.places]) if keys else {}
+        arm = (
+            _arm_role(part, study, [keys[place] for place in subset.places])
+            if keys and not subset.time
+            else {}
+        )
+        if subset.time and subset.time.casefold() not in ("time", *ROLES["time"]):
+            arm = {"time": written(subset.time)}
         for name, measures in _measures(part, paired=bool(versus)).items():
             title = " ".join(filter(None, (subset.title, name)))
-            start = Draft("", lines | arm, view.data.wide, title=title, where=subset.where, rows=rows)
+            start = Draft(
+                "", lines | arm, view.data.wide, title=title, where=subset.where, rows=rows, time=subset.time
+            )
             outcomes.append([draft for measure in measures for draft in _drafts(part, start, measure)])
     return outcomes
 

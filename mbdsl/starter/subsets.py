@@ -12,6 +12,7 @@ from mbdsl.starter.guesses import written
 
 OUTCOME = re.compile(r"(?i)(outcome|endpoint|end.point)([ ._]?(name|label|id|no|number))?|outclab")
 TIME = re.compile(r"(?i)(time|week|month|day|visit)s?([ ._]?point)?")
+LEAST_TIMES = 3
 # The columns that number a Cochrane review's analyses, and the one that names them.
 ANALYSES = (
     ("analysis group", "analysis number", "analysis name"),
@@ -24,10 +25,12 @@ class Subset(NamedTuple):
     title: str
     where: tuple[str, ...]
     places: list[int]  # in the table
+    time: str | None = None  # the column of times, if they are kept together for a time course
 
 
-def find_subsets(table: Table, keys: list[tuple[str, ...]]) -> list[Subset]:
-    """`keys` are equal for rows that give the same arm, or the same comparison, of the same study."""
+def find_subsets(table: Table, keys: list[tuple[str, ...]], over_time: bool = False) -> list[Subset]:
+    """`keys` are equal for rows that give the same arm, or the same comparison, of the same study. With
+    `over_time`, the times of an outcome stay together if a curve could be fitted to them."""
     whole = Subset("", (), list(range(len(table.rows))))
 
     def repeats(subset: Subset) -> bool:
@@ -53,7 +56,14 @@ def find_subsets(table: Table, keys: list[tuple[str, ...]]) -> list[Subset]:
     by_time = []
     for subset in subsets:
         parts = list(_split(table, subset, times, named=True)) if repeats(subset) else [subset]
-        by_time += [subset] if all(map(repeats, parts)) else parts
+        if (
+            over_time
+            and len(parts) >= LEAST_TIMES
+            and all(NUMBER.fullmatch(table.column(times[0])[i]) for i in subset.places)
+        ):
+            by_time.append(subset._replace(time=times[0]))
+        else:
+            by_time += [subset] if all(map(repeats, parts)) else parts
     return by_time
 
 

@@ -10,6 +10,7 @@ from mbdsl.ir.data import FILE_SETTINGS, Data
 from mbdsl.ir.expression_text import label_text, quoted
 from mbdsl.ir.model import MAX_TITLE
 from mbdsl.ir.problems import Problem, listing, printable
+from mbdsl.ir.times import IN_YEARS
 
 HEAD = "# A first network meta-analysis. 'mbdsl check' shows how the data are read; 'mbdsl run' fits it."
 EFFECTS = "effects random    # or fixed, if all studies estimate the same effects"
@@ -31,6 +32,7 @@ class Draft:
     link: str | None = None
     contrasts: bool = False
     dose: str | None = None
+    time: str | None = None  # the column of times, for a time course
     title: str = ""  # of its outcome, if the table has several
     where: tuple[str, ...] = ()  # the conditions that pick out that outcome's rows
     rows: frozenset[int] | None = None  # the editor's numbers of those rows
@@ -44,7 +46,7 @@ def spec_text(data: Data, drafts: Sequence[Draft], refused: Sequence[tuple[Draft
         [draft] = drafts
         parts = [
             [HEAD, *_data(data, draft), *_where(draft)],
-            [*_outcome(draft), EFFECTS, *_dose(draft)],
+            [*_outcome(draft), EFFECTS, *_dose(draft), *_time(draft)],
             [ABOUT_REFERENCE, *_reference(draft)] if draft.reference else [],
             list(FURTHER),
         ]
@@ -64,7 +66,7 @@ def _several(
     taken: set[str] = set()
     titles = Counter(printable(draft.title).strip() for draft in drafts)
     for draft, statement in zip(drafts, statements, strict=True):
-        lines = [*_where(draft), *_outcome(draft), *_dose(draft), *_reference(draft)]
+        lines = [*_where(draft), *_outcome(draft), *_dose(draft), *_time(draft), *_reference(draft)]
         if not shared:
             lines = statement + lines
         name = _model_name(draft.title, taken)
@@ -118,6 +120,19 @@ def _outcome(draft: Draft) -> list[str]:
 
 def _dose(draft: Draft) -> list[str]:
     return [f"dose {draft.dose}    # split, lumped, linear, linear_intercept or emax"] if draft.dose else []
+
+
+def _time(draft: Draft) -> list[str]:
+    if not draft.time:
+        return []
+    unit = f"{draft.time.casefold().removesuffix('s')}s"
+    return [
+        "# If the means are changes from baseline, add 'change = 1' to the data block.",
+        "# For one time alone, replace the next two lines with, say: nearest time 12 within 4",
+        "time emax    # a guess: or linear, exponential, polynomial(2) or split",
+        "correlation exchangeable    # between an arm's times; or ar1(GAP)",
+        *([f"time_unit {unit}"] if unit in IN_YEARS else []),
+    ]
 
 
 def _reference(draft: Draft) -> list[str]:

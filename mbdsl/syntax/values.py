@@ -111,10 +111,12 @@ def _from_model(tree: Any, source: Source) -> FromModel:
     function, *rest = tree.children
     values, named = _arguments(rest, source, labels=True)
     wanted = "versus" if function == "effect" else "cutoff"
-    if [value.data for value in values] != ["name"] or set(named) - {wanted, "of"}:
+    if [value.data for value in values] != ["name"] or set(named) - {wanted, "of", "time"}:
         hint = f"write {function}(MODEL) or {function}(MODEL, {wanted} = LABEL)"
         raise error(f"{function} takes the name of a model", source.origin(tree), hint)
     fields: dict[str, Any] = {}
+    if time := named.pop("time", None):
+        fields["time"] = build_expression(time, source)
     for name, label in named.items():
         if label.data not in ("dosed", "name", "number", "text"):
             raise error("a label is needed here", source.origin(label), 'put it in quotes, as in "t-PA"')

@@ -185,7 +185,8 @@ class BlockText:
             return
         rho = block.serial.symbol if block.serial else None
         covariances = self._by_row(block.given({rho: np.ones(1)}).covariances if rho else block.covariances)
-        meaning = f"the covariance of each row with the rows of its {'study' if block.versus is not None else 'arm'}"
+        group = "study" if block.versus is not None else "arm"
+        meaning = f"the covariance of each row with the rows of its {group}"
         meaning += " if rho were 1" if rho else ""
         v = printer.give(
             f"{prefix}V", covariances, meaning + (", divided by its weight" if WEIGHT in block.inputs else "")

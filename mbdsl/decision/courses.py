@@ -1,0 +1,102 @@
+"""A model's effect or outcome at a time within a decision.
+
+The decision takes the parameters of the model's curve, as it takes any other answer. So the curve is worked
+out cycle by cycle, and a value of information is that of those few parameters.
+"""
+
+from collections.abc import Mapping
+from operator import is_
+from typing import Any
+
+import numpy as np
+
+from mbdsl.data.arithmetic import Array
+from mbdsl.ir import Decision
+from mbdsl.ir.cohort import TIME as NOW
+from mbdsl.ir.expression import FromModel, Name
+from mbdsl.ir.problems import error
+from mbdsl.ir.record import Record
+from mbdsl.ir.times import IN_YEARS
+from mbdsl.plan import Plan
+from mbdsl.plan.course import TIME
+from mbdsl.plan.formulas import Solved, evaluate, names_in
+
+
+class Part(FromModel):
+    """One predictor's value under a treatment, or one of the model's variables."""
+
+    symbol: str
+
+
+def at_each_cycle(decision: Decision, models: Mapping[str, Plan]) -> Decision:
+    """In a decision over time, an answer that changes with time is at `t`, unless it names another time."""
+
+    def changes(node: FromModel) -> bool:
+        plan = models[node.model]
+        return bool(plan.course and (plan.level.prefix or node.function == "response"))
+
+    def rewritten(part: Any) -> Any:
+        if isinstance(part, FromModel) and part.time is None and changes(part):
+            return part.replace(time=Name(name=NOW, origin=part.origin))
+        if isinstance(part, Record):
+            fields = {name: new for name, old in part if (new := rewritten(old)) is not old}
+            return part.replace(**fields) if fields else part
+        if isinstance(part, tuple):
+            items = tuple(map(rewritten, part))
+            return part if all(map(is_, items, part)) else items
+        return part
+
+    if decision.horizon and any(changes(node) for node, _ in decision.uses()):
+        decision = rewritten(decision)
+    for node in (node for node, _ in decision.uses() if node.time is not None):
+        _check(node, decision, models[node.model])
+    return decision
+
+
+def _check(node: FromModel, decision: Decision, plan: Plan) -> None:
+    if not plan.course or plan.course.only:
+        cause = f"model '{plan.name}' has no curve over time, so a decision cannot follow it"
+        raise error(cause, node.origin, "give it one, such as 'time emax'")
+    if not decision.horizon:
+        hint = "choose the time in the model, with 'predict with time = ...'"
+        raise error("only a decision that has a horizon can ask for a time", node.origin, hint)
+    if plan.course.unit is None:
+        cause = f"a decision counts time in years, and model '{plan.name}' does not say what its times are in"
+        raise error(cause, node.origin, "add to it 'time_unit' and then days, weeks, months or years")
+
+
+class Curve:
+    """`parts` are what it needs, and a call takes the time in years and then their values."""
+
+    def __init__(self, node: FromModel, plan: Plan) -> None:
+        assert plan.course and plan.course.unit
+        self.course, self.years = plan.course, IN_YEARS[plan.course.unit]
+        self.whole = plan.course.effect if node.function == "effect" else plan.course.outcome
+        self.predictors = [predictor.name for predictor in plan.predictors]
+        formulas = (self.whole, *(equation.formula for equation in plan.course.equations))
+        self.variables = sorted(
+            {name for whole in formulas for name in names_in(whole)} & plan.variable.keys()
+        )
+        self.latest = 0.0  # of the times that it was asked for, in the model's units
+
+        def parts(symbols: list[str], of: str | None) -> list[Part]:
+            return [Part(function="effect", model=node.model, symbol=symbol, of=of) for symbol in symbols]
+
+        reference = plan.trials.treatments[0].label
+        self.parts = [*parts(self.variables, reference), *parts(self.predictors, node.of)]
+        if node.function == "effect":
+            self.parts += parts(self.predictors, node.versus or reference)
+
+    def __call__(self, years: Array, *values: Array) -> Array:
+        time, count, size = np.maximum(years, 0) / self.years, len(self.variables), len(self.predictors)
+        self.latest = max(self.latest, float(time.max()))
+        shared = {TIME: time, **dict(zip(self.variables, values, strict=False))}
+        own, *versus = (
+            evaluate(
+                self.whole,
+                Solved(self.course.equations, shared | dict(zip(self.predictors, arm, strict=True))),
+            )
+            for arm in (values[count : count + size], values[count + size :])
+            if arm
+        )
+        return np.asarray(own - versus[0] if versus else own)
