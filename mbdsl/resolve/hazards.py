@@ -1,0 +1,264 @@
+"""The table of hazard families. An entry is all that the rest of the package knows of one."""
+
+import math
+from collections.abc import Callable
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from mbdsl.data.arithmetic import Array
+from mbdsl.ir.hazards import INNER_KNOTS, SMOOTHING, HazardForm
+from mbdsl.ir.problems import listing
+from mbdsl.plan.formulas import Equation, Formula, combined, evaluate, formula
+from mbdsl.plan.formulas import Solved, substituted
+from mbdsl.plan.survival import CUMULATIVE, LOG_HAZARD
+
+LOG_SHAPE_SD, STEP_SD = 1.5, 2.0
+FRACTIONAL_NODES = 16
+TREATED_SMOOTHING = f"shape_{SMOOTHING}"
+
+
+class Times(NamedTuple):
+    """Of the data. Default priors and knots follow them, and so are free of the unit of time."""
+
+    centre: float  # T
+    last: float
+    events: Array
+    treats_shape: bool
+
+
+class Hazard(NamedTuple):
+    """In its equations, a positive parameter's name stands for its log."""
+
+    equations: tuple[Equation, ...]
+    words: str  # for the methods
+    notation: str
+    spreads: tuple[float, ...] = ()  # the SD of the default prior on each of a study's shapes
+    offset: float = 0.0  # about what the level is above the log of the rate of events
+    breaks: tuple[float, ...] = ()  # the times at which it is not smooth
+    is_linear: bool = False  # whether the log hazard is linear in the shapes
+    coefficients: tuple[str, ...] = ()  # that set an arm's curve, if those are not its predictors
+
+
+def rounded_time(time: float, up: bool = False) -> float:
+    """To 3 digits, so that what is reported is not one patient's own time."""
+    near = float(f"{time:.3g}")
+    return float(f"{near + 10 ** (math.floor(math.log10(time)) - 2):.3g}") if up and near < time else near
+
+
+def _equations(numbers: dict[str, Formula], /, **texts: str) -> tuple[Equation, ...]:
+    return tuple(Equation(name, formula(text, **numbers)) for name, text in texts.items())
+
+
+def _exponential(_: HazardForm, __: Times) -> Hazard:
+    equations = _equations({}, log_hazard="level + 0 * time", cumulative_hazard="exp(level) * time")
+    return Hazard(equations, "The hazard was constant.", "h(t) = exp(θ)")
+
+
+def _weibull(_: HazardForm, times: Times) -> Hazard:
+    equations = _equations(
+        {"T": times.centre},
+        log_scaled="log(time / T)",
+        log_time="log(time)",
+        log_cumulative="level + exp(shape) * log_scaled",
+        log_hazard="log_cumulative + shape - log_time",
+        cumulative_hazard="exp(log_cumulative)",
+    )
+    words = "The times were Weibull, with cumulative hazard H."
+    return Hazard(equations, words, "H(t) = exp(θ) (t / T)^{shape}", (LOG_SHAPE_SD,), math.log(times.centre))
+
+
+def _gompertz(_: HazardForm, times: Times) -> Hazard:
+    equations = _equations(
+        {"tiny": 1e-30 / times.last},
+        slope="shape + tiny",  # A shape of exactly 0 would give 0 / 0.
+        log_hazard="level + slope * time",
+        cumulative_hazard="exp(level) / slope * expm1(slope * time)",
+    )
+    words = "The times were Gompertz, with a shape of either sign."
+    return Hazard(equations, words, "h(t) = exp(θ + shape \u00d7 t)", (10 / times.last,), is_linear=True)
+
+
+def _piecewise(form: HazardForm, _: Times) -> Hazard:
+    cuts, equations = form.arguments, [Equation("piece_0", "level")]
+    for i, cut in enumerate(cuts, 1):
+        equations.append(Equation(f"piece_{i}", formula(f"piece_{i - 1} + shape{i}")))
+        equations.append(Equation(f"past_{i}", formula("time > cut", cut=cut)))
+    for i, (start, end) in enumerate(pairwise([0.0, *cuts, 1e300])):
+        spent = formula("clip(time, start, end) - start", start=start, end=end)
+        equations.append(Equation(f"spent_{i}", spent))
+    steps = " + ".join(f"shape{i} * past_{i}" for i in range(1, len(cuts) + 1))
+    gained = " + ".join(f"exp(piece_{i}) * spent_{i}" for i in range(len(cuts) + 1))
+    equations += _equations({}, log_hazard=f"level + {steps}", cumulative_hazard=gained)
+    words = (
+        f"The hazard was constant between cut points at {listing((f'{cut:g}' for cut in cuts), most=len(cuts))}"
+        ", and each shape was the step in its log at one of them."
+    )
+    notation = "log h(t) = θ + Σ shape_{j} [t > cut_{j}]"
+    return Hazard(tuple(equations), words, notation, (STEP_SD,) * len(cuts), 0.0, cuts, is_linear=True)
+
+
+def _fractional(form: HazardForm, times: Times) -> Hazard:
+    """Jansen (2011, BMC Med Res Methodol 11:61), in t / T. The cumulative hazard has no closed form, so it is
+    a Gauss-Legendre sum in the fourth root of time, since the hazard may have a pole at 0."""
+    powers = form.arguments
+    terms = [formula("x ** p - 1", p=power) if power else formula("log(x)") for power in powers]
+    if powers[1:] == powers[:1]:
+        terms[1] = formula("x ** p * log(x)", p=powers[0]) if powers[0] else formula("log(x) ** 2")
+    equations: list[Equation] = []
+
+    def log_hazard(place: int, share: float) -> Formula:
+        x = formula("time * scale", scale=share / times.centre)
+        parts: list[Formula] = ["level"]
+        for i, term in enumerate(terms, 1):
+            equations.append(Equation(f"term_{i}_{place}", substituted(term, {"x": x})))
+            parts.append(formula(f"shape{i} * term_{i}_{place}"))
+        return combined("+", parts)
+
+    nodes, weights = np.polynomial.legendre.leggauss(FRACTIONAL_NODES)
+    rule = zip(((nodes + 1) / 2).tolist(), weights.tolist(), strict=True)
+    pieces = [
+        formula("weight * exp(at)", weight=2 * weight * root**3, at=log_hazard(place, root**4))
+        for place, (root, weight) in enumerate(rule, 1)
+    ]
+    equations.append(Equation(LOG_HAZARD, log_hazard(0, 1.0)))
+    equations.append(Equation(CUMULATIVE, formula("time * mean", mean=combined("+", pieces))))
+    ends = {"x": np.array([0.1, times.last / times.centre])}
+    spreads = tuple(10 / float(np.abs(evaluate(term, ends)).max()) for term in terms)
+    words = (
+        f"The log hazard was a fractional polynomial of t / T, with powers {listing(f'{p:g}' for p in powers)} "
+        "(Jansen 2011). Each of its terms f was 0 at T."
+    )
+    return Hazard(tuple(equations), words, "log h(t) = θ + Σ shape_{j} f_{j}(t / T)", spreads, is_linear=True)
+
+
+def spline_knots(times: Times) -> list[float]:
+    """At quantiles of the times of events. If those are too few or tied, they are spread between them."""
+    shares = np.arange(1, INNER_KNOTS + 1) / (INNER_KNOTS + 1)
+    distinct = np.unique(np.r_[0, times.events, times.last])
+    choices = (np.quantile(times.events, shares), np.quantile(distinct, shares), shares * times.last)
+    rounded = ([0.0, *map(rounded_time, np.maximum(inner, 1e-300)), times.last] for inner in choices)
+    return next(knots for knots in rounded if (np.diff(knots) > 1e-6 * times.last).all())
+
+
+def spline_basis(knots: list[float]) -> list[Equation]:
+    """The cubic B-splines `basis_i`, which add up to 1, and their integrals `area_i`, by de Boor's recursion.
+    Each stays level after the last knot."""
+    last, padded = knots[-1], [knots[0]] * 4 + knots + [knots[-1]] * 4
+    equations = [Equation("held", formula("min(time, last)", last=last))]
+    splines: list[Formula | None] = [
+        formula("(held > a) - (held > b)", a=a, b=b) if a < b else None for a, b in pairwise(padded)
+    ]
+    orders = []
+    for order in range(2, 6):
+        higher: list[Formula | None] = []
+        for i, (left, right) in enumerate(pairwise(splines)):
+            a, b, c, d = padded[i], padded[i + 1], padded[i + order - 1], padded[i + order]
+            parts = [formula("(held - a) / width * x", a=a, width=c - a, x=left)] if left else []
+            parts += [formula("(d - held) / width * x", d=d, width=d - b, x=right)] if right else []
+            if parts:
+                equations.append(Equation(f"order_{order}_{i}", combined("+", parts)))
+            higher.append(f"order_{order}_{i}" if parts else None)
+        orders.append(list(filter(None, splines := higher)))
+    cubics, quartics = orders[-2:]
+    for i, cubic in enumerate(cubics):
+        area = formula(
+            "width * later + cubic * (time - held)",
+            width=(padded[i + 5] - padded[i + 1]) / 4,
+            later=combined("+", quartics[i + 1 :]),
+            cubic=cubic,
+        )
+        equations += [Equation(f"basis_{i}", cubic), Equation(f"area_{i}", area)]
+    return equations
+
+
+def _spline(form: HazardForm, times: Times) -> Hazard:
+    """After Phillippo et al. (2025). The log coefficients are a random walk, whose steps have variances in
+    proportion to the time that they span. With no steps the hazard is constant."""
+    knots, count = spline_knots(times), len(form.shapes) + 1
+    basis, padded = spline_basis(knots), np.r_[[0.0] * 3, knots, [times.last] * 3]
+    spans = (padded[4:-1] - padded[1:-4]) / (3 * times.last)
+    walk = [Equation("walk_0", formula("0 * level"))]
+    for i, span in enumerate(spans.tolist(), 1):
+        step = f"{SMOOTHING} * bend{i}" + f" + {TREATED_SMOOTHING} * shape{i}" * times.treats_shape
+        walk.append(Equation(f"walk_{i}", formula(f"walk_{i - 1} + size * ({step})", size=span**0.5)))
+    at_centre = Solved(basis, {"time": np.array(times.centre)})
+    gained = [formula(f"exp(walk_{i}) * area", area=float(at_centre[f"area_{i}"])) for i in range(count)]
+    walk.append(Equation("scale", formula("level - log(total)", total=combined("+", gained))))
+    walk += [Equation(f"log_height_{i}", formula(f"scale + walk_{i}")) for i in range(count)]
+    walk += [Equation(f"height_{i}", formula(f"exp(log_height_{i})")) for i in range(count)]
+    hazard, cumulative = (" + ".join(f"height_{i} * {x}_{i}" for i in range(count)) for x in ("basis", "area"))
+    words = (
+        f"The hazard was a cubic M-spline with knots at {listing((f'{k:g}' for k in knots), most=len(knots))}, "
+        "and was constant after the last. The logs of its coefficients were a weighted random walk about a "
+        "constant hazard (Phillippo et al. 2025). Each study had its own steps, and all had one SD, smoothing."
+    )
+    if times.treats_shape:
+        words += " Each treatment added steps of its own, in units of a second SD, shape.smoothing."
+    return Hazard(
+        (*basis, *walk, *_equations({}, log_hazard=f"log({hazard})", cumulative_hazard=cumulative)),
+        words,
+        "h(t) = Σ a_{j} M_{j}(t), with H(T) = exp(θ)",
+        (1.0,) * len(form.shapes),
+        math.log(times.centre),
+        tuple(knots[1:-1]),
+        coefficients=tuple(f"log_height_{i}" for i in range(count)),
+    )
+
+
+def _lognormal(_: HazardForm, __: Times) -> Hazard:
+    equations = _equations(
+        {"constant": math.log(2 * math.pi) / 2},
+        log_time="log(time)",
+        score="(log_time + level) * exp(-shape)",
+        cumulative_hazard="-log_ndtr(-score)",
+        log_hazard="cumulative_hazard - score * score / 2 - constant - shape - log_time",
+    )
+    notation = "S(t) = Φ(\u2212(log t + θ) / shape)"
+    return Hazard(equations, "The times were log-normal.", notation, (LOG_SHAPE_SD,))
+
+
+def _loglogistic(_: HazardForm, __: Times) -> Hazard:
+    equations = _equations(
+        {},
+        log_time="log(time)",
+        score="(log_time + level) * exp(shape)",
+        cumulative_hazard="-log_expit(-score)",
+        log_hazard="score - cumulative_hazard + shape - log_time",
+    )
+    notation = "S(t) = 1 / (1 + (t exp(θ))^{shape})"
+    return Hazard(equations, "The times were log-logistic.", notation, (LOG_SHAPE_SD,))
+
+
+def _gengamma(_: HazardForm, __: Times) -> Hazard:
+    """In the form of Prentice (1974, Biometrika 61:539): `shape` is sigma, and `skew` is Q, above 0."""
+    equations = _equations(
+        {},
+        log_time="log(time)",
+        order="exp(-2 * skew)",
+        constant="-log_gamma(order) + skew - shape",
+        log_reach="(log_time + level) * exp(skew - shape) - 2 * skew",
+        reach="exp(log_reach)",
+        cumulative_hazard="-log_gamma_tail(order, reach)",
+        log_hazard="cumulative_hazard + order * log_reach - reach + constant - log_time",
+    )
+    words = (
+        "The times were generalised gamma, with skew above 0. It is Weibull at a skew of 1, and log-normal as "
+        "the skew nears 0. G is the distribution function of a gamma variate of shape k."
+    )
+    notation = "S(t) = 1 \u2212 G(k (t exp(θ))^{skew / shape}), with k = 1 / skew^{2}"
+    return Hazard(equations, words, notation, (LOG_SHAPE_SD, 1.0))
+
+
+HAZARDS: dict[str, Callable[[HazardForm, Times], Hazard]] = {
+    "exponential": _exponential,
+    "weibull": _weibull,
+    "gompertz": _gompertz,
+    "piecewise": _piecewise,
+    "fractional": _fractional,
+    "spline": _spline,
+    "lognormal": _lognormal,
+    "loglogistic": _loglogistic,
+    "gengamma": _gengamma,
+}
