@@ -1,4 +1,5 @@
-"""Results are shared, so what is saved or pickled does not say where the tables were kept."""
+"""Results are shared, so what is saved or pickled does not say where the tables were kept, and holds
+nothing from which a patient's row could be read."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -8,12 +9,23 @@ from mbdsl.plan import Plan
 
 def without_folders(plan: Plan) -> Plan:
     """Its files keep only as many of their folders as tell them apart, which is usually none."""
-    description = plan.description
+    plan, description = _without_patients(plan), plan.description
     short, notes = _short_names(list(description.roles)), description.notes
     for file in sorted(short, key=len, reverse=True):
         notes = tuple(note.replace(file, short[file]) for note in notes)
     roles = {short[file]: columns for file, columns in description.roles.items()}
     return replace(plan, description=replace(description, roles=roles, notes=notes))
+
+
+def _without_patients(plan: Plan) -> Plan:
+    if not (plan.course and plan.survival):
+        return plan
+    blocks = tuple(
+        replace(block, inputs={k: v for k, v in block.inputs.items() if k not in block.confidential})
+        for block in plan.blocks
+    )
+    course = replace(plan.course, survival=replace(plan.survival, patients=()))
+    return replace(plan, blocks=blocks, course=course)
 
 
 def _short_names(files: list[str]) -> dict[str, str]:

@@ -37,6 +37,7 @@ def uninformed(plan: Plan, draws: Draws) -> list[Finding]:
     unused = {symbol for block in plan.blocks for symbol in block.symbols} if plan.absolute else set()
     # Nothing is concluded from how the baselines differ by design.
     unused |= plan.shifts
+    unused |= set(plan.survival.smoothed if plan.survival else ())
     findings += [Finding(*parts) for parts in unseen_shapes(plan, draws)]
     said = {name for finding in findings for name in finding.parameters}
     for variable in plan.parameters:

@@ -1,6 +1,7 @@
 """The median and the mean time to the event, from the whole of each survival curve."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,12 +20,22 @@ GRID = np.arange(-3.5, 5.3, STEP)
 NEGLIGIBLE = 1e-4  # of the mean: what the tail beyond the grid may still add for each unit of log time
 
 
+def course_of(
+    estimates: Estimates, quantity: str, treatments: Sequence[Treatment], at: At | None = None
+) -> Callable[[float], Array]:
+    """From a time to (draws, treatments): one of the equations of a hazard, such as the cumulative hazard."""
+    plan = estimates.plan
+    assert plan.course
+    asking = replace(plan, course=replace(plan.course, outcome=quantity))
+    return replace(estimates, plan=asking).over_time(treatments, at, absolute=True)
+
+
 def medians_and_means(
     estimates: Estimates, treatments: Sequence[Treatment], at: At | None = None
 ) -> tuple[Array, Array]:
     """Each is (draws, treatments), and is infinite where the curve does not fall far or fast enough."""
     assert estimates.plan.survival
-    curve = estimates.over_time(treatments, at, absolute=True, quantity=CUMULATIVE)
+    curve = course_of(estimates, CUMULATIVE, treatments, at)
     logs, shape = np.log(estimates.plan.survival.centre) + np.sinh(GRID), (estimates.size, len(treatments))
     median, mean, height = np.full(shape, np.inf), np.zeros(shape), np.zeros(shape)
     earlier, before = logs[0], np.full(shape, -700.0)

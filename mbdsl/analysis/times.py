@@ -6,6 +6,7 @@ import numpy as np
 
 from mbdsl.analysis import ranks
 from mbdsl.analysis.estimates import Estimates
+from mbdsl.analysis.lifetimes import course_of
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import LEVEL, quantile_points, summarise
 from mbdsl.data.arithmetic import Array
@@ -13,11 +14,13 @@ from mbdsl.data.trials import Treatment
 from mbdsl.ir.problems import error
 from mbdsl.plan.course import TIME
 from mbdsl.plan.questions import At
+from mbdsl.plan.survival import LOG_HAZARD
 from mbdsl.plan.timing import check_time, followup, linked_at
 
 PANELS, NODES = 10, 4  # of the integral over time
 STEPS, FURTHEST = 120, 2.0  # of the search for a time, which goes to that multiple of the longest follow-up
 EFFECT, AREA, OUTCOME = "effects", "areas", "predictions"
+HAZARD, RESTRICTED_MEAN = "hazards", "rmst"
 
 
 def _quadrature(end: float) -> tuple[Array, Array]:
@@ -43,7 +46,7 @@ def integral(
 def has_area(estimates: Estimates, end: float) -> bool:
     """A curve with a pole at time 0, as some fractional polynomials have, has no area that means anything."""
     assert estimates.plan.course
-    if estimates.plan.course.only:
+    if estimates.plan.course.only or estimates.plan.survival:
         return False
     curve = estimates.over_time(estimates.plan.trials.treatments[1:2])
     nearest, near, last = (np.median(np.abs(curve(end * share))) for share in (1e-40, 1e-4, 1))
@@ -70,10 +73,16 @@ def at_times(
             answers[AREA] = others, integral(estimates, others, time, at)
         if plan.questions.baseline and estimates.knows_reference(time):
             answers[OUTCOME] = known, estimates.over_time(known, at, absolute=True)(time)
+        if plan.questions.baseline and plan.survival:
+            log_hazard = course_of(estimates, LOG_HAZARD, known, at)(time)
+            answers[HAZARD] = known, np.exp(np.minimum(log_hazard, 300))
+            answers[RESTRICTED_MEAN] = known, integral(estimates, known, time, at, absolute=True)
         outside = estimates.beyond(now) or estimates.extrapolated(reference, now)
         for answer, (whose, draws) in answers.items():
             for treatment, summary in zip(whose, summarise(draws, level), strict=True):
-                beyond = outside or estimates.extrapolated(treatment, now, absolute=answer == OUTCOME)
+                beyond = outside or estimates.extrapolated(
+                    treatment, now, absolute=answer not in (EFFECT, AREA)
+                )
                 yield {
                     TIME: time,
                     "answer": answer,

@@ -27,8 +27,8 @@ def as_run(
     file_name, paths, models = FileNames(), dict[bytes, str](), []
     for model, network in networks:
         model, tables = as_used(model, network)
-        statements = []
-        for statement, table in zip(model.data, tables, strict=True):
+        statements = [] if tables else list(model.data)
+        for statement, table in zip(model.data, tables, strict=False):
             # Reading drops a zero-width space, so the copy gives the same labels.
             content = csv_bytes([table.header, *zip(*table.columns, strict=True)], guard="\u200b")
             if content not in paths:

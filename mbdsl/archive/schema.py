@@ -36,6 +36,7 @@ from mbdsl.plan.predictors import Baselines, Covariate, Heterogeneity, Modifier,
 from mbdsl.plan.priors import Parent, Prior, Shift
 from mbdsl.plan.questions import Description, Outcome, Passage, Questions, ReferenceOutcome, Scale, UsedPrior
 from mbdsl.plan.serial import Serial
+from mbdsl.plan.survival import Survival
 from mbdsl.plan.variables import Source, Variable
 from mbdsl.results.comparison import Compared
 from mbdsl.results.findings import Statement
@@ -126,6 +127,7 @@ BLOCK = record(
     versus=optional(ARRAY),
     correlations=several(SMALL_ARRAY),
     limits=optional(NUMBERS),
+    coefficients=TEXTS,
     serial=optional(
         record(
             Serial,
@@ -211,6 +213,17 @@ PLAN = record(
             followup=ARRAY,
             unit=optional(TEXT),
             only=NUMBERS,
+            survival=optional(
+                record(
+                    Survival,
+                    family=TEXT,
+                    centre=NUMBER,
+                    proportional=FLAG,
+                    smoothed=TEXTS,
+                    observed=ARRAY,
+                    digitised=ARRAY,
+                )
+            ),
         )
     ),
     characteristics=record(
@@ -272,6 +285,7 @@ FIT_TABLES = record(
     components=ROWS,
     doses=ROWS,
     times=ROWS,
+    lifetimes=ROWS,
     time_ranks=ROWS,
     target_times=ROWS,
     target_doses=ROWS,

@@ -16,6 +16,7 @@ from mbdsl.data.pair_rows import count_arms_once
 from mbdsl.data.roles import Roles, expected_columns
 from mbdsl.data.series import arrange_times
 from mbdsl.data.studies import Study, group_studies
+from mbdsl.data.survival import gather_patients
 from mbdsl.data.table import Table, frame_table
 from mbdsl.data.used import as_used
 from mbdsl.data.wide import lengthen
@@ -122,6 +123,8 @@ def _read(model: Model, tables: Tables, problems: Problems) -> tuple[Reading, di
             problems.add(f"study {row.study}: {fault[0]}", row.origin, fault[1])
     one_spelling(model, reading, problems)
     arrange_times(model, reading, problems)
+    if model.hazard:
+        gather_patients([data for data, _ in tables], reading, problems)
     if model.time is None:
         count_arms_once(reading, problems)
     studies = group_studies(reading, problems)
@@ -147,7 +150,7 @@ def _tables(model: Model, frame: "pd.DataFrame | None", saved: Mapping[str, Tabl
         hint = 'add a line such as data "trials.csv", or pass a DataFrame to fit'
         raise error(f"model '{model.name}' has no data", model.origin, hint)
     problems, tables = Problems(), []
-    for i, data in enumerate(model.data or [Data()]):
+    for i, data in enumerate(model.data or [Data(holds="patients" if model.hazard else None)]):
         if data in model.data[:i]:
             problems.add("this table is given twice", data.origin, "remove one of them")
         with problems.gather():

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from mbdsl.data.arithmetic import Array
 from mbdsl.data.characteristics import UNREPORTED
 from mbdsl.data.columns import Columns, Faults, Numbers
+from mbdsl.data.follow_up import FollowUp
 from mbdsl.data.layout import Layout, find_layout
 from mbdsl.data.numbers import MISSING, rounded
 from mbdsl.data.outcomes import CONTRAST, Fault
@@ -25,6 +27,7 @@ from mbdsl.ir.problems import Origin, Problems, error, listing
 # Categories that start with a digit: 18-54, 65+, 2nd line, 3b. Others, such as "52.5 (8.1)", are numbers
 # gone wrong.
 CATEGORY = re.compile(r"[0-9.]+\s*((-|\u2013|to)\s*[0-9.]+|\+)[^-0-9]*|[0-9](st|nd|rd|th|[abL])\b.*")
+TRUTHS = ("TRUE", "FALSE")
 Cells = tuple[list[float] | list[str], Faults]
 
 
@@ -51,6 +54,8 @@ class Arm:
     change: bool = False  # whether its mean is a change from baseline
     series: "tuple[Arm, ...]" = ()  # in a time course, the rows that it stands for, in order of time
     is_unchanged: bool = False  # whether it only says that a change is 0 at time 0
+    patients: FollowUp | None = None  # in a survival model
+    digitised: Array | None = None  # (points, 2): the times and heights that they were reconstructed from
 
     @property
     def treatment(self) -> tuple[str, float]:
@@ -111,11 +116,22 @@ def read_arms(model: Model, tables: list[tuple[Data, Table]], problems: Problems
 
 def _rows(model: Model, layout: Layout, place: int, problems: Problems) -> Iterator[Arm]:
     columns, roles = layout.columns, layout.roles.assigned
-    wanted = {*layout.identity, "n", "versus_n", "se", "arm_variance", "time", "change"}
+    wanted = {
+        *layout.identity,
+        "n",
+        "versus_n",
+        "se",
+        "arm_variance",
+        "time",
+        "change",
+        *layout.outcome.optional,
+    }
     wanted |= {role for form in layout.forms for role in form}
     used = [role for role in roles if role.partition(":")[0] in wanted]
     labels = {role: columns.labels(Name(name=role)) for role in used if role in LABEL_ROLES}
     numbers = {role: columns.numbers(Name(name=role)) for role in used if role not in LABEL_ROLES}
+    if "status" in numbers:
+        numbers["status"] = _with_truths(numbers["status"], columns.labels(Name(name="status")))
     name_role = "agent" if "dose" in numbers else "treatment"
     sides = [columns]
     if layout.roles.paired:
@@ -178,6 +194,16 @@ def _rows(model: Model, layout: Layout, place: int, problems: Problems) -> Itera
         for cause, hint in faults if arm.selected else ():
             problems.add(f"{subject(arm, table)}: {cause}" if study else cause, arm.origin, hint)
         yield replace(arm, sound=False) if faults else arm
+
+
+def _with_truths(column: Numbers, labels: list[str]) -> Numbers:
+    """R, Excel and pandas may write a status as TRUE or FALSE."""
+    truths = {row: labels[row].upper() == "TRUE" for row in column.faults if labels[row].upper() in TRUTHS}
+    values = column.values.copy()
+    values[list(truths)] = list(truths.values())
+    hint = 'give 1 for an event and 0 for a censored time, or write as in { status = COLUMN == "dead" }'
+    faults = {row: (cause, hint) for row, (cause, _) in column.faults.items() if row not in truths}
+    return Numbers(values, faults)
 
 
 def subject(arm: Arm, table: Table) -> str:
@@ -300,6 +326,8 @@ def _outcome(layout: Layout, numbers: dict[str, Numbers], row: int) -> tuple[dic
     roles = [
         r for r in numbers if r in form or (r.split(":")[0] in set(form) & set(LIST_ROLES) and not blank(r))
     ]
+    roles += [role for role in layout.outcome.optional if role in numbers and role not in roles]
+    roles = [role for role in roles if not (role in layout.outcome.optional and blank(role))]
     values = {role: float(numbers[role].values[row]) for role in roles}
     if np.isnan(list(values.values())).any():
         return {}, [numbers[role].faults[row] for role in roles if row in numbers[role].faults]

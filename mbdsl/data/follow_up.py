@@ -16,7 +16,9 @@ class FollowUp(NamedTuple):
     after: Array  # The event was after this. It equals `time`, unless the event's time is not known exactly.
 
     @classmethod
-    def of(cls, time: Array, event: Array, entry: Array | None = None, after: Array | None = None) -> "FollowUp":
+    def of(
+        cls, time: Array, event: Array, entry: Array | None = None, after: Array | None = None
+    ) -> "FollowUp":
         """In an order that that of the rows cannot change."""
         entry, after = 0.0 * time if entry is None else entry, time if after is None else after
         order = np.lexsort([after, entry, event, time])

@@ -6,6 +6,7 @@ from mbdsl.data.columns import Columns
 from mbdsl.data.outcomes import CONTRAST, OUTCOMES, Outcome
 from mbdsl.data.roles import Roles
 from mbdsl.data.study_values import expressions
+from mbdsl.data.survival_rows import SURVIVAL_ROWS
 from mbdsl.data.table import Table
 from mbdsl.ir.checks import ARM_LINKS
 from mbdsl.ir.data import Data
@@ -29,8 +30,7 @@ class Layout:
 def find_layout(model: Model, data: Data, table: Table, problems: Problems) -> Layout:
     """A `where` that cannot be tested goes to `problems`, and the rows are checked without it."""
     roles = Roles(data, table)
-    arms = OUTCOMES.get(f"{model.likelihood} {model.link_name}") or OUTCOMES[model.likelihood]
-    outcome = CONTRAST if _holds_contrasts(roles, arms) else arms
+    outcome = _find_outcome(model, data, roles)
     roles.paired = outcome is CONTRAST and roles.available("versus")
     roles.require(["study"])
     if model.components:
@@ -55,8 +55,10 @@ def find_layout(model: Model, data: Data, table: Table, problems: Problems) -> L
     ):
         cause = f"{table.file} has arms' means as well as contrasts, so its se could be of either"
         roles.problems.add(cause, roles.place, "name the contrasts' own in the data block: { se = COLUMN }")
-    roles.welcome("n")
-    if model.has_times or model.nearest_time:
+    if not data.holds:
+        roles.welcome("n")
+    roles.welcome(*outcome.optional)
+    if model.time or model.nearest_time:
         roles.require(["time"], ", which a model over time needs")
         roles.welcome("change")
     if roles.paired:
@@ -95,6 +97,21 @@ def find_layout(model: Model, data: Data, table: Table, problems: Problems) -> L
     roles.problems.check()
     roles.check_hidden_treatments(columns)
     return Layout(roles, outcome, forms, identity, columns, tuple(where))
+
+
+def _find_outcome(model: Model, data: Data, roles: Roles) -> Outcome:
+    if data.holds:
+        return SURVIVAL_ROWS[data.holds]
+    if model.hazard:
+        if not _holds_contrasts(roles, SURVIVAL_ROWS["patients"]):
+            cause = f"a survival model must be told what the rows of {roles.table.file} are"
+            hint = (
+                "write 'data patients', 'data intervals' or 'data curves'; hazard ratios need the role ratio"
+            )
+            raise error(cause, roles.place, hint)
+        return CONTRAST
+    arms = OUTCOMES.get(f"{model.likelihood} {model.link_name}") or OUTCOMES[model.likelihood]
+    return CONTRAST if _holds_contrasts(roles, arms) else arms
 
 
 def _require_labels(roles: Roles) -> None:

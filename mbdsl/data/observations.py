@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.arms import Arm
+from mbdsl.data.follow_up import FollowUp
 from mbdsl.data.outcomes import at_least
 from mbdsl.ir.model import Model
 
@@ -22,6 +23,8 @@ class Observations:
     values: dict[str, Array]
     cutoffs: tuple[str, ...] = ()  # those that some arm reports
     unreached: tuple[tuple[int, int], ...] = ()  # (arm, cut-off) with nobody left at risk, which is no point
+    patients: tuple[FollowUp, ...] = ()  # of each arm, in a survival model
+    digitised: dict[int, Array] = field(default_factory=dict)  # by arm, the points of its published curve
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,12 @@ def observe(model: Model, studies: list[list[Arm]], cutoffs: tuple[str, ...]) ->
         role: np.array([point[role] for _, point in points]) for role in (points[0][1] if points else ())
     }
     return Observations(
-        np.array([i for i, _ in points], int), values, tuple(cutoffs[i] for i in reported), unreached
+        np.array([i for i, _ in points], int),
+        values,
+        tuple(cutoffs[i] for i in reported),
+        unreached,
+        tuple(arm.patients for arm in arms if arm.patients),
+        {i: arm.digitised for i, arm in enumerate(arms) if arm.digitised is not None},
     )
 
 
@@ -62,7 +70,7 @@ def _points(model: Model, arm: Arm, unit: float, reported: list[int]) -> Iterato
     whole = {role: float(round(values[role])) for role in ("events", "n") if role in values}
     if model.likelihood == "binomial":
         yield whole | ({"followup": values.get("followup", 1.0)} if model.link_name == "cloglog" else {})
-    elif model.likelihood == "poisson":
+    elif model.likelihood in ("poisson", "survival"):
         yield whole | {"exposure": values["exposure"]}
     elif model.likelihood == "normal":
         se = values["se"] if "se" in values else values["sd"] / math.sqrt(values["n"])

@@ -15,9 +15,10 @@ LARGEST = 1e12
 class Outcome:
     forms: tuple[tuple[str, ...], ...]  # each is a set of roles that is enough, the preferred first
     faults: Callable[[Values], Iterator[Fault]]
+    optional: tuple[str, ...] = ()  # roles that are read where they are not blank
 
 
-def _count(value: float, name: str, least: int) -> Iterator[Fault]:
+def check_count(value: float, name: str, least: int) -> Iterator[Fault]:
     if value < least or value > 1e10:
         yield f"{name} is {value:g}, which is not a possible count", f"enter a whole number, {least} or more"
     # The slack is for floating point, as in n * 0.35.
@@ -34,8 +35,8 @@ def _sizes(values: Values, *positive: str) -> Iterator[Fault]:
 
 
 def _binomial(values: Values) -> Iterator[Fault]:
-    yield from _count(values["events"], "events", 0)
-    yield from _count(values["n"], "n", 1)
+    yield from check_count(values["events"], "events", 0)
+    yield from check_count(values["n"], "n", 1)
     yield from _sizes(values, "followup")
     if values["events"] > values["n"] * (1 + 1e-12) > 0:
         cause = f"there are {values['events']:g} events in {values['n']:g} patients"
@@ -43,13 +44,13 @@ def _binomial(values: Values) -> Iterator[Fault]:
 
 
 def _poisson(values: Values) -> Iterator[Fault]:
-    yield from _count(values["events"], "events", 0)
+    yield from check_count(values["events"], "events", 0)
     yield from _sizes(values, "exposure")
 
 
 def _normal(values: Values) -> Iterator[Fault]:
     yield from _sizes(values, "se", "sd")
-    yield from _count(values.get("n", 1), "n", 1)
+    yield from check_count(values.get("n", 1), "n", 1)
 
 
 def _log_normal(values: Values) -> Iterator[Fault]:
@@ -63,7 +64,7 @@ def _log_normal(values: Values) -> Iterator[Fault]:
 
 def _standardised(values: Values) -> Iterator[Fault]:
     yield from _sizes(values, "se", "sd")
-    yield from _count(values["n"], "n", 2)
+    yield from check_count(values["n"], "n", 2)
 
 
 def at_least(values: Values) -> dict[int, float]:
@@ -75,9 +76,9 @@ def at_least(values: Values) -> dict[int, float]:
 
 
 def _ordinal(values: Values) -> Iterator[Fault]:
-    yield from _count(values["n"], "n", 1)
+    yield from check_count(values["n"], "n", 1)
     for role in (role for role in values if ":" in role):
-        yield from _count(values[role], f"the count at cut-off {int(role.partition(':')[2]) + 1}", 0)
+        yield from check_count(values[role], f"the count at cut-off {int(role.partition(':')[2]) + 1}", 0)
     reached = list(at_least(values).values())
     if not reached:
         yield "every count is blank", "give at least one, or leave the row out with 'where'"

@@ -14,7 +14,11 @@ def from_intervals(start: Array, end: Array, at_risk: Array, events: Array) -> F
     staying = np.r_[at_risk[1:], at_risk[-1] - events[-1]]
     counts = np.r_[events, at_risk - events - staying, staying[-1]].astype(int)
     middle, count = (start + end) / 2, len(start)
-    time, event, after = np.r_[end, middle, end[-1]], np.arange(2 * count + 1) < count, np.r_[start, middle, end[-1]]
+    time, event, after = (
+        np.r_[end, middle, end[-1]],
+        np.arange(2 * count + 1) < count,
+        np.r_[start, middle, end[-1]],
+    )
     entry = np.full(counts.sum(), start[0])
     return FollowUp.of(time.repeat(counts), event.repeat(counts), entry, after.repeat(counts))
 
@@ -32,7 +36,9 @@ def _through(before: Progress, points: Array, start: float, end: float, lost: in
     """One interval of the table of numbers at risk, with `lost` patients censored evenly over it."""
     leaving = start + (end - start) * np.arange(1, lost + 1) / (lost + 1)
     at_risk, height, events, gone = before.at_risk, before.height, list[float](), 0
-    for (time, seen), due in zip(points.tolist(), np.searchsorted(leaving, points[:, 0]).tolist(), strict=True):
+    for (time, seen), due in zip(
+        points.tolist(), np.searchsorted(leaving, points[:, 0]).tolist(), strict=True
+    ):
         now = min(due - gone, at_risk)
         at_risk, gone = at_risk - now, gone + now
         if at_risk and (count := round(at_risk * (1 - seen / height))) > 0:
@@ -43,7 +49,9 @@ def _through(before: Progress, points: Array, start: float, end: float, lost: in
     return Progress(at_risk - now, height, before.events + tuple(events), before.censored + censored)
 
 
-def _matched(before: Progress, points: Array, start: float, end: float, wanted: int, of_events: bool) -> Progress:
+def _matched(
+    before: Progress, points: Array, start: float, end: float, wanted: int, of_events: bool
+) -> Progress:
     """With the number censored that comes nearest to the `wanted` number at risk at the end, or to the
     `wanted` total of events. More censoring lowers each, so the number is found by bisection."""
     tried: dict[int, Progress] = {}

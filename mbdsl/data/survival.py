@@ -34,7 +34,9 @@ def gather_patients(tables: list[Data], reading: Reading, problems: Problems) ->
             with problems.gather():
                 arm = _followed(arm, rows, tables[arm.table].holds or "", reading)
         if (total := total + (arm.n or 0)) > MAX_PATIENTS:
-            raise error(f"a model can have {MAX_PATIENTS:,} patients", arm.origin, "check the numbers at risk")
+            raise error(
+                f"a model can have {MAX_PATIENTS:,} patients", arm.origin, "check the numbers at risk"
+            )
         arms.append(arm)
     reading.rows = arms
 
@@ -55,9 +57,7 @@ def _check_status(rows: list[Arm], reading: Reading) -> None:
 
 def _followed(arm: Arm, rows: list[Arm], holds: str, reading: Reading) -> Arm:
     for row in rows:
-        own, first = (
-            {"class": each.group, **each.described, **each.covariates} for each in (row, rows[0])
-        )
+        own, first = ({"class": each.group, **each.described, **each.covariates} for each in (row, rows[0]))
         if own != first:
             column = next(column for column in own if own[column] != first[column])
             cause = f"study {arm.study}: {column} differs between the rows of {arm}"
@@ -107,7 +107,9 @@ def _of_curve(rows: list[Arm], reading: Reading) -> tuple[FollowUp, Array]:
     for earlier, row in pairwise(counted):
         rise = row.values["at_risk"] - earlier.values["at_risk"]
         if rise > 0 or (rise and row.values["time"] == earlier.values["time"]):
-            cause = f"{subject}: the number at risk here does not follow from that in row {earlier.origin.line}"
+            cause = (
+                f"{subject}: the number at risk here does not follow from that in row {earlier.origin.line}"
+            )
             raise error(cause, row.origin, "give one number for each time; it cannot rise")
     read = np.column_stack([_column(dots, "time"), _column(dots, "survival")])
     if not (read[:, 0] > 0).any():
@@ -119,7 +121,9 @@ def _of_curve(rows: list[Arm], reading: Reading) -> tuple[FollowUp, Array]:
     if len(totals := {row.values["events"] for row in rows if "events" in row.values}) > 1:
         hint = "for a curve, events is the arm's total, if the paper gives it"
         raise error(f"{subject}: its rows differ in events", place, hint)
-    table = np.unique(np.column_stack([_column(counted, "time"), _column(counted, "at_risk").round()]), axis=0)
+    table = np.unique(
+        np.column_stack([_column(counted, "time"), _column(counted, "at_risk").round()]), axis=0
+    )
     points = np.column_stack([read[:, 0], heights])[read[:, 0] > 0]
     # A figure's table runs on to the end of its axis, after the arm's last patient has gone.
     table = table[(table[:, 1] > 0) | (table[:, 0] <= points[-1, 0])]

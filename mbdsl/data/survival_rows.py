@@ -17,7 +17,10 @@ def _patient(values: Values) -> Iterator[Fault]:
     if after is not None and values["status"] == 1 and not entry <= after <= time:
         yield (
             "event_after is not between the patient's entry and time",
-            "it is the last time that the patient was seen without the event; leave it blank for an exact time",
+            (
+                "it is the last time that the patient was seen without the event; leave it blank for "
+                "an exact time"
+            ),
         )
 
 

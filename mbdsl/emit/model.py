@@ -27,6 +27,10 @@ INPUTS = {
     "se": "its standard error",
     "unit": "the study's pooled SD, over Hedges' correction",
     "time": "the time",
+    "share": "the study's weight, which is 0 if it is left out",
+    "ended": "for each of the row's times, the weight of the log hazard",
+    "left": "the weight of minus the cumulative hazard",
+    "within": "how many events were between the time before and this one",
     "cut": "which cut-off the row is about",
     "later": "1 if the arm has a row for an earlier cut-off",
 }
@@ -186,6 +190,12 @@ class ModelText:
         if block.correlations:
             return body + self._correlated(
                 block, named("error"), *map(lookup, ("mean", family.parameter, "se"))
+            )
+        if not family.printed:
+            return body + python.statements(
+                "numpyro.factor(NAME, jnp.sum(ROWS))",
+                NAME=f"{block.name}_likelihood",
+                ROWS=lookup(family.parameter),
             )
         names = [node.id for node in ast.walk(parse_python(family.printed)) if isinstance(node, ast.Name)]
         distribution = python.expression(

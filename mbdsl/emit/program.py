@@ -14,6 +14,7 @@ from mbdsl.emit import python
 from mbdsl.emit.arrays import Arrays
 from mbdsl.emit.coordinates import CoordinatesText
 from mbdsl.emit.model import ModelText
+from mbdsl.ir.problems import error
 from mbdsl.plan import Plan
 from mbdsl.plan.formulas import parse_python
 
@@ -79,6 +80,9 @@ class Program:
     def arrays_json(self) -> str:
         """What the program reads when it is run alone."""
         plan = self.plan
+        if plan.survival:
+            cause = f"the arrays of model '{plan.name}' come from patients' rows, which are never written out"
+            raise error(cause, hint="leave out --out, to read the program alone")
         saved = {
             "studies": plan.trials.studies,
             "treatments": [treatment.label for treatment in plan.trials.treatments],

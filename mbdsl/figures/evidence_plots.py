@@ -64,7 +64,7 @@ class EvidencePlots:
 
 def for_report(fit: Fitted, is_base_case: bool) -> Iterator[tuple[str, str, Callable[[], Figure]]]:
     """The section, kind and drawing of each figure. One that does not apply raises an error when drawn."""
-    if fit.plan.level.prefix:
+    if fit.plan.course:
         return
     plots = EvidencePlots(fit)
     regressed = {modifier.covariate.column for modifier in fit.plan.level.regressions}

@@ -76,6 +76,8 @@ def _scatter(
 
 
 def _columns(fit: Fitted, *names: str) -> list[Array]:
+    if fit.plan.survival:
+        raise error("the deviance of a survival model has no ideal size", hint="see kaplan_meier()")
     return [np.array([getattr(point, name) for point in fit.points if point.used]) for name in names]
 
 

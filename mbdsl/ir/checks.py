@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from mbdsl.ir.components import COMPONENT, INTERACTION, check_components
 from mbdsl.ir.curves import BUILT_IN, FORMULAS, find_curve
 from mbdsl.ir.expression import WORD
+from mbdsl.ir.hazards import check_survival
 from mbdsl.ir.problems import Problems, choose, error, listing, suggest
 from mbdsl.ir.published import PUBLISHED
 from mbdsl.ir.statements import BASELINE_RISK, check_condition
@@ -23,6 +24,7 @@ ARM_LINKS = {
     "normal": ("identity", "log", "smd"),
     "poisson": ("log",),
     "ordinal": ("probit", "logit"),
+    "survival": ("log",),
 }
 # With published contrasts alone the likelihood is normal, and the link only names their scale.
 LINKS = ARM_LINKS | {"normal": tuple(dict.fromkeys([*ARM_LINKS["normal"], *ARM_LINKS["binomial"]]))}
@@ -47,6 +49,8 @@ def check_model(model: "Model") -> None:
     problems = Problems()
     with problems.gather():
         _forms(model, problems)
+    with problems.gather():
+        check_survival(model, problems)
     checks = [check_times, _words, _where, _population]
     if not problems:  # The checks of parameters need to know the curves.
         checks += [check_treated, _names, _sharing, _priors, check_components]
@@ -200,7 +204,7 @@ def _priors(model: "Model", problems: Problems) -> None:
                 prior.distribution.origin,
                 "use halfnormal, lognormal, or uniform from 0",
             )
-        if prior.distribution.published and model.time:
+        if prior.distribution.published and model.has_times:
             cause = "the published priors are for an effect at one time, and not for a parameter of a curve"
             problems.add(cause, prior.distribution.origin, "state another prior on tau")
         elif prior.distribution.published and model.effects == "random":

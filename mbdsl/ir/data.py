@@ -1,7 +1,7 @@
 """The `data` statement: a file, and which of its columns plays which role."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import field_validator, model_validator
 
@@ -30,6 +30,12 @@ ROLES = {
     "n": ("sample_size", "sampleSize", "total"),
     "time": ("week", "weeks", "month", "months"),
     "change": (),
+    "status": (),
+    "entry": (),
+    "event_after": (),
+    "start": (),
+    "at_risk": ("n.risk",),
+    "survival": ("surv",),
     "followup": (),
     "exposure": ("E",),
     "mean": ("y",),
@@ -106,9 +112,16 @@ class Data(Record):
 
     path: Line = ""
     wide: bool = False
+    holds: Literal["patients", "intervals", "curves"] | None = None  # in a survival model
     sheet: Label | None = None
     encoding: Line | None = None
     roles: tuple[Role, ...] = ()
+
+    @model_validator(mode="after")
+    def _one_layout(self) -> Self:
+        if self.wide and self.holds:
+            raise error(f"a table of {self.holds} cannot be wide", self.origin)
+        return self
 
     @field_validator("path", mode="before")
     @classmethod

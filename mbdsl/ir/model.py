@@ -52,6 +52,7 @@ class Model(Record):
     curves: Annotated[tuple[Curve, ...], Field(max_length=MAX_CURVES)] = ()
     dose: str = "split"
     dose_for: tuple[tuple[Label, str], ...] = ()
+    hazard: str | None = None  # the family of a survival model
     time: str | None = None  # the curve over time
     correlation: str | None = None  # between an arm's times
     treats: tuple[str, ...] = ()
@@ -191,7 +192,7 @@ class Model(Record):
             raise ValueError("give each parameter only once")
         return tuple(sorted(stated, key=lambda on: on.parameter))
 
-    @field_validator("time", "correlation")
+    @field_validator("hazard", "time", "correlation")
     @classmethod
     def _canonical_if_given(cls, form: str | None) -> str | None:
         return form and canonical(form)
@@ -261,7 +262,7 @@ class Model(Record):
     @property
     def has_times(self) -> bool:
         """Whether it follows its arms over time."""
-        return self.time is not None
+        return self.time is not None or self.hazard is not None
 
     def form_of(self, agent: str) -> str:
         """Of several treated parameters, the form that keeps most apart."""
@@ -313,6 +314,7 @@ class Model(Record):
         if treated.is_prefixed(model):
             return treated.free_parameters(model)
         names = ["mu", "tau"] if model.effects == "random" else ["mu"]
+        names += treated.untreated(model)
         if model.likelihood == "ordinal":
             names.append("gap")
         if any(r.latent for r in model.regress) and not any(prior.name == "mu" for prior in model.priors):

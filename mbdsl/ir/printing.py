@@ -27,7 +27,7 @@ def _data_text(data: Data) -> str:
         f"{name} = {quoted(value)}" for name in FILE_SETTINGS if (value := getattr(data, name)) is not None
     ]
     lines += [f"{role.name} = {role_text(role)}" for role in data.roles]
-    text = f"data wide {quoted(data.path)}" if data.wide else f"data {quoted(data.path)}"
+    text = " ".join(filter(None, ["data", "wide" if data.wide else data.holds, quoted(data.path)]))
     return f"{text} {{ {', '.join(lines)} }}" if lines else text
 
 
@@ -138,7 +138,9 @@ def _directions(model: Model) -> Iterator[str]:
 
 def _about_time(model: Model) -> Iterator[str]:
     yield from (
-        f"{name} {value}" for name in ("time", "correlation", "time_unit") if (value := getattr(model, name))
+        f"{name} {value}"
+        for name in ("hazard", "time", "correlation", "time_unit")
+        if (value := getattr(model, name))
     )
     if model.nearest_time:
         yield "nearest time {} within {}".format(*map(number_text, model.nearest_time))

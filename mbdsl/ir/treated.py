@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, field_validator
 
 from mbdsl.ir.components import COMPONENT, INTERACTION
 from mbdsl.ir.curves import NO_CURVE, canonical, find_curve
+from mbdsl.ir.hazards import SHAPE, SMOOTHING, SPLINE, find_hazard, stands_for
 from mbdsl.ir.problems import Problems, choose, listing
 from mbdsl.ir.record import Label, Record
 from mbdsl.ir.statements import Fix
@@ -25,7 +26,7 @@ SHARINGS = ("exchangeable", "common")
 # The links of each likelihood under which a curve over time can be added to a study's start.
 TIME_LINKS = {"normal": None, "binomial": ("logit", "probit"), "poisson": None}
 # A part has none of these statements.
-ABOUT_TIME: dict[str, Any] = dict.fromkeys(("time", "correlation", "time_unit", "baseline"))
+ABOUT_TIME: dict[str, Any] = dict.fromkeys(("time", "hazard", "correlation", "time_unit", "baseline"))
 ABOUT_TIME |= dict.fromkeys(("treats", "on", "predict_at_time", "target_time"), ())
 
 Names = Annotated[
@@ -77,6 +78,10 @@ class ArmParameters(NamedTuple):
 
 def arm_parameters(model: "Model") -> ArmParameters:
     """A new kind of model says here what its arms have."""
+    if model.hazard is not None:
+        form, smoothing = find_hazard(model.hazard), (SMOOTHING, f"{SHAPE}.{SMOOTHING}")
+        others = smoothing[: 1 + (SHAPE in model.treats)] if form.name == SPLINE else ()
+        return ArmParameters((LEVEL, *form.shapes), (LEVEL,), form.positive, others)
     if model.time is None:
         return ArmParameters()
     others = (START, RHO) if model.correlation not in (None, "none") else (START,)
@@ -89,7 +94,9 @@ def arm_parameters(model: "Model") -> ArmParameters:
 def treated(model: "Model") -> tuple[str, ...]:
     """In the order of the curve's own parameters."""
     has = arm_parameters(model)
-    return tuple(name for name in has.names if name in (model.treats or has.usual))
+    return tuple(
+        name for name in has.names if any(stands_for(word, name) for word in model.treats or has.usual)
+    )
 
 
 def is_prefixed(model: "Model") -> bool:
@@ -105,9 +112,14 @@ def untreated(model: "Model") -> tuple[str, ...]:
 
 def dose_statements(model: "Model") -> Iterator[tuple[str, dict[str, str]]]:
     """For each treated parameter, the form of every agent, and those of some agents."""
-    stated = {on.parameter: on for on in model.on}
-    for name in (treated(model) if stated else ()) or [LEVEL]:
-        yield _doses(model, stated.get(name))
+    for name in (treated(model) if model.on else ()) or [LEVEL]:
+        yield _doses(model, _stated_on(model, name))
+
+
+def _stated_on(model: "Model", parameter: str) -> On:
+    """Its own name, which sorts last, beats `shape`."""
+    stated = [on for on in model.on if stands_for(on.parameter, parameter)]
+    return stated[-1] if stated else On(parameter=parameter)
 
 
 def _doses(model: "Model", on: On | None) -> tuple[str, dict[str, str]]:
@@ -123,7 +135,7 @@ def finest(forms: list[str]) -> str:
 
 def part(model: "Model", parameter: str) -> "Model":
     """The ordinary model of one treated parameter. Its priors go by their names without the prefix."""
-    on = next((on for on in model.on if on.parameter == parameter), On(parameter=parameter))
+    on = _stated_on(model, parameter)
     dose, dose_for = _doses(model, on)
     curves = [find_curve(form, model.curves, on.origin) for form in (dose, *dose_for.values())]
     has = {name for curve in curves for name in (curve.parameters if curve else ["d"])}
@@ -148,16 +160,25 @@ def part(model: "Model", parameter: str) -> "Model":
         for prior in model.priors
         if prior.name.startswith(prefix)
     ]
+    if model.hazard == SPLINE and parameter != LEVEL:
+        # These steps are in units of their smoothing SD, which alone has a prior to state.
+        priors, on = [], on.replace(effects="fixed")
     origin = replace(model.origin, parts={**model.origin.parts, **on.origin.parts})
     return model.replace(
         **ABOUT_TIME,
+        # Rates have the link of a survival model, and need neither a hazard nor patients.
+        **({"likelihood": "poisson", "data": ()} if model.hazard else {}),
         **sharing,
         effects=on.effects or model.effects,
         dose=dose,
         dose_for=dose_for,
         fix=list({fix.subject: fix for fix in fixes}.values()),
         priors=list({prior.subject: prior for prior in priors}.values()),
-        regress=[each.replace(on=()) for each in model.regress if parameter in (each.on or [parameter])],
+        regress=[
+            each.replace(on=())
+            for each in model.regress
+            if any(stands_for(word, parameter) for word in each.on or [parameter])
+        ],
         origin=origin,
     )
 
@@ -203,6 +224,10 @@ def check_times(model: "Model", problems: Problems) -> None:
         problems.add(cause, model.baseline.origin, "write 'baseline from STUDY'")
 
 
+def _with_shape(names: tuple[str, ...]) -> list[str]:
+    return list(dict.fromkeys([*names, *(SHAPE for name in names if stands_for(SHAPE, name))]))
+
+
 def check_treated(model: "Model", problems: Problems) -> None:
     has, place, before = arm_parameters(model), model.origin.of, len(problems)
     named = [(name, place("treats")) for name in model.treats]
@@ -212,14 +237,14 @@ def check_treated(model: "Model", problems: Problems) -> None:
         return
     for name, origin in named:
         with problems.gather():
-            choose(name, has.names, f"parameter of model '{model.name}'", origin)
+            choose(name, _with_shape(has.names), f"parameter of model '{model.name}'", origin)
     chosen, apart = treated(model), untreated(model)
     if not chosen and model.time != SPLIT and len(problems) == before:
         hint = f"name those that do, as in 'treats {has.names[0]}'"
         problems.add("no parameter of this curve depends on treatment", place("time"), hint)
     scoped = [(on.parameter, on.origin) for on in model.on]
     for name, origin in [*scoped, *((name, each.origin) for each in model.regress for name in each.on)]:
-        if name not in chosen or not is_prefixed(model):
+        if name not in _with_shape(chosen) or not is_prefixed(model):
             hint = f"it treats {listing(chosen)}" if is_prefixed(model) else "remove the 'on' part"
             problems.add(f"model '{model.name}' has no treated parameter '{name}'", origin, hint)
     for fix in (fix for fix in model.fix if fix.parameter in apart):
@@ -236,7 +261,7 @@ def check_treated(model: "Model", problems: Problems) -> None:
         low, high = prior.distribution.support
         if prior.name == RHO and (low < 0 or high > 1):
             problems.add("rho lies between 0 and 1, but this prior goes outside", prior.origin, "use beta")
-        elif prior.name in has.positive and low < 0:
+        elif prior.name in (*has.positive, SMOOTHING, f"{SHAPE}.{SMOOTHING}") and low < 0:
             cause = f"{prior.name} cannot be negative, but this prior allows that"
             problems.add(cause, prior.distribution.origin, "use lognormal")
     if not is_prefixed(model) or len(problems) > before:

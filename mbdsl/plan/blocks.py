@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mbdsl.data.arithmetic import Array
+from mbdsl.ir.problems import error
 from mbdsl.plan.families import FAMILIES, Family, Inputs
 from mbdsl.plan.formulas import OPERATIONS, Equation, Formula, Solved, evaluate
 from mbdsl.plan.serial import Serial
@@ -62,6 +63,8 @@ class Block:
     limits: tuple[float, float] | None = None  # between which the predictor must lie
     # If they are correlated over time. Where rho is a variable, `correlations` are at a typical value of it.
     serial: Serial | None = None
+    # If its fitted values are log likelihoods, DIC plugs in the means of these predictors or equations.
+    coefficients: tuple[str, ...] = ()
 
     @property
     def family(self) -> Family:
@@ -109,7 +112,14 @@ class Block:
         """`values` holds each predictor by row, and the block's own variables."""
         return Solved(self.equations, {**self.inputs, **values})
 
+    @property
+    def confidential(self) -> list[str]:
+        """The inputs that come from the times of a row's patients."""
+        return [name for name, values in self.inputs.items() if values.ndim > 1]
+
     def fitted(self, values: Draws) -> Array:
+        if self.coefficients and not self.confidential:
+            raise error("saved results hold no patients, and this needs them", hint="run the spec again")
         return self.family.fitted(self.solved(values)[self.family.parameter])
 
     def crude_values(self, predictor: str, variables: Draws) -> Array:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.plan.formulas import Equation, Formula
+from mbdsl.plan.survival import Survival
 
 TIME = "time"
 
@@ -20,3 +21,4 @@ class Course:
     followup: Array  # the last time of each arm
     unit: str | None = None  # of time, if the spec states it
     only: tuple[float, ...] = ()  # If there is no curve between the times of the data, these are those.
+    survival: Survival | None = None

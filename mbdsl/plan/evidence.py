@@ -18,19 +18,42 @@ NEWTON_STEPS = 4
 def fitted_values(plan: Plan, values: Draws, blocks: tuple[Block, ...] | None = None) -> list[Array]:
     """For each block, (draws, rows). `values` holds each predictor's `eta` by arm, and the blocks'
     variables."""
-    return [
-        block.fitted(
-            {p.name: block.at_rows(values[p.named("eta")]) for p in plan.predictors}
-            | {symbol: values[symbol] for symbol in block.symbols}
-        )
-        for block in blocks or plan.fitted_blocks
-    ]
+    return [block.fitted(by_row(plan, block, values)) for block in blocks or plan.fitted_blocks]
 
 
-def split_rows(plan: Plan, by_row: Array) -> list[tuple[Block, Array]]:
+def by_row(plan: Plan, block: Block, values: Draws) -> dict[str, Array]:
+    """What a block's equations start from."""
+    predictors = {p.name: block.at_rows(values[p.named("eta")]) for p in plan.predictors}
+    return predictors | {symbol: values[symbol] for symbol in block.symbols}
+
+
+def coefficient_values(plan: Plan, values: Draws) -> list[Array]:
+    """Each is (draws, rows). Only the first block can have any. Their sums are kept after those of the fitted
+    values."""
+    block = plan.blocks[0]
+    solved = block.solved(by_row(plan, block, values)) if block.coefficients else {}
+    return [solved[name] for name in block.coefficients]
+
+
+def mean_coefficients(plan: Plan, means: Array) -> dict[str, Array]:
+    """By name, from the means of what was summed."""
+    names = plan.blocks[0].coefficients
+    return dict(zip(names, np.split(means[..., len(plan.row_arms) :], len(names), axis=-1), strict=True))
+
+
+def plugged_in(plan: Plan, means: Array) -> Array:
+    """The fitted values of the plug-in deviance, from the means of what was summed."""
+    block = plan.fitted_blocks[0]
+    if not block.coefficients:
+        return means
+    others = means[..., len(block.arm) : len(plan.row_arms)]
+    return np.concatenate([block.fitted(mean_coefficients(plan, means)), others], axis=-1)
+
+
+def split_rows(plan: Plan, values: Array) -> list[tuple[Block, Array]]:
     """Each block as it is fitted, with its part of values that run over the rows of all."""
     ends = np.cumsum([len(block.arm) for block in plan.blocks])
-    return list(zip(plan.fitted_blocks, np.split(by_row, ends[:-1], axis=-1), strict=True))
+    return list(zip(plan.fitted_blocks, np.split(values, ends[:-1], axis=-1), strict=True))
 
 
 def deviance(plan: Plan, fitted: Array, variables: Draws | None = None) -> Array:

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from mbdsl.data.arithmetic import Array
+from mbdsl.ir.problems import error
 
 Inputs: TypeAlias = Mapping[str, Array]  # each has a value for each row of a block
 Drawing: TypeAlias = Callable[[Inputs, Array, np.random.Generator], Inputs]
@@ -19,7 +20,9 @@ class Family:
 
     response: str  # the input that was observed
     parameter: str
-    printed: str  # the NumPyro distribution, in terms of the parameter and the inputs
+    # The NumPyro distribution, in terms of the parameter and the inputs. Without one, the parameter is the
+    # log likelihood.
+    printed: str
     fitted: Callable[[Array], Array]  # from the parameter
     observed: Callable[[Inputs], Array]  # the fitted value of the saturated model
     deviance: Callable[[Inputs, Array], Array]  # of the fitted values, against that model
@@ -76,6 +79,10 @@ def _draw_normal(rows: Inputs, mean: Array, rng: np.random.Generator) -> Inputs:
 
 def _draw_poisson(rows: Inputs, expected: Array, rng: np.random.Generator) -> Inputs:
     return {"events": rng.poisson(np.minimum(expected, 1e15)).astype(float)}
+
+
+def _no_new_patients(rows: Inputs, fitted: Array, rng: np.random.Generator) -> Inputs:
+    raise error("the patients of a survival model cannot be simulated")
 
 
 def _binomial(simulate: Drawing, quoted: str) -> Family:
@@ -138,5 +145,23 @@ FAMILIES = {
         simulate=_draw_poisson,
         blank={"events": 0, "exposure": 0},
         scaling={"events": 1, "exposure": 1, "expected": 1},
+    ),
+    # A row is an arm, and its fitted value is its log likelihood. There is no saturated model, so the
+    # deviance is -2 times that.
+    "survival": Family(
+        response="events",
+        parameter="log_likelihood",
+        printed="",
+        fitted=lambda log_likelihood: np.fmax(log_likelihood, -1e100),
+        observed=lambda rows: 0 * rows["n"],
+        deviance=lambda _, log_likelihood: -2 * log_likelihood,
+        precision=lambda rows, _: np.nan * rows["n"],
+        saturated=lambda rows: 0 * rows["n"],
+        shown=_share,
+        quoted="{events:.0f} events in {n:.0f} patients",
+        replicate=_no_new_patients,
+        simulate=_no_new_patients,
+        blank={"share": 0},
+        scaling={"share": 1},
     ),
 }

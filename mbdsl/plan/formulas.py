@@ -60,6 +60,18 @@ def _log_ndtr(x: Array) -> Array:
     return np.asarray(special.log_ndtr(x))
 
 
+def _log_gamma(x: Array) -> Array:
+    from scipy import special
+
+    return np.asarray(special.gammaln(x))
+
+
+def _log_gamma_tail(shape: Array, x: Array) -> Array:
+    from scipy import special
+
+    return np.asarray(np.log(special.gammaincc(shape, x) + 1e-300))
+
+
 def _log_odds(log_p: Array) -> Array:
     log_p = np.minimum(log_p, -1e-130)
     return np.asarray(log_p - np.log(-np.expm1(log_p)))
@@ -85,6 +97,9 @@ OPERATIONS = {
     "max": Operation(np.maximum, "jnp.maximum(A, B)"),
     "clip": Operation(np.clip, "jnp.clip(A, B, C)"),
     "log1p": Operation(np.log1p, "jnp.log1p(A)"),
+    "expm1": Operation(np.expm1, "jnp.expm1(A)"),
+    "log_gamma": Operation(_log_gamma, "special.gammaln(A)"),
+    "log_gamma_tail": Operation(_log_gamma_tail, "jnp.log(special.gammaincc(A, B) + 1e-300)"),
     "probit": Operation(np.vectorize(NormalDist().inv_cdf, [float]), "special.ndtri(A)"),
     "log_ndtr": Operation(_log_ndtr, "special.log_ndtr(A)"),
     "log_expit": Operation(lambda x: -np.logaddexp(0, -x), "jax.nn.log_sigmoid(A)"),
@@ -96,6 +111,9 @@ OPERATIONS = {
     "join": Operation(_join, "jnp.hstack([ALL])"),
     "against_first": Operation(lambda values: values[..., 1:] - values[..., :1], "A[1:] - A[0]"),
     "cumsum": Operation(lambda values: np.cumsum(values, axis=-1), "jnp.cumsum(A)"),
+    # These go from a value for each row to one for each of its times, and back.
+    "at_each": Operation(lambda values: values[..., None], "A[..., None]"),
+    "total": Operation(lambda values: values.sum(axis=-1), "jnp.sum(A, axis=-1)"),
     "previous": Operation(lambda values: np.roll(values, 1, axis=-1), "jnp.roll(A, 1)"),
 }
 _SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^", ast.Gt: ">"}

@@ -22,6 +22,7 @@ from mbdsl.plan.course import TIME, Course
 from mbdsl.plan.formulas import Formula
 from mbdsl.plan.predictors import Modifier, Predictor
 from mbdsl.plan.questions import Description, Outcome, Questions, Scale
+from mbdsl.plan.survival import Survival
 from mbdsl.plan.variables import Quantity, Variable
 
 # What has a mean effect of its own: each treatment, each pair of a first arm and another, each treatment of
@@ -71,6 +72,10 @@ class Plan:
         return self.predictors[0]
 
     @property
+    def survival(self) -> Survival | None:
+        return self.course.survival if self.course else None
+
+    @property
     def treated(self) -> list[Predictor]:
         return [predictor for predictor in self.predictors if predictor.treated]
 
@@ -113,7 +118,7 @@ class Plan:
     @property
     def keeps_arms(self) -> bool:
         """Whether some draws of each arm's predictor are needed."""
-        return "predictive" in self.questions.checks
+        return ("loo" if self.survival else "predictive") in self.questions.checks
 
     @property
     def baseline_study(self) -> int | None:

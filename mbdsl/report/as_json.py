@@ -127,6 +127,9 @@ def _answers(fit: Fitted) -> dict[str, Any]:
     for row in [*fit.times, *({**row, "answer": "ranks"} for row in fit.time_ranks)]:
         of_time = answers.setdefault("times", {}).setdefault(number_text(row["time"]), {})
         of_time.setdefault(row["answer"], {})[row["treatment"]] = without(row, "time", "answer", "treatment")
+    for row in fit.lifetimes:
+        of_answer = answers.setdefault("lifetimes", {}).setdefault(row["answer"], {})
+        of_answer[row["treatment"]] = without(row, "answer", "treatment")
     if fit.target_times:
         answers["target_times"] = fit.target_times
     if fit.target_doses:

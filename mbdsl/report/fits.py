@@ -20,6 +20,8 @@ def describe_fit(name: str, fit: Fitted) -> Iterator[Block]:
     goodness = (
         f"residual deviance {deviance:.1f} on {points} points; pD {pd:.1f}; DIC {dic:.1f} ± {error:.1f}"
     )
+    if fit.plan.survival:
+        goodness = goodness.removeprefix("residual ")
     rows = [("Priors", priors_text([fit])), ("Fit", goodness)]
     if outlying := _outlying(fit):
         rows.append(("Outlying", outlying))

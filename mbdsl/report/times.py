@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import estimate_column
-from mbdsl.analysis.times import AREA, EFFECT, OUTCOME
+from mbdsl.analysis.times import AREA, EFFECT, HAZARD, OUTCOME, RESTRICTED_MEAN
 from mbdsl.plan.course import TIME
 from mbdsl.report.layout import GAP, Block, Text, table
 from mbdsl.report.marks import Marker
@@ -18,9 +18,11 @@ TIMES_AT_ONCE = 3  # so that a table fits a page
 def describe_times(fit: Fitted, marker: Marker) -> Iterator[Block]:
     plan, scale, reference = fit.plan, fit.plan.scale, fit.plan.trials.treatments[0].label
     headings = {
-        EFFECT: f"The {scale.effect} against {reference} at each time",
+        EFFECT: f"The {'hazard ratio' if plan.survival else scale.effect} against {reference} at each time",
         AREA: f"The area under the curve of the {scale.on_link} against {reference}, up to each time",
         OUTCOME: f"The {scale.outcome} at each time",
+        HAZARD: "The hazard at each time",
+        RESTRICTED_MEAN: "The restricted mean time without an event, up to each time",
     }
     covariates = conditions(plan, absolute=False, timed=False)
     for answer, heading in headings.items():
@@ -31,6 +33,8 @@ def describe_times(fit: Fitted, marker: Marker) -> Iterator[Block]:
                 marker.label(cell, False, row["extrapolated"]) for row, cell in zip(rows, cells, strict=True)
             ]
             yield from _by_time(fit, marker, rows, marked, TIMES_AT_ONCE)
+    if fit.lifetimes:
+        yield from _lifetimes(fit, marker)
     if rows := fit.time_ranks:
         yield Text(f"SUCRA at each time, where {plan.questions.better} is better", "heading")
         yield from _by_time(fit, marker, rows, [f"{row['sucra']:.2f}" for row in rows], 2 * TIMES_AT_ONCE)
@@ -38,6 +42,34 @@ def describe_times(fit: Fitted, marker: Marker) -> Iterator[Block]:
         heading = f"The time at which the {scale.effect} against {reference} reaches {effect:g}"
         yield Text(", ".join(filter(None, [heading, covariates])), "heading")
         yield from _reaching([row for row in fit.target_times if row["target"] == effect], marker)
+
+
+def _lifetimes(fit: Fitted, marker: Marker) -> Iterator[Block]:
+    assert fit.plan.course
+
+    def cell(row: Row) -> str:
+        ends = (row[end] for end in ("median", "lower", "upper"))
+        text = "{} ({}, {})".format(
+            *("never" if math.isinf(x) else f"{x:#.3g}".rstrip(".") if x < 999 else f"{x:.4g}" for x in ends)
+        )
+        return marker.label(text, False, row["extrapolated"])
+
+    cells = {(row["treatment"], row["answer"]): cell(row) for row in fit.lifetimes}
+    lines = [
+        (
+            marker.treatment(t.label, False),
+            cells[t.label, "median"],
+            cells.get((t.label, "mean"), "not finite"),
+        )
+        for t in fit.plan.shown
+    ]
+    unit = f", in {fit.plan.course.unit}" if fit.plan.course.unit else ""
+    yield Text(f"The time to the event{unit} (95% CrI)", "heading")
+    yield table(("treatment", "median", "mean"), lines)
+    if len(cells) < 2 * len(lines):
+        note = "A curve that may never fall to 0, or not fast enough, has no mean. For a restricted mean, "
+        yield Text(note + "use 'predict at time'.", "aside")
+    yield GAP
 
 
 def _by_time(fit: Fitted, marker: Marker, rows: list[Row], texts: list[str], most: int) -> Iterator[Block]:

@@ -10,8 +10,7 @@ import numpy as np
 from mbdsl.data.arithmetic import Array
 from mbdsl.ir.hazards import INNER_KNOTS, SMOOTHING, HazardForm
 from mbdsl.ir.problems import listing
-from mbdsl.plan.formulas import Equation, Formula, combined, evaluate, formula
-from mbdsl.plan.formulas import Solved, substituted
+from mbdsl.plan.formulas import Equation, Formula, Solved, combined, evaluate, formula, substituted
 from mbdsl.plan.survival import CUMULATIVE, LOG_HAZARD
 
 LOG_SHAPE_SD, STEP_SD = 1.5, 2.0
@@ -92,7 +91,8 @@ def _piecewise(form: HazardForm, _: Times) -> Hazard:
     gained = " + ".join(f"exp(piece_{i}) * spent_{i}" for i in range(len(cuts) + 1))
     equations += _equations({}, log_hazard=f"level + {steps}", cumulative_hazard=gained)
     words = (
-        f"The hazard was constant between cut points at {listing((f'{cut:g}' for cut in cuts), most=len(cuts))}"
+        "The hazard was constant between cut points at "
+        f"{listing((f'{cut:g}' for cut in cuts), most=len(cuts))}"
         ", and each shape was the step in its log at one of them."
     )
     notation = "log h(t) = θ + Σ shape_{j} [t > cut_{j}]"
@@ -127,7 +127,8 @@ def _fractional(form: HazardForm, times: Times) -> Hazard:
     ends = {"x": np.array([0.1, times.last / times.centre])}
     spreads = tuple(10 / float(np.abs(evaluate(term, ends)).max()) for term in terms)
     words = (
-        f"The log hazard was a fractional polynomial of t / T, with powers {listing(f'{p:g}' for p in powers)} "
+        "The log hazard was a fractional polynomial of t / T, with powers "
+        f"{listing(f'{p:g}' for p in powers)} "
         "(Jansen 2011). Each of its terms f was 0 at T."
     )
     return Hazard(tuple(equations), words, "log h(t) = θ + Σ shape_{j} f_{j}(t / T)", spreads, is_linear=True)
@@ -188,11 +189,15 @@ def _spline(form: HazardForm, times: Times) -> Hazard:
     walk.append(Equation("scale", formula("level - log(total)", total=combined("+", gained))))
     walk += [Equation(f"log_height_{i}", formula(f"scale + walk_{i}")) for i in range(count)]
     walk += [Equation(f"height_{i}", formula(f"exp(log_height_{i})")) for i in range(count)]
-    hazard, cumulative = (" + ".join(f"height_{i} * {x}_{i}" for i in range(count)) for x in ("basis", "area"))
+    hazard, cumulative = (
+        " + ".join(f"height_{i} * {x}_{i}" for i in range(count)) for x in ("basis", "area")
+    )
     words = (
-        f"The hazard was a cubic M-spline with knots at {listing((f'{k:g}' for k in knots), most=len(knots))}, "
+        "The hazard was a cubic M-spline with knots at "
+        f"{listing((f'{k:g}' for k in knots), most=len(knots))}, "
         "and was constant after the last. The logs of its coefficients were a weighted random walk about a "
-        "constant hazard (Phillippo et al. 2025). Each study had its own steps, and all had one SD, smoothing."
+        "constant hazard (Phillippo et al. 2025). Each study had its own steps, and all had one "
+        "SD, smoothing."
     )
     if times.treats_shape:
         words += " Each treatment added steps of its own, in units of a second SD, shape.smoothing."
@@ -244,7 +249,8 @@ def _gengamma(_: HazardForm, __: Times) -> Hazard:
         log_hazard="cumulative_hazard + order * log_reach - reach + constant - log_time",
     )
     words = (
-        "The times were generalised gamma, with skew above 0. It is Weibull at a skew of 1, and log-normal as "
+        "The times were generalised gamma, with skew above 0. It is Weibull at a skew of 1, and "
+        "log-normal as "
         "the skew nears 0. G is the distribution function of a gamma variate of shape k."
     )
     notation = "S(t) = 1 \u2212 G(k (t exp(θ))^{skew / shape}), with k = 1 / skew^{2}"

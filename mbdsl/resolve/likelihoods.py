@@ -180,6 +180,15 @@ LIKELIHOODS = {
         POSITIVE,
         "log(λ_{ik})",
     ),
+    # Its equations are those of its hazard, in hazards.py.
+    ("survival", "log"): Likelihood(
+        Outcomes("survival", 0.5, "Each patient in arm k of study i had a time to the event.", ""),
+        (),
+        formula("log(-log(outcome))"),
+        Scale("hazard ratio", "share without an event", SHARE, is_ratio=True),
+        PROBABILITY,
+        "θ_{ik}",
+    ),
     ("ordinal", "probit"): _ordinal("probit", "log_ndtr", PROBITS),
     ("ordinal", "logit"): _ordinal("logit", "log_expit", ODDS),
 }

@@ -33,6 +33,8 @@ from mbdsl.resolve.prose import condition_words
 from mbdsl.resolve.regression import resolve_modifiers
 from mbdsl.resolve.remarks import remarks
 from mbdsl.resolve.study_baseline import baseline_study, study_population
+from mbdsl.resolve.survival import resolve_survival, survival_remarks
+from mbdsl.resolve.survival_wording import SurvivalWording
 from mbdsl.resolve.time_course import resolve_time_course
 from mbdsl.resolve.timing import time_remarks, with_times
 from mbdsl.resolve.treated import random_effects
@@ -79,6 +81,8 @@ class Resolver:
         model, network, declared = self.model, self.network, self.declared
         if model.time is not None:
             plan = resolve_time_course(declared, network, self.likelihood, self.outline())
+        elif model.hazard is not None:
+            plan = resolve_survival(declared, network, self.outline())
         else:
             plan = self._with_level()
         plan = replace(plan, variables=tuple(map(declared.variables.__getitem__, _in_order(plan))))
@@ -128,7 +132,7 @@ class Resolver:
         for model, led in treated_wording.parts(self.model, plan):
             notes += check_connected(model, led) if connected else ()
             notes += remarks(model, self.network, led)
-        notes += time_remarks(self.model, plan)
+        notes += [*time_remarks(self.model, plan), *survival_remarks(self.model, plan)]
         return replace(plan, description=self._description(plan, notes))
 
     def pooled_baseline(self, parent: Plan, regressed: bool = True) -> Plan:
@@ -212,7 +216,8 @@ class Resolver:
         fingerprint += weights_fingerprint(network)
         trust = ((Passage(sentence),) for sentence in trust_methods(model, network, plan))
         in_dose_units = {name for curve in model.used_curves for name in curve.in_dose_units}
-        words = treated_wording if plan.level.prefix else wording
+        usual = treated_wording if plan.level.prefix else wording
+        words = SurvivalWording(network) if plan.survival else usual
         return Description(
             title=words.title(model, plan),
             methods=(*words.methods(model, plan, self.likelihood), *trust),

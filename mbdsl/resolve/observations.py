@@ -21,13 +21,16 @@ def observed_blocks(network: Network, likelihood: Likelihood) -> tuple[Block, ..
     blocks = []
     if network.arm_studies:
         blocks.append(_arms(_with_unreached(network.observations), likelihood))
-    if network.contrasts:
-        empty = Block(
-            "contrast", "normal", np.zeros(0, int), (), {}, (Equation("theta", LEVEL),), {LEVEL: "mean"}
-        )
-        studies = [(study.arms, study.estimates, study.covariance) for study in network.contrasts]
-        blocks.append(with_contrasts(empty, studies))
-    return tuple(blocks)
+    return (*blocks, *contrast_blocks(network))
+
+
+def contrast_blocks(network: Network) -> list[Block]:
+    """One, or none."""
+    empty = Block(
+        "contrast", "normal", np.zeros(0, int), (), {}, (Equation("theta", LEVEL),), {LEVEL: "mean"}
+    )
+    studies = [(study.arms, study.estimates, study.covariance) for study in network.contrasts]
+    return [with_contrasts(empty, studies)] if studies else []
 
 
 def new_arm(network: Network, likelihood: Likelihood) -> Outcome:

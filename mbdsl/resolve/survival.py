@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -34,7 +35,9 @@ def hazard_of(model: Model, network: Network) -> tuple[HazardForm, Times, Hazard
     form, arms = find_hazard(model.hazard or ""), network.observations.patients
     if not arms:
         cause = f"model '{model.name}' has only published hazard ratios, so it has no curve to fit"
-        raise error(cause, model.origin.of("hazard"), "write 'likelihood normal' and 'link log' for those alone")
+        raise error(
+            cause, model.origin.of("hazard"), "write 'likelihood normal' and 'link log' for those alone"
+        )
     time, event = np.concatenate([arm.time for arm in arms]), np.concatenate([arm.event for arm in arms])
     if not event.any():
         raise error(f"no patient of model '{model.name}' has an event", model.origin, "check the status")
@@ -185,11 +188,12 @@ def survival_remarks(model: Model, plan: Plan) -> Iterator[str]:
         lacking = [
             f"{trials.studies[study]} ({f'{start:g} to {end:g}' if end < np.inf else f'after {start:g}'})"
             for study, own in by_study.items()
-            for start, end in zip(edges, edges[1:], strict=False)
+            for start, end in pairwise(edges)
             if not any((arm.event & (arm.time > start) & (arm.after <= end)).any() for arm in own)
         ]
         if lacking:
             yield (
-                f"In model '{model.name}' some intervals have no events, so the study's hazard there rests on "
+                f"In model '{model.name}' some intervals have no events, so the study's hazard "
+                "there rests on "
                 f"the prior: {listing(lacking)}."
             )

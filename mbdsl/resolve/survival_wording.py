@@ -17,7 +17,8 @@ from mbdsl.resolve.wording import Paragraph
 
 SOURCES = {
     "intervals": (
-        "Counts by interval were taken as interval-censored events, and patients who were lost in an interval "
+        "Counts by interval were taken as interval-censored events, and patients who were lost in "
+        "an interval "
         "as censored in its middle."
     ),
     "curves": (

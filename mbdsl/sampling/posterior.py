@@ -8,7 +8,7 @@ import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.plan import Plan
-from mbdsl.plan.evidence import deviance, fitted_values
+from mbdsl.plan.evidence import coefficient_values, deviance, fitted_values
 from mbdsl.plan.prediction import with_derived
 from mbdsl.sampling.convergence import Convergence, convergence
 
@@ -68,7 +68,8 @@ def record(plan: Plan, batches: Iterator[Batch]) -> Stretch:
         if plan.keeps_arms and len(arms) < KEPT_ARMS:
             arms = np.vstack([arms, batch.eta])
         row_deviance += deviances.sum(axis=0)
-        sums.append(np.r_[len(fitted), deviances.sum(), fitted.sum(axis=0)])
+        summed = np.hstack([fitted, *coefficient_values(plan, variables | etas)])
+        sums.append(np.r_[len(fitted), deviances.sum(), summed.sum(axis=0)])
         parameters.append(batch.parameters.copy())  # A view would keep the whole batch alive.
         baseline_arms.append(batch.eta[:, plan.baseline_columns])
         totals.append(deviances.sum(axis=1))

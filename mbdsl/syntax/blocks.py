@@ -95,7 +95,7 @@ def build_spec(tree: Node, source: Source, problems: Problems) -> Spec:
 
 def _readable(name: str, sayings: Sayings, origin: Origin) -> Iterator[Model]:
     """The statements that bear on the data and the network, or failing that on the data alone."""
-    data = ("data", "where", "likelihood", "time", "correlation", "nearest_time", "components")
+    data = ("data", "where", "likelihood", "hazard", "time", "correlation", "nearest_time", "components")
     whole = (*data, "link", "curves", "dose", "dose_for", "regress", "reference", "consistency", "inactive")
     for fields, consistency in ((whole, "assumed"), ((*data, "link"), "unrelated"), (data, "unrelated")):
         stand_ins = {"effects": "fixed", "consistency": consistency}

@@ -62,7 +62,7 @@ def read_statement(tree: Any, source: Source) -> Iterator[Said]:
             name, arguments, *agents = parts
             given = ", ".join(_argument(part, source) for part in arguments.children) if arguments else ""
             yield from _for_agents("dose", f"{name}({given})" if given else str(name), name, agents, source)
-        case "time" | "correlation":
+        case "time" | "correlation" | "hazard":
             name, arguments = parts
             given = ", ".join(_argument(part, source) for part in arguments.children) if arguments else ""
             form = f"{name}({given})" if given else str(name)
@@ -171,7 +171,7 @@ def _scoped(statement: Any, parameters: list[Any], source: Source) -> Iterator[S
 
 
 def _data(tree: Any, source: Source) -> Data:
-    wide, path, *lines = tree.children
+    kind, path, *lines = tree.children
     problems, roles = Problems(), []
     settings: dict[str, Any] = {}
     places = {}
@@ -191,7 +191,9 @@ def _data(tree: Any, source: Source) -> Data:
                 roles.append(Role(name=str(name), value=build_expression(value, source), origin=origin))
     problems.check()
     origin = source.origin(path, **places)
-    return Data(path=unquote(path), wide=bool(wide), roles=tuple(roles), origin=origin, **settings)
+    if kind:
+        settings |= {"wide": True} if kind == "wide" else {"holds": str(kind)}
+    return Data(path=unquote(path), roles=tuple(roles), origin=origin, **settings)
 
 
 def _check(word: Any, pairs: list[Any], source: Source) -> Iterator[Said]:

@@ -13,7 +13,7 @@ import numpy as np
 from mbdsl.data.arithmetic import Array
 from mbdsl.emit.bugs.model import DEVIANCE, BugsText
 from mbdsl.emit.bugs.text import WIDTH, commented, number
-from mbdsl.ir.problems import counted
+from mbdsl.ir.problems import counted, error
 from mbdsl.plan import Plan
 from mbdsl.plan.comparable import within_reach
 from mbdsl.plan.rewrites import regrouped, with_level
@@ -95,6 +95,8 @@ def _as_fitted(plan: Plan) -> Plan:
 
 
 def emit_bugs(plan: Plan) -> BugsProgram:
+    if plan.survival:
+        raise error(f"model '{plan.name}' is a survival model, and those cannot be written as BUGS")
     fitted = _as_fitted(plan)
     text, rng = BugsText(fitted), np.random.default_rng(plan.seed)
     source = "\n".join([*_header(plan, text), *text.body(), ""])
