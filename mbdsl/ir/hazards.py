@@ -31,7 +31,7 @@ class HazardForm(NamedTuple):
 
     @property
     def positive(self) -> frozenset[str]:
-        return frozenset(self.shapes if self.name in ("weibull", *ACCELERATED) else ())
+        return frozenset([SHAPE] if self.name in ("weibull", *ACCELERATED) else ())
 
 
 def find_hazard(form: str, origin: Origin | None = None) -> HazardForm:

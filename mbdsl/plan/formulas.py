@@ -66,12 +66,6 @@ def _log_gamma(x: Array) -> Array:
     return np.asarray(special.gammaln(x))
 
 
-def _log_gamma_tail(shape: Array, x: Array) -> Array:
-    from scipy import special
-
-    return np.asarray(np.log(special.gammaincc(shape, x) + 1e-300))
-
-
 def _log_odds(log_p: Array) -> Array:
     log_p = np.minimum(log_p, -1e-130)
     return np.asarray(log_p - np.log(-np.expm1(log_p)))
@@ -99,7 +93,6 @@ OPERATIONS = {
     "log1p": Operation(np.log1p, "jnp.log1p(A)"),
     "expm1": Operation(np.expm1, "jnp.expm1(A)"),
     "log_gamma": Operation(_log_gamma, "special.gammaln(A)"),
-    "log_gamma_tail": Operation(_log_gamma_tail, "jnp.log(special.gammaincc(A, B) + 1e-300)"),
     "probit": Operation(np.vectorize(NormalDist().inv_cdf, [float]), "special.ndtri(A)"),
     "log_ndtr": Operation(_log_ndtr, "special.log_ndtr(A)"),
     "log_expit": Operation(lambda x: -np.logaddexp(0, -x), "jax.nn.log_sigmoid(A)"),

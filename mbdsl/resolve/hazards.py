@@ -14,7 +14,7 @@ from mbdsl.plan.formulas import Equation, Formula, Solved, combined, evaluate, f
 from mbdsl.plan.survival import CUMULATIVE, LOG_HAZARD
 
 LOG_SHAPE_SD, STEP_SD = 1.5, 2.0
-FRACTIONAL_NODES = 16
+FRACTIONAL_NODES, TAIL_NODES, FALL = 16, 18, 18.0
 TREATED_SMOOTHING = f"shape_{SMOOTHING}"
 
 
@@ -237,24 +237,44 @@ def _loglogistic(_: HazardForm, __: Times) -> Hazard:
 
 
 def _gengamma(_: HazardForm, __: Times) -> Hazard:
-    """In the form of Prentice (1974, Biometrika 61:539): `shape` is sigma, and `skew` is Q, above 0."""
+    """In the form of Prentice (1974, Biometrika 61:539): `shape` is sigma, and `skew` is Q.
+
+    The incomplete gamma function is slow to differentiate, and singular at Q = 0. So the density of the score
+    is integrated from the score outwards, away from its mode at 0, until it has fallen by e^FALL.
+    """
+    nodes, weights = np.polynomial.legendre.leggauss(TAIL_NODES)
+    fall = "(tilt * expm1(outward * x) - outward * x) / square"  # of the log density, over a distance x
+    pieces = [
+        formula(f"weight * exp(-{fall})", weight=weight * root, x=formula("reach * at", at=root**2))
+        for root, weight in zip(((nodes + 1) / 2).tolist(), weights.tolist(), strict=True)
+    ]
     equations = _equations(
-        {},
+        {"FALL": FALL, "half_log": math.log(2 * math.pi) / 2, "pieces": combined("+", pieces), "x": "guess"},
         log_time="log(time)",
-        order="exp(-2 * skew)",
-        constant="-log_gamma(order) + skew - shape",
-        log_reach="(log_time + level) * exp(skew - shape) - 2 * skew",
-        reach="exp(log_reach)",
-        cumulative_hazard="-log_gamma_tail(order, reach)",
-        log_hazard="cumulative_hazard + order * log_reach - reach + constant - log_time",
+        lean="skew + 1e-7",  # A skew of exactly 0 would give 0 / 0.
+        square="lean * lean",
+        order="min(1 / square, 1e4)",  # Beyond this, the error of Stirling's formula is in proportion to Q^2.
+        stirling="(log_gamma(order) - (order - 0.5) * log(order) + order - half_log) * order * square",
+        score="(log_time + level) * exp(-shape)",
+        power="min(lean * score, 200.0)",
+        log_density="(lean * score - expm1(power)) / square - half_log - stirling",
+        is_late="score > 0",
+        outward="(2 * is_late - 1) * lean",
+        tilt="exp(power)",
+        slope="expm1(power) / outward",
+        guess="2 * FALL / (slope + sqrt(slope * slope + 2 * FALL * tilt))",
+        newton=f"guess + (FALL - {fall}) * outward / expm1(power + outward * guess)",
+        bound="log1p(square * FALL + abs(lean) * guess) / abs(lean) + 1e6 * (0 > outward)",
+        reach="min(newton, bound)",
+        log_tail="log_density + log(reach * pieces)",
+        cumulative_hazard="-is_late * log_tail - (1 - is_late) * log1p(-exp(log_tail))",
+        log_hazard="cumulative_hazard + log_density - shape - log_time",
     )
     words = (
-        "The times were generalised gamma, with skew above 0. It is Weibull at a skew of 1, and "
-        "log-normal as "
-        "the skew nears 0. G is the distribution function of a gamma variate of shape k."
+        "The times were generalised gamma, in the form of Prentice (1974), with the skew as Q. That is Weibull "
+        "at a skew of 1, and log-normal at 0. W is the standardised log of a gamma variate."
     )
-    notation = "S(t) = 1 \u2212 G(k (t exp(θ))^{skew / shape}), with k = 1 / skew^{2}"
-    return Hazard(equations, words, notation, (LOG_SHAPE_SD, 1.0))
+    return Hazard(equations, words, "log t = \u2212θ + shape \u00d7 W(skew)", (LOG_SHAPE_SD, 1.5))
 
 
 HAZARDS: dict[str, Callable[[HazardForm, Times], Hazard]] = {

@@ -142,10 +142,10 @@ def _study_shape(declared: Declarations, network: Network, shape: Parameter) -> 
         return predictor
     assert predictor.baselines and shape.spread
     symbol, stated = predictor.baselines.symbol, declared.stated(shape.name)
-    for prior in stated.values():
-        if prior.distribution.family != "lognormal" or prior.label is not None:
+    for statement in stated.values():
+        if statement.distribution.family != "lognormal" or statement.label is not None:
             cause = f"the prior on {shape.name} must be lognormal, and the same for every study"
-            raise error(cause, prior.origin, f"as in: prior {shape.name} ~ lognormal(0, 0.5)")
+            raise error(cause, statement.origin, f"as in: prior {shape.name} ~ lognormal(0, 0.5)")
     mean, sd = stated[None].distribution.arguments if stated else (0.0, shape.spread)
     variable, prior = declared.variables[symbol], normal(mean, sd)._replace(stated=bool(stated))
     declared.variables[symbol] = replace(
