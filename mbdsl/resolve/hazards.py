@@ -271,7 +271,8 @@ def _gengamma(_: HazardForm, __: Times) -> Hazard:
         log_hazard="cumulative_hazard + log_density - shape - log_time",
     )
     words = (
-        "The times were generalised gamma, in the form of Prentice (1974), with the skew as Q. That is Weibull "
+        "The times were generalised gamma, in the form of Prentice (1974), with the skew as Q. "
+        "That is Weibull "
         "at a skew of 1, and log-normal at 0. W is the standardised log of a gamma variate."
     )
     return Hazard(equations, words, "log t = \u2212θ + shape \u00d7 W(skew)", (LOG_SHAPE_SD, 1.5))

@@ -64,6 +64,8 @@ def direct_column(plan: Plan) -> str:
 
 
 def trial_results(pairs: Pairs) -> Iterator[Row]:
+    if pairs.plan.survival:
+        return
     plan, names = pairs.plan, named_comparisons(pairs)
     estimates = np.where(pairs.informative, pairs.own.estimate, np.nan)
     for i, (value, variance) in enumerate(zip(estimates.tolist(), pairs.own.variance.tolist(), strict=True)):
@@ -79,6 +81,8 @@ def trial_results(pairs: Pairs) -> Iterator[Row]:
 
 def pairwise(pairs: Pairs, estimates: Estimates | None) -> Iterator[Row]:
     """Without `estimates`, the network gives none."""
+    if pairs.plan.survival:
+        return
     common, random, counts = pool(pairs, random=False), pool(pairs, random=True), trial_counts(pairs)
     has_zero = pairs.by_comparison(pairs.zero_cell & pairs.informative) > 0
     corrected = needs_correction(pairs) | (has_zero & (counts == 1))
