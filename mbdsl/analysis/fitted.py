@@ -19,6 +19,7 @@ from mbdsl.analysis.direct.studies import covariate_rows, study_rows
 from mbdsl.analysis.estimates import Estimates
 from mbdsl.analysis.folders import without_folders
 from mbdsl.analysis.identification import Finding, uninformed
+from mbdsl.analysis.lifetimes import lifetimes
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import Summary
 from mbdsl.analysis.trust import failure
@@ -54,6 +55,8 @@ class Fitted(Reported):
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the draws once, and no path."""
+        if self.plan.survival:  # These need the patients, who are left out.
+            _ = self.goodness, self.points, self.warnings, self.failure, self.studies, self.covariates
         state = {
             name: value
             for name, value in vars(self).items()
@@ -105,7 +108,7 @@ class Fitted(Reported):
     def views(self) -> dict[str, "Fitted"]:
         """Each treated parameter as an ordinary network, made of the studies' own estimates of it."""
         views = {}
-        for predictor in parameters.examined(self.plan):
+        for predictor in () if self.plan.survival else parameters.examined(self.plan):
             views[predictor.prefix] = view = Fitted(*parameters.alone(self.plan, self.posterior, predictor))
             flagged = (
                 key.removeprefix(predictor.key(""))
@@ -277,6 +280,12 @@ class Fitted(Reported):
         """The answers at each time of `predict at time`."""
         asked = self.plan.questions.times
         return list(times.at_times(self.estimates, self.plan.tabulated, asked)) if asked else []
+
+    @cached_property
+    def lifetimes(self) -> list[Row]:
+        """The median and the mean time to the event."""
+        is_known = self.plan.survival and self.plan.questions.baseline
+        return list(lifetimes(self.estimates, self.plan.tabulated)) if is_known else []
 
     @cached_property
     def time_ranks(self) -> list[Row]:

@@ -49,6 +49,9 @@ def run(
     spec = as_spec(spec, data)
     typed = spec.origin.of("text").text
     prepared = prepare(_with_sampler(spec, seed, ess), data, models)
+    for name in (name for name, plan in prepared.plans.items() if plan.survival and scheduler):
+        cause = f"model '{name}' has patients' rows, which are never sent to another machine"
+        raise error(cause, hint="run it without a scheduler")
     _check_cluster(scheduler)
     seed = 1 if seed is None else seed
     inputs = as_run(prepared.networks, prepared.decisions, seed, spec.origin.file, typed, prepared.sheets)
@@ -169,6 +172,8 @@ def simulate(
         )
     name = model or spec.models[0].name
     plan, further, _ = prepare(spec, data, [name]).resolved[name]
+    if plan.survival:
+        raise error(f"model '{name}' is a survival model, and those cannot be simulated", spec[name].origin)
     _check_cluster(scheduler)
     unchecked = replace(plan, questions=replace(plan.questions, checks=()))
     trials, path = trial.at_each_size() if trial else [], checkpoint_path(checkpoint) if checkpoint else None

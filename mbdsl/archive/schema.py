@@ -285,6 +285,7 @@ FIT_TABLES = record(
     components=ROWS,
     doses=ROWS,
     times=ROWS,
+    lifetimes=ROWS,
     time_ranks=ROWS,
     target_times=ROWS,
     target_doses=ROWS,

@@ -51,7 +51,7 @@ def observed_times_figure(plan: Plan) -> Figure:
     """A panel for each agent, in which the other arms of its trials are grey if they have the reference."""
     _course(plan)
     trials, block = plan.trials, plan.blocks[0].unweighted
-    if block.versus is not None or not plan.level.prefix:
+    if block.versus is not None or plan.survival or not plan.level.prefix:
         raise error(f"model '{plan.name}' has no arm's mean or count at each time", hint="see over_time()")
     time, values, axis = block.inputs[TIME], block.family.shown(block.inputs), plan.scale.observed
     if "unit" in block.inputs:
@@ -145,7 +145,8 @@ def over_time_figure(
         among(len(treatments), len(every), "first"),
     ]
     title = f"{'Predicted outcomes' if absolute else 'Effects'} over time: {subject(fit)}"
-    axis = capital(plan.scale.outcome) if absolute else effect_axis(fit, reference.label)
+    effect = f"Hazard ratio against {reference.label}" if plan.survival else effect_axis(fit, reference.label)
+    axis = capital(plan.scale.outcome) if absolute else effect
     sheet = Sheet(title, distrust(fit, split or fit), notes, keys, _time_axis(plan), axis)
     panels = sheet.panels(list(map(with_marks, (treatment.label for treatment in treatments), doubtful)))
     null, first = (

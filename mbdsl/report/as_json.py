@@ -8,7 +8,6 @@ from typing import Any
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.components import out_of_reach
 from mbdsl.analysis.folders import without_folders
-from mbdsl.analysis.lifetimes import lifetimes
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import SUMMARY
 from mbdsl.ir.expression import number_text
@@ -128,7 +127,7 @@ def _answers(fit: Fitted) -> dict[str, Any]:
     for row in [*fit.times, *({**row, "answer": "ranks"} for row in fit.time_ranks)]:
         of_time = answers.setdefault("times", {}).setdefault(number_text(row["time"]), {})
         of_time.setdefault(row["answer"], {})[row["treatment"]] = without(row, "time", "answer", "treatment")
-    for row in lifetimes(fit.estimates, fit.plan.tabulated) if fit.plan.survival and fit.predictions else ():
+    for row in fit.lifetimes:
         of_answer = answers.setdefault("lifetimes", {}).setdefault(row["answer"], {})
         of_answer[row["treatment"]] = without(row, "answer", "treatment")
     if fit.target_times:

@@ -105,6 +105,7 @@ def _of_fit(fit: Fitted) -> Iterator[Named]:
     yield "ranks", map(_rank_columns, fit.ranks)
     yield "components", fit.components
     yield "times", fit.times
+    yield "lifetimes", fit.lifetimes
     yield "time_ranks", map(_rank_columns, fit.time_ranks)
     yield "target_times", fit.target_times
     yield "doses", fit.doses

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 
 from mbdsl.analysis import Fitted
-from mbdsl.analysis.lifetimes import lifetimes
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import estimate_column
 from mbdsl.analysis.times import AREA, EFFECT, HAZARD, OUTCOME, RESTRICTED_MEAN
@@ -34,7 +33,7 @@ def describe_times(fit: Fitted, marker: Marker) -> Iterator[Block]:
                 marker.label(cell, False, row["extrapolated"]) for row, cell in zip(rows, cells, strict=True)
             ]
             yield from _by_time(fit, marker, rows, marked, TIMES_AT_ONCE)
-    if plan.survival and plan.questions.baseline:
+    if fit.lifetimes:
         yield from _lifetimes(fit, marker)
     if rows := fit.time_ranks:
         yield Text(f"SUCRA at each time, where {plan.questions.better} is better", "heading")
@@ -55,9 +54,7 @@ def _lifetimes(fit: Fitted, marker: Marker) -> Iterator[Block]:
         )
         return marker.label(text, False, row["extrapolated"])
 
-    cells = {
-        (row["treatment"], row["answer"]): cell(row) for row in lifetimes(fit.estimates, fit.plan.tabulated)
-    }
+    cells = {(row["treatment"], row["answer"]): cell(row) for row in fit.lifetimes}
     lines = [
         (
             marker.treatment(t.label, False),

@@ -55,7 +55,10 @@ HINTS = (
     (r"^\s*model\s+\w+§[-+]", "a model's name is one word; use _ to join words"),
     (r"^\s*model\s[^{]*§\s*(#.*)?$", "put the { on this line"),
     (r"^\s*model\s[^{]*\{.*§,", "put each statement on its own line"),
-    (r"\bdata\s+(wide\s+)?§", 'the file name goes in quotes, as in data "trials.csv"'),
+    (
+        r"\bdata\s+((wide|patients|intervals|curves)\s+)?§",
+        'the file name goes in quotes, as in data "trials.csv"',
+    ),
     (r"^\s*outcome\s+§", 'the title goes in quotes, as in outcome "Response at 8 weeks"'),
     (r"^\s*§base[ -]case\b", "write base_case, as one word"),
     (r"^\s*§risk[ -]of[ -]bias\b", "write risk_of_bias, as one word"),
