@@ -165,7 +165,7 @@ def over_time(*studies):
 
 def test_components_add_up_on_the_parameters_of_a_time_course():
     table = over_time({"P": 0, "A": 1}, {"A": 1, "A + B": 3}, {"C + D": 0, "C + D + B": 2})
-    lines = "time linear", "correlation none", "predict with time = 4", 'predict at "B + P"'
+    lines = "time linear", "correlation none", "predict with time = 4", 'predict at "B"'
     found = mbdsl.run(spec(INACTIVE, *lines), table)["main"]
     # The arms of a study share their start, so the difference of two slopes has variance 2 * 0.1^2 / (4 +
     # 16).
@@ -173,6 +173,9 @@ def test_components_add_up_on_the_parameters_of_a_time_course():
     near(found.parameters().loc["trend.component[B]"], 2, sd)
     near(found.components().loc["component", "B"], 8, 4 * sd)
     assert ("C + D", "P") not in found.contrasts().index and "d[C + D]" not in found.parameters().index
+    assert set(found.times(2).index.get_level_values("treatment")) == {"A", "A + B", "B"}
+    assert list(found.target_times(4).index) == ["A", "A + B", "B"]
+    assert [axes.get_title() for axes in found.plot.over_time().axes] == ["A", "A + B", "B"]
 
 
 def test_each_treated_parameter_shares_and_lumps_components_in_its_own_way():
@@ -269,7 +272,7 @@ def test_a_trial_with_no_events_links_nothing():
     table = arms({"P": 10, "A": 20}, {"A": 0, "A + B": 0})
     found = fit(table, 'components "+"', "inactive P", "effects fixed")
     assert list(found.contrasts().index) == [("A", "P")]
-    assert [math.isnan(row["network"]) for row in found.record.pairwise] == [False, True]
+    assert [row["network"] is None for row in found.record.pairwise] == [False, True]
     assert found.plot.pairwise() and found.plot.trials()
 
 

@@ -10,6 +10,7 @@ from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import LEVEL, quantile_points
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Treatment
+from mbdsl.plan.comparable import within_reach
 from mbdsl.plan.course import TIME
 from mbdsl.plan.questions import At
 from mbdsl.plan.survival import CUMULATIVE
@@ -55,6 +56,7 @@ def lifetimes(
     estimates: Estimates, treatments: Sequence[Treatment], at: At | None = None, level: float = LEVEL
 ) -> Iterator[Row]:
     """A mean whose interval is not finite is left out. A mean always rests on extrapolation."""
+    treatments = within_reach(estimates.plan, treatments)
     for answer, draws in zip(("median", "mean"), medians_and_means(estimates, treatments, at), strict=True):
         points = np.quantile(draws, quantile_points(level), axis=0, method="inverted_cdf").T.tolist()
         for treatment, (median, lower, upper) in zip(treatments, points, strict=True):

@@ -1,6 +1,7 @@
 """Answers at a time: effects, outcomes, ranks and areas there, and the time that an effect takes."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from mbdsl.analysis.summaries import LEVEL, quantile_points, summarise
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Treatment
 from mbdsl.ir.problems import error
+from mbdsl.plan.comparable import comparable, within_reach
 from mbdsl.plan.course import TIME
 from mbdsl.plan.questions import At
 from mbdsl.plan.survival import LOG_HAZARD
@@ -62,6 +64,7 @@ def at_times(
 ) -> Iterator[Row]:
     """Effects and areas are against the reference, and on the link scale."""
     plan, reference = estimates.plan, estimates.plan.trials.treatments[0]
+    treatments = within_reach(plan, treatments)
     for time in (check_time(plan, time) for time in times):
         assert plan.course
         now, known = {**estimates.checked(at), TIME: time}, list(treatments)
@@ -117,7 +120,8 @@ def times_reaching(
     if plan.course.only or not effect:
         cause = "the target is no effect" if effect == 0 else f"model '{plan.name}' has no curve over time"
         raise error(f"{cause}, so there is no time at which it is reached", hint="use a curve, and an effect")
-    treatments = [treatment for treatment in treatments if treatment != versus]
+    linked = comparable(plan, [versus, *treatments])[1:] == 0
+    treatments = [treatment for treatment in compress(treatments, linked) if treatment != versus]
     curve, end = estimates.over_time([versus, *treatments], at), FURTHEST * plan.course.followup.max()
     found = np.full((estimates.size, len(treatments)), np.inf)
     earlier, before = 0.0, np.zeros(found.shape)

@@ -21,6 +21,7 @@ from mbdsl.figures.ticks import span
 from mbdsl.figures.wording import MARKS, among, capital, distrust, effect_axis, subject, with_marks
 from mbdsl.ir.problems import counted, error
 from mbdsl.plan import Plan
+from mbdsl.plan.comparable import within_reach
 from mbdsl.plan.course import TIME, Course
 from mbdsl.plan.questions import At
 from mbdsl.plan.timing import followup, linked_at
@@ -115,7 +116,7 @@ def over_time_figure(
     reference = plan.trials.treatments[0]
     every = [
         t
-        for t in (plan.shown if labels is None else estimates.treatments(labels))
+        for t in within_reach(plan, plan.shown if labels is None else estimates.treatments(labels))
         if absolute or t != reference
     ]
     if not every or (absolute and course.only):
@@ -185,7 +186,11 @@ def surface_figure(fit: Fitted, at: At | None = None) -> Figure:
     dosing, trials = plan.level.effects.dosing, plan.trials
     if course.only or not dosing:
         raise error(f"model '{fit.name}' needs curves over both dose and time", hint="add as in 'dose emax'")
-    agents, times = list(dosing)[:MOST_PANELS], course.followup.max() * np.linspace(0.1, 1, 22) ** 2
+    agents = [top.agent for top in within_reach(plan, [on.treatments[-1] for on in dosing.values()])]
+    if not agents:
+        cause = f"the trials compare no agent alone with {trials.treatments[0].label}"
+        raise error(cause, hint="make a background treatment 'inactive'")
+    agents, times = agents[:MOST_PANELS], course.followup.max() * np.linspace(0.1, 1, 22) ** 2
     doses, surfaces = {}, {}
     for agent in agents:
         least = dosing[agent].top / 100 if estimates.vanishes(agent) else dosing[agent].trialled[0]

@@ -127,7 +127,7 @@ def _network(pairs: Pairs, estimates: Estimates) -> Iterator[Row]:
     groups = comparable(pairs.plan, pairs.plan.trials.treatments)
     for start in range(0, len(pairs.compared), AT_ONCE):
         first, second = pairs.compared[start : start + AT_ONCE].T
-        differences = effects[:, second] - effects[:, first]
-        differences[:, groups[first] != groups[second]] = math.nan
-        for row in summarise(differences):
-            yield {"network": row["median"], "network_lower": row["lower"], "network_upper": row["upper"]}
+        rows = summarise(effects[:, second] - effects[:, first])
+        for row, is_linked in zip(rows, groups[first] == groups[second], strict=True):
+            ends = {"network": row["median"], "network_lower": row["lower"], "network_upper": row["upper"]}
+            yield ends if is_linked else dict.fromkeys(ends)
