@@ -193,6 +193,35 @@ def test_each_treated_parameter_shares_and_lumps_components_in_its_own_way():
     assert variables["c1.component"].exchangeable and variables["c2.component"].exchangeable
 
 
+@pytest.mark.slow
+def test_survival_is_given_only_for_what_the_trials_can_compare(tmp_path):
+    studies = [{"P": 10, "A": 20}, {"A": 10, "A + B": 20}, {"C": 10, "C + B": 20}]
+    # Each arm's 60 times are the quantiles of an exponential distribution with that mean.
+    quantiles = -np.log((np.arange(60) + 0.5) / 60)
+    rows = [
+        (i, label, mean * time, 1)
+        for i, each in enumerate(studies)
+        for label, mean in each.items()
+        for time in quantiles
+    ]
+    pd.DataFrame(rows, columns=["study", "treatment", "time", "status"]).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    lines = (
+        'data patients "t.csv"',
+        "likelihood survival",
+        "hazard exponential",
+        "effects fixed",
+        'components "+"',
+    )
+    (tmp_path / "s.mbn").write_text("\n".join([*lines, "inactive P", "baseline from 0", "predict at time 4"]))
+    done = command("run", tmp_path / "s.mbn", "--out", tmp_path / "out")
+    assert done.returncode == 0, done.stderr
+    saved = json.loads((tmp_path / "out/results.json").read_text(encoding="utf-8"))["models"]["main"]
+    assert saved["parameters"]["component[B]"]["mean"] == pytest.approx(math.log(0.5), abs=0.02)
+    assert list(saved["times"]["4"]["rmst"]) == ["P", "A", "A + B"]
+
+
 # What is beyond the data.
 
 

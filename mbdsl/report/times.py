@@ -62,6 +62,7 @@ def _lifetimes(fit: Fitted, marker: Marker) -> Iterator[Block]:
             cells.get((t.label, "mean"), "not finite"),
         )
         for t in fit.plan.shown
+        if (t.label, "median") in cells
     ]
     unit = f", in {fit.plan.course.unit}" if fit.plan.course.unit else ""
     yield Text(f"The time to the event{unit} (95% CrI)", "heading")
