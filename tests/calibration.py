@@ -25,6 +25,9 @@ DESIGN = [
 BINOMIAL, TAU, MU = "likelihood binomial", "prior tau ~ halfnormal(0.5)", "prior mu ~ normal(-1, 1)"
 LUMPED = "dose lumped\nprior d ~ normal(0, 1)"
 EMAX = "prior emax ~ normal(1, 1)\nprior ed50 ~ lognormal(0, 1)"
+COURSE = "likelihood normal\nprior start ~ normal(0, 2)"
+RHO = "prior rho ~ uniform(0, 1)"
+TIMES = [(0, 1, 4), (0, 2, 4, 8), (0, 8), (1, 4, 12), (0, 2, 12), (0, 1, 2)]  # of each trial
 # Name: patients in an arm, and statements.
 SCENARIOS = {
     "logit": (60, BINOMIAL, TAU, MU, LUMPED),
@@ -94,6 +97,31 @@ SCENARIOS = {
         LUMPED,
         "regress age\nregress baseline_risk by agent\nprior beta ~ normal(0, 0.2)",
     ),
+    "time_emax": (
+        30,
+        COURSE,
+        TAU,
+        MU,
+        LUMPED,
+        "time emax\ncorrelation ar1(4)\nprior et50 ~ lognormal(1, 0.7)",
+        RHO,
+    ),
+    "time_spline": (30, COURSE, TAU, MU, RHO, LUMPED, "time linear_spline(2)\ncorrelation exchangeable"),
+    "time_split": (30, COURSE, TAU, MU, LUMPED, "time split\ncorrelation ar1(4)\nfix rho = 0.5"),
+    "dose_and_time": (
+        *(30, COURSE, TAU, MU, "dose emax", EMAX, RHO),
+        "time exponential\ncorrelation exchangeable\nprior onset ~ lognormal(-1, 0.5)",
+    ),
+    "treated_onset": (
+        *(30, COURSE, TAU, MU, "dose lumped\ntime exponential\ncorrelation none"),
+        "treats plateau, onset\neffects fixed on onset\nprior onset.mu ~ normal(-1, 0.3)",
+        "prior plateau.d ~ normal(0, 1)\nprior onset.d ~ normal(0, 0.3)",
+    ),
+    "time_contrasts": (
+        *(30, 'likelihood normal\ndata "" { diff = contrast, se = contrast_se }', TAU, LUMPED),
+        "time loglinear\ncorrelation ar1(4)",
+        RHO,
+    ),
 }
 
 
@@ -123,6 +151,8 @@ def calibrate(name, datasets, **options):
         for k, (agent, dose) in enumerate(arms)
     ]
     spec = mbdsl.parse("\n".join(["effects random", *statements]))
+    if spec["main"].time:
+        rows = [row | {"time": t, "mean": row["mean"] + t} for row in rows for t in TIMES[row["study"]]]
     found = mbdsl.simulate(spec, pd.DataFrame(rows), source="prior", datasets=datasets, **options)
     p = found.performance().p_uniform
     return found, min(1, p.min() * len(p))

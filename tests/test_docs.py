@@ -21,6 +21,7 @@ SLOW = {
     "quitting",
     "reports",
     "simulation",
+    "time-courses",
 }
 TIMED_PAGES = [pytest.param(page, marks=pytest.mark.slow) if page.stem in SLOW else page for page in PAGES]
 

@@ -3,7 +3,6 @@
 The true effect against placebo is emax * dose / (ed50 + dose) * t / (ET50 + t), at t weeks.
 """
 
-import csv
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +20,7 @@ DESIGNS = [
 ]
 
 
-def main() -> None:
+def simulate() -> str:
     rng, rows = np.random.default_rng(1), []
     trials = [design for *design, count in DESIGNS for _ in range(count)]
     for number, (doses, visits, size) in enumerate(trials, 1):
@@ -34,10 +33,8 @@ def main() -> None:
             errors = np.linalg.cholesky(correlation) @ rng.standard_normal(len(weeks)) * SD / np.sqrt(size)
             for week, mean in zip(weeks, start + plateau * weeks / (ET50 + weeks) + errors, strict=True):
                 rows.append((f"S{number:02}", agent, dose, week, f"{mean:.2f}", SD, size))
-    with Path(__file__).with_name("neuropathy.csv").open("w", newline="") as file:
-        header = ("study", "agent", "dose", "week", "mean", "sd", "n")
-        csv.writer(file, lineterminator="\n").writerows([header, *rows])
+    return "study,agent,dose,week,mean,sd,n\n" + "".join(",".join(map(str, row)) + "\n" for row in rows)
 
 
 if __name__ == "__main__":
-    main()
+    Path(__file__).with_name("neuropathy.csv").write_text(simulate(), newline="")

@@ -97,9 +97,8 @@ def at_times(
 
 def ranks_at_times(estimates: Estimates, times: Sequence[float]) -> Iterator[Row]:
     plan = estimates.plan
-    assert plan.course
     for time in times:
-        known = [t for t in ranks.ranked(plan) if not plan.course.only or t in linked_at(plan, time)]
+        known = ranks.ranked(plan, {TIME: time})
         if known[1:]:
             yield from ({TIME: time, **row} for row in ranks.ranks(estimates, known, {TIME: time}))
 

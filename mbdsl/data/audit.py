@@ -10,6 +10,7 @@ from mbdsl.data.numbers import MISSING, NUMBER
 from mbdsl.data.outcomes import CONTRAST
 from mbdsl.data.roles import STUDY_NUMBER
 from mbdsl.data.studies import Study
+from mbdsl.ir.data import ROLES
 from mbdsl.ir.expression import Expression, Name
 from mbdsl.ir.expression_text import expression_text, quoted
 from mbdsl.ir.model import Model
@@ -109,6 +110,9 @@ def advice(layout: Layout, column: str | None, kept: Arm) -> str:
         condition = f"'where {name} == {value}'" if cell else f"'where missing({name})'"
     if column and column.casefold() == "dose":
         return "to tell doses apart, give the roles agent and dose; to pool them, write { arm = dose }"
+    if column and column.casefold() in ("time", *ROLES["time"]):
+        one = f"keep one with {condition} or, say, 'nearest time 12 within 4'"
+        return f"to follow the arms over time, add as in 'time emax'; or {one}"
     arms = f"write {{ arm = {name} }} in the data block"
     if layout.columns.table.arms or kept.versus:
         arms = "give the study one row for each arm"

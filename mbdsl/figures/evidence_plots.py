@@ -27,44 +27,51 @@ class EvidencePlots:
 
     fit: Fitted
 
+    def parameter(self, name: str) -> "EvidencePlots":
+        """These figures for one treated parameter. By default they are of the first."""
+        return EvidencePlots(self.fit.of_parameter(name))
+
     def pairwise(self, treatments: Labels = None, *, ax: Target = None) -> Figure:
         """Each pairwise meta-analysis beside the network's estimate."""
         with drawing(ax):
-            return direct.pairwise_figure(self.fit, _listed(treatments))
+            return direct.pairwise_figure(self.fit.of_parameter(), _listed(treatments))
 
     def trials(self, treatments: Labels = None, *, page: int = 1, ax: Target = None) -> Figure:
         """Each trial's own result, above its comparison's pairwise and network estimates."""
         with drawing(ax):
-            return direct.trials_figure(self.fit, _listed(treatments), page)
+            return direct.trials_figure(self.fit.of_parameter(), _listed(treatments), page)
 
     def bubbles(
         self, covariate: str | None = None, treatments: Labels = None, *, ax: Target = None
     ) -> Figure:
         """The trials' results against a column of `regress` or `describe`. The default is the first."""
         with drawing(ax):
-            return bubbles.bubble_figure(self.fit, covariate, _listed(treatments))
+            return bubbles.bubble_figure(self.fit.of_parameter(), covariate, _listed(treatments))
 
     def contributions(
         self, by: Literal["comparison", "study", "risk_of_bias"] = "comparison", *, ax: Target = None
     ) -> Figure:
         """The shares of `diagnose contributions` in each estimate."""
         with drawing(ax):
-            return contributions_figure(self.fit, by)
+            return contributions_figure(self.fit.of_parameter(), by)
 
     def funnel(self, *, ax: Target = None) -> Figure:
         """The comparison-adjusted funnel plot of `diagnose funnel`."""
         with drawing(ax):
-            return bias.funnel_figure(self.fit)
+            return bias.funnel_figure(self.fit.of_parameter())
 
     def thresholds(self, by: Literal["comparison", "study"] = "comparison", *, ax: Target = None) -> Figure:
         """Each result with the interval in which it leaves the best treatment as it is."""
         with drawing(ax):
-            return bias.thresholds_figure(self.fit, by)
+            return bias.thresholds_figure(self.fit.of_parameter(), by)
 
 
 def for_report(fit: Fitted, is_base_case: bool) -> Iterator[tuple[str, str, Callable[[], Figure]]]:
     """The section, kind and drawing of each figure. One that does not apply raises an error when drawn."""
     if fit.plan.course:
+        for name in fit.views:
+            for section, kind, draw in for_report(fit.of_parameter(name), is_base_case):
+                yield section, f"{kind}-{name}", draw
         return
     plots = EvidencePlots(fit)
     regressed = {modifier.covariate.column for modifier in fit.plan.level.regressions}

@@ -76,12 +76,17 @@ def _lifetimes(fit: Fitted, marker: Marker) -> Iterator[Block]:
 def _by_time(fit: Fitted, marker: Marker, rows: list[Row], texts: list[str], most: int) -> Iterator[Block]:
     cells = {(row["treatment"], row[TIME]): text for row, text in zip(rows, texts, strict=True)}
     every = list(dict.fromkeys(row[TIME] for row in rows))
+
+    def named(label: str) -> str:
+        # Without a curve, what is unknown at one time may be known at another, and is left blank.
+        return label if fit.plan.course and fit.plan.course.only else marker.treatment(label, False)
+
     for start in range(0, len(every), most):
         times = every[start : start + most]
         lines = ((t.label, [cells.get((t.label, time), "") for time in times]) for t in fit.plan.shown)
         yield table(
             ("treatment", *(time_words(fit.plan, time) for time in times)),
-            ((marker.treatment(label, False), *line) for label, line in lines if any(line)),
+            ((named(label), *line) for label, line in lines if any(line)),
         )
         yield GAP
 
