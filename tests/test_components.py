@@ -14,6 +14,7 @@ from reading import content, copied, model_of
 
 import mbdsl
 from mbdsl.data import read_network
+from mbdsl.diagnostics.additivity import two_sided_p
 from mbdsl.plan.comparable import comparable
 
 pytestmark = pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")
@@ -142,14 +143,25 @@ def test_the_slopes_of_components_add_up():
     near(found.contrasts(["A + B + C"], at={"age": 1}).iloc[0], 5, 0.1 * math.sqrt(3))
 
 
-def test_one_slope_for_all_reaches_an_untrialled_combination_once():
-    found = mbdsl.run(spec(INACTIVE, "regress age centred at 0"), AGES)["main"]
-    young, old = (found.contrasts(["A + B"], at={"age": age})["mean"].item() for age in (0, 1))
-    assert (
-        old - young
-        == pytest.approx(found.parameters().loc["beta[age]", "mean"])
-        == pytest.approx(2, abs=0.02)
-    )
+@pytest.mark.parametrize(
+    "lines",
+    ["regress age", "regress age centred at 0", 'regress age centred at 2\nreference "A + B"'],
+)
+def test_a_shared_slope_gives_one_fit_whatever_the_centre_and_the_reference(lines):
+    # A is 1 + age and B is 2 + age, exactly.
+    rows = [("A", "P", 1, 0), ("A", "P", 2, 1), ("B", "P", 3, 1), ("A + B", "A", 2, 0), ("A + B", "P", 5, 1)]
+    table = with_age(*((a, b, diff, 0.1, age) for a, b, diff, age in rows))
+    found = mbdsl.run(spec(INACTIVE, lines), table)["main"]
+    design = np.array([[1, 0, 0], [1, 0, 1], [0, 1, 1], [0, 1, 0], [1, 1, 2]])
+    asked = np.array([1, 1, 4])
+    sd = 0.1 * math.sqrt(asked @ np.linalg.solve(design.T @ design, asked))
+    near(found.contrasts(["A + B"], versus="P", at={"age": 2}).iloc[0], 7, sd)
+
+
+def test_a_shared_slope_needs_a_stated_reference_only_for_the_fit_with_free_effects():
+    assert mbdsl.compile(spec(SUMS, "regress age"), AGES)
+    checked = spec(SUMS, "regress age", "diagnose additivity")
+    assert "does not state its reference" in problems(lambda: mbdsl.compile(checked, AGES))
 
 
 def over_time(*studies):
@@ -312,6 +324,34 @@ def test_a_combination_is_as_doubtful_as_its_part():
     )
 
 
+def test_a_combination_is_as_doubtful_as_its_part_when_none_is_inactive():
+    table = arms({"P": 10, "A": 20}, {"P": 10, "B": 0}, {"A": 20, "A + C": 30}, {"P": 10, "D": 15})
+    found = fit(table, 'components "+"', "reference P", "effects fixed", 'predict at "B + C", "D + C"')
+    assert "d[B + C]" in flagged(found) and "d[D + C]" not in flagged(found)
+
+
+TWO_GROUPS = arms({"P": 10, "A": 20}, {"P": 20, "A": 30}, {"A": 20, "A + B": 30}, {"C": 40, "C + B": 50})
+
+
+def test_a_baseline_cannot_come_through_a_contrast_that_is_beyond_the_data():
+    lines = 'components "+"', "inactive P", "effects fixed"
+    assert program(TWO_GROUPS, *lines, "baseline from s2")
+    for line in ("baseline from s3", "regress baseline_risk"):
+        assert "treatments of study s3 with P" in problems(lambda: program(TWO_GROUPS, *lines, line))  # noqa: B023
+    assert program(TWO_GROUPS, *lines, "regress baseline_risk", 'where study != "s3"')
+
+
+def test_an_interaction_that_is_beyond_the_data_has_no_numbers():
+    table = TRIANGLE + "\ns9,A + E,A,1,0.1"
+    rows = fit(table, INACTIVE, 'interaction "A + B", "A + E"').components().loc["interaction"]
+    assert rows.estimable.tolist() == [True, False] and rows["median"].isna().tolist() == [False, True]
+
+
+def test_a_simulation_does_not_score_what_is_beyond_the_data():
+    found = mbdsl.simulate(spec(SUMS, "reference A")["main"], frame(PIECES), datasets=2, ess=100)
+    assert [key for key in found.performance().index if key.startswith("d[")] == ["d[A + B]"]
+
+
 def test_a_curve_is_not_drawn_against_a_background_that_is_never_left_out():
     table = contrasts(("T + a@1", "T", 1, 0.1), ("T + a@2", "T", 2, 0.1))
     found = fit(table, SUMS, "dose linear", "reference T", "target_dose 1", "predict at 3")
@@ -368,6 +408,14 @@ def test_the_order_and_spacing_of_parts_make_no_new_treatment():
     table = arms({"B+A": 20, "P": 10}, {"A + B": 25, "A": 12}, {"B + A": 22, "C+A": 12})
     assert labels(program(table, 'components "+"', 'reference "B +A"').plan) == ["A + B", "A", "C+A", "P"]
     assert "also spelt" in problems(lambda: program(table, 'components "+"', 'where treatment != "A + B"'))
+
+
+def test_a_split_names_its_treatments_in_any_spelling():
+    plan = program(TRIANGLE, INACTIVE, 'diagnose nodesplit("B+A" vs P)').plan
+    assert plan.questions.splits == ((0, labels(plan).index("A + B")),)
+    assert "one treatment" in problems(
+        lambda: program(TRIANGLE, INACTIVE, 'diagnose nodesplit("B+A" vs "A + B")')
+    )
 
 
 def test_the_components_that_were_found_are_listed(tmp_path):
@@ -500,6 +548,13 @@ def test_an_interaction_is_tried_across_the_combinations_that_have_it():
     }
     near(rows["interaction", "A + B"]["departure"], 0.5, 0.2 / math.sqrt(2))
     assert rows["interaction", "A + C"]["p"] == rows["combination", "A + B + C"]["p"]
+
+
+def test_a_tail_that_is_thin_by_chance_makes_no_finding():
+    # The true p is 0.0226, which is no finding among three tests. A count alone makes one for 1 seed in 10.
+    samples = np.random.default_rng(0).normal(2.28, 1, (100, 2000))
+    assert min(map(two_sided_p, samples)) > 0.05 / 3
+    assert np.mean(list(map(two_sided_p, samples))) == pytest.approx(0.0226, rel=0.12)
 
 
 def test_additivity_is_not_judged_without_evidence():

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations_with_replacement, compress
 
 import numpy as np
@@ -16,7 +16,7 @@ from mbdsl.data.trials import Treatment
 from mbdsl.ir.components import COMPONENT, INTERACTION
 from mbdsl.ir.problems import error, listing
 from mbdsl.plan import Plan
-from mbdsl.plan.comparable import comparable, within_reach
+from mbdsl.plan.comparable import comparable, estimable_interactions, within_reach
 from mbdsl.plan.components import Components
 
 
@@ -73,16 +73,16 @@ def _is_named(plan: Plan, part: Treatment, keys: Collection[str]) -> bool:
 def _interaction_rows(estimates: Estimates, unidentified: Collection[str], level: float) -> Iterator[Row]:
     plan, components = estimates.plan, components_of(estimates.plan)
     given = [components.interactions_of(treatment) for treatment in plan.trials.treatments]
-    for label in components.interactions:
+    for label, estimable in estimable_interactions(plan).items():
         values = plan.level.effects.sources[INTERACTION].of(label, estimates.draws)
         (summary,) = summarise(np.broadcast_to(values, (estimates.size, 1)), level)
         yield {
             "component": label,
             "kind": INTERACTION,
             "studies": _studies(plan, [place for place, own in enumerate(given) if label in own]),
-            **summary,
-            "estimable": True,
-            "unidentified": f"{INTERACTION}[{label}]" in unidentified,
+            **(summary if estimable else dict.fromkeys(SUMMARY, math.nan)),
+            "estimable": estimable,
+            "unidentified": f"{INTERACTION}[{label}]" in unidentified or not estimable,
         }
 
 
@@ -118,8 +118,22 @@ def _weak_parts(plan: Plan, keys: Collection[str]) -> set[Treatment]:
     return set(compress(named, groups == 0))
 
 
+def _resting_on(plan: Plan, keys: Collection[str], treatments: Sequence[Treatment]) -> list[Treatment]:
+    """The untrialled ones that cannot be estimated without the arms of a treatment that the keys name. This
+    finds a weak part even where no component can be estimated alone, as when none is inactive."""
+    trials = plan.trials
+    untrialled = [treatment for treatment in treatments if treatment not in trials.place]
+    if not (untrialled and plan.level.effects.components):
+        return []
+    doubtful = [trials.place[t] for t in within_reach(plan, trials.treatments) if f"d[{t.label}]" in keys]
+    reached = within_reach(plan, untrialled)
+    groups = comparable(plan, [trials.treatments[0], *reached], ignored=np.isin(trials.treatment, doubtful))
+    return list(compress(reached, groups[1:] != 0))
+
+
 def has_weak_part(plan: Plan, treatment: Treatment, unidentified: Collection[str]) -> bool:
-    return not _weak_parts(plan, unidentified).isdisjoint(treatment.parts)
+    is_named = not _weak_parts(plan, unidentified).isdisjoint(treatment.parts)
+    return is_named or bool(_resting_on(plan, unidentified, [treatment]))
 
 
 def with_treatments(plan: Plan, findings: list[Finding]) -> list[Finding]:
@@ -130,7 +144,8 @@ def with_treatments(plan: Plan, findings: list[Finding]) -> list[Finding]:
     reference, extended = plan.trials.treatments[0], []
     for finding in findings:
         weak = _weak_parts(plan, finding.parameters)
-        differing = (t for t in plan.tabulated if weak & (set(t.parts) ^ set(reference.parts)))
+        differing = [t for t in plan.tabulated if weak & (set(t.parts) ^ set(reference.parts))]
+        differing += _resting_on(plan, finding.parameters, plan.tabulated)
         named = dict.fromkeys([*finding.parameters, *(f"d[{t.label}]" for t in differing)])
         extended.append(finding._replace(parameters=tuple(named)))
     if beyond := [treatment.label for treatment in out_of_reach(plan)]:

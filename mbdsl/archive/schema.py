@@ -108,7 +108,7 @@ PREDICTOR = record(
     unit=NUMBER,
     baselines=optional(record(Baselines, symbol=TEXT, studies=ARRAY, averaged=ARRAY)),
     effects=EFFECTS,
-    modifiers=several(record(Modifier, covariate=COVARIATE, slope=SOURCE, index=ARRAY, parts=optional(TEXT))),
+    modifiers=several(record(Modifier, covariate=COVARIATE, slope=SOURCE, index=ARRAY, summed=FLAG)),
     heterogeneity=optional(record(Heterogeneity, symbol=TEXT, structure=TEXT)),
     prefix=TEXT,
     positive=FLAG,

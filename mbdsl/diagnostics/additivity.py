@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -128,11 +129,18 @@ def with_departure(parent: Plan, treatments: tuple[int, ...]) -> Plan:
     return replace(plan, questions=replace(plan.questions, predicted=(), checks=()))
 
 
+def two_sided_p(departure: Array) -> float:
+    """The adjusted p turns on a few draws in a tail, and chance alone can halve their number. The normal
+    approximation is far steadier, so the larger of the two is taken."""
+    normal = NormalDist().cdf(-abs(departure.mean()) / departure.std())
+    return 2 * max(tail_probability(departure), normal)
+
+
 def _read(fit: Fitted) -> Row:
     departure = fit.draws["departure"]
     row: Row = {
         "departure": summarise(departure)[0],
-        "p": 2 * tail_probability(departure),
+        "p": two_sided_p(departure),
         "dic": fit.goodness.dic,
     }
     if fit.plan.tau:

@@ -76,8 +76,7 @@ class Modifier:
     covariate: Covariate
     slope: Source  # indexed by agent. Its one constant is 0, the slope of the reference
     index: Array  # which of those values each arm takes. If they are summed, a column for each of its parts
-    # With components, a treatment takes the one slope "once", or those of its parts are "summed".
-    parts: Literal["once", "summed"] | None = None
+    summed: bool = False  # whether a treatment's slope is the sum of its components'
 
     @property
     def columns(self) -> Array:
@@ -91,8 +90,8 @@ class Modifier:
 
     def slopes_of(self, treatments: list[Treatment], trials: Trials) -> Array:
         """Which value each treatment takes. An untrialled dose takes its agent's."""
-        if self.parts:
-            return self._by_parts(treatments, trials.treatments[0])
+        if self.summed:
+            return self._by_parts(treatments)
         trialled = dict(zip(trials.treatment.tolist(), self.index.tolist(), strict=True))
         return np.array(
             [
@@ -103,20 +102,16 @@ class Modifier:
             ]
         )
 
-    def _by_parts(self, treatments: list[Treatment], reference: Treatment) -> Array:
+    def _by_parts(self, treatments: list[Treatment]) -> Array:
         slope = self.slope
-        base, *agents = (
-            {part.agent for part in t.parts} & slope.index.keys() for t in (reference, *treatments)
-        )
-        if self.parts == "once":
-            return np.array([slope.size if own == base else 0 for own in agents])
+        agents = ({part.agent for part in t.parts} & slope.index.keys() for t in treatments)
         rows = [sorted(slope.index[agent] for agent in own) for own in agents]
         width = max(1, *map(len, rows))
         return np.array([row + [slope.size] * (width - len(row)) for row in rows])
 
     def with_arms(self, treatments: list[Treatment], trials: Trials) -> Array:
         """The index, with further arms that have these treatments."""
-        if self.parts:
+        if self.summed:
             return self.slopes_of([*(trials.treatments[i] for i in trials.treatment), *treatments], trials)
         return np.append(self.index, self.slopes_of(treatments, trials))
 

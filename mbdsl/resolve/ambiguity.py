@@ -39,7 +39,9 @@ def _uses_of_the_reference(model: Model, network: Network) -> list[tuple[str, Or
     uses, several = [], len(network.treatments) > 2
     if model.baseline:
         uses.append(("a baseline is the outcome under the reference", model.baseline.origin))
-    for regression in model.regress:
+    # The slopes of components take no notice of the reference, but those of the fits that check them do.
+    has_free_effects = not model.components or not {"additivity", "ume"}.isdisjoint(model.checks)
+    for regression in (each for each in model.regress if each.latent or has_free_effects):
         if regression.latent and not _has_one_comparator(network):
             uses.append(("baseline risk is the outcome under the reference", regression.origin))
         elif not regression.latent and several and (regression.slopes != "agent" or network.doses):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from mbdsl.ir.model import Model
 from mbdsl.ir.problems import error, listing
 from mbdsl.plan import Plan
+from mbdsl.plan.comparable import studies_out_of_reach
 from mbdsl.plan.design import Counting, Design, each, hidden, pooled
 from mbdsl.plan.rewrites import with_level
 from mbdsl.resolve.component_words import component_notes
@@ -13,9 +14,10 @@ from mbdsl.resolve.component_words import component_notes
 def check_connected(model: Model, plan: Plan) -> list[str]:
     """Raises if some effect could come from the priors alone. Returns notes for the user.
 
-    Components may leave some contrasts beyond the data and still estimate others, so they never raise.
+    Components may leave some contrasts beyond the data and still estimate others, so pieces are no error.
     """
     if plan.level.effects.components:
+        _check_risk_is_known(model, plan)
         return list(component_notes(model, plan))
     trials, curved = plan.trials, bool(plan.level.effects.dosing)
     pieces = trials.pieces()
@@ -39,3 +41,17 @@ def check_connected(model: Model, plan: Plan) -> list[str]:
     elif trials.doses:
         hint += "; a dose curve may also join them"
     raise error(cause, model.origin, hint)
+
+
+def _check_risk_is_known(model: Model, plan: Plan) -> None:
+    if not (risk := plan.level.risk):
+        return
+    trials = plan.trials
+    if unknown := sorted(set(studies_out_of_reach(plan)) & set(risk.acts_in(trials).tolist())):
+        names, reference = listing(trials.studies[i] for i in unknown), trials.treatments[0].label
+        cause = (
+            f"the trials cannot compare the treatments of study {names} with {reference}, so the baseline "
+            "risk there is beyond the data"
+        )
+        origin = next(regression.origin for regression in model.regress if regression.latent)
+        raise error(cause, origin, "leave such studies out with 'where', or add a trial that links them")

@@ -9,7 +9,7 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Treatment, Trials
 from mbdsl.ir import Model
 from mbdsl.ir.printing import baseline_text
-from mbdsl.ir.problems import choose, error
+from mbdsl.ir.problems import choose, error, listing
 from mbdsl.plan import Plan
 from mbdsl.plan.effects import Effects
 from mbdsl.plan.evidence import Evidence
@@ -171,7 +171,7 @@ class Resolver:
             population=population,
             effects_at=effects_at,
             checks=self.checks,
-            splits=self._named_splits(),
+            splits=self._named_splits(plan),
             direct_prior=direct,
         )
 
@@ -200,14 +200,19 @@ class Resolver:
         asked |= dict.fromkeys(predicted_combinations(self.model, self.network, plan))
         return tuple(treatment for treatment in asked if treatment not in plan.trials.place)
 
-    def _named_splits(self) -> tuple[tuple[int, int], ...]:
+    def _named_splits(self, plan: Plan) -> tuple[tuple[int, int], ...]:
         """Each in the treatments' order."""
         labels, pairs = [treatment.label for treatment in self.network.treatments], set()
         for pair in self.model.splits:
             if self.network.left_out.isdisjoint(pair):
-                for label in pair:
-                    choose(label, labels, "treatment", self.model.origin.of(("splits", pair)))
-                pairs.add((min(map(labels.index, pair)), max(map(labels.index, pair))))
+                origin, places = self.model.origin.of(("splits", pair)), []
+                for typed in pair:
+                    label = plan.treatment(typed, origin).label if plan.level.effects.components else typed
+                    choose(label, labels, "treatment", origin)
+                    places.append(labels.index(label))
+                if places[0] == places[1]:
+                    raise error(f"{listing(pair)} are one treatment", origin, "name two different ones")
+                pairs.add((min(places), max(places)))
         return tuple(sorted(pairs))
 
     def _description(self, plan: Plan, notes: list[str]) -> Description:

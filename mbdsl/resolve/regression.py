@@ -152,8 +152,9 @@ def _by_part(
     symbol: str,
     unit: float,
 ) -> Modifier:
-    """One slope for all is against the reference, as without components. Slopes by agent or class belong to
-    the components and add up as their effects do, so an untrialled combination has one too."""
+    """Slopes belong to the components, and add up as their effects do. If a combination took a shared slope
+    only once, effects would add up only at the centre, so the centre and the reference would alter the
+    fit."""
     model, inactive = declared.model, inactive_parts(declared.model)
     agents = dict.fromkeys(part.agent for part in network.parts if part.agent not in inactive)
     elements = [Element(agent, normal(0, slope_sd(covariate, unit))) for agent in agents]
@@ -161,13 +162,13 @@ def _by_part(
     columns = list(dict.fromkeys([covariate.label, regression.column]))
     variable, index = group(declared, members, SLOPES[regression.slopes], columns)
     slope = Source(symbol, variable.size, (0.0,), index)
-    modifier = Modifier(
-        covariate, slope, np.zeros(0, int), "once" if regression.slopes == "shared" else "summed"
-    )
+    modifier = Modifier(covariate, slope, np.zeros(0, int), summed=True)
     by_treatment = modifier.slopes_of(list(network.treatments), network)
     if regression.latent and np.any(by_treatment[0] != slope.size):
         cause = f"baseline risk is the outcome under {network.treatments[0].label}, so that can have no slope"
-        raise error(cause, regression.origin, "choose an inactive reference, or use one slope for all")
+        raise error(
+            cause, regression.origin, "choose a control as the reference, and name it with 'inactive'"
+        )
     return replace(modifier, index=by_treatment[network.treatment])
 
 

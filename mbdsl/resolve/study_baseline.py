@@ -7,6 +7,7 @@ from mbdsl.data import Network
 from mbdsl.ir import Baseline, Model
 from mbdsl.ir.problems import choose, error, listing
 from mbdsl.plan import Plan
+from mbdsl.plan.comparable import studies_out_of_reach
 from mbdsl.plan.population import covariate_values
 
 
@@ -24,6 +25,12 @@ def baseline_study(stated: Baseline, network: Network, plan: Plan) -> int | None
         raise error(cause, stated.origin, another)
     if study in plan.omitted:
         cause = f"study {name} has no events, or nothing but events, so the fit leaves it out"
+        raise error(cause, stated.origin, another)
+    if plan.level.effects.components and study in studies_out_of_reach(plan):
+        cause = (
+            f"the trials cannot compare the treatments of study {name} with {reference}, so it says nothing "
+            f"of the outcome under {reference}"
+        )
         raise error(cause, stated.origin, another)
     if plan.level.risk and not network.has_reference[study]:
         cause = (

@@ -311,7 +311,7 @@ def _covariates(model: Model, plan: Plan) -> Iterator[str]:
                 if is_named
                 else f"the study's value of {formula_words(formula)}"
             )
-        summed = ", summed over a treatment's components" if modifier.parts == "summed" else ""
+        summed = ", summed over a treatment's components" if modifier.summed else ""
         yield (
             f"Covariate c{number} was {what}, centred at {covariate.centre:.6g}. It had "
             f"{slopes[covariate.column]}{summed}, and none for "

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from mbdsl.analysis import Fitted
+from mbdsl.analysis.components import out_of_reach
 from mbdsl.analysis.rows import Row
 from mbdsl.data.arithmetic import Array
 from mbdsl.ir.problems import InputError, Origin, choose, error
@@ -119,6 +120,8 @@ def _measured(truth: Truth, planned: Planned | None, draws: Draws) -> tuple[list
         if plan.level.prefix and plan.has_effects and not (plan.course and plan.course.needs_baseline):
             scored += [each for each in plan.reported if each.symbol == "d"]
         columns = {key: draws[each.symbol][:, i] for each in scored for i, key in enumerate(each.keys)}
+        for treatment in out_of_reach(plan):
+            columns.pop(f"d[{treatment.label}]", None)
     else:
         (control, *others), (of_control, *of_others) = planned.treatments, planned.effects(draws).T
         columns = {
