@@ -330,6 +330,26 @@ def test_a_combination_is_as_doubtful_as_its_part_when_none_is_inactive():
     assert "d[B + C]" in flagged(found) and "d[D + C]" not in flagged(found)
 
 
+@pytest.mark.parametrize(
+    ("studies", "reference", "doubtful"),
+    [
+        # A may fall without limit while B rises.
+        ([{"P": 3, "A": 0}, {"P": 10, "A + B": 20}], "P", "AB"),
+        # A reference with no events casts no doubt on the other components.
+        ([{"P": 10, "A": 20}, {"P": 10, "B": 0}, {"P": 10, "C": 20}], "B", "B"),
+        # No trial has events in both arms, but A and B are bounded above, and their sum below.
+        ([{"P": 3, "A": 0}, {"P": 3, "B": 0}, {"P": 0, "A + B": 3}], "P", ""),
+        # One piece bounds B, and so the other's empty arm does no harm.
+        ([{"P": 3, "A": 4}, {"A": 3, "A + B": 0}, {"C": 10, "C + B": 12}, {"P": 9, "C": 0}], "P", "C"),
+    ],
+)
+def test_empty_cells_cast_doubt_on_the_components_that_they_leave_unbounded(studies, reference, doubtful):
+    found = fit(arms(*studies), 'components "+"', "inactive P", "effects fixed", f"reference {reference}")
+    assert {key for key in flagged(found) if key.startswith("component")} == {
+        f"component[{part}]" for part in doubtful
+    }
+
+
 TWO_GROUPS = arms({"P": 10, "A": 20}, {"P": 20, "A": 30}, {"A": 20, "A + B": 30}, {"C": 40, "C + B": 50})
 
 

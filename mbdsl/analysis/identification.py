@@ -48,7 +48,24 @@ def uninformed(plan: Plan, draws: Draws) -> list[Finding]:
                 by_reason.setdefault(reason, []).append(element)
             if by_reason:
                 findings.append(_finding(structure, variable, by_reason))
-    return [*findings, *_noisy_risk(plan)]
+    return [*findings, *_unbounded_effects(plan, structures, findings), *_noisy_risk(plan)]
+
+
+def _unbounded_effects(
+    plan: Plan, structures: dict[str, Structure | None], findings: list[Finding]
+) -> Iterator[Finding]:
+    """Empty cells may leave a sum of components without a bound, though no one of them is to blame."""
+    if plan.level.prefix or not (plan.level.symbols and (structure := structures[plan.level.symbols[0]])):
+        return
+    said = {key for finding in findings for key in finding.parameters}
+    keys = (f"d[{plan.trials.treatments[node].label}]" for node in sorted(structure.unbounded_sums.effects))
+    if unsaid := tuple(key for key in keys if key not in said):
+        cause = (
+            f"The data do not identify {listing(unsaid)} ({'for each, ' if unsaid[1:] else ''}{NO_EVENTS})."
+        )
+        yield Finding(
+            unsaid, cause, "Such an estimate depends on the prior, so do not report it as a finding."
+        )
 
 
 def _structures(plan: Plan, draws: Draws) -> dict[str, Structure | None]:

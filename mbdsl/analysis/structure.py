@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mbdsl.analysis.unbounded import Unbounded, unbounded_sums
 from mbdsl.data.trials import reached
 from mbdsl.plan import Plan
 from mbdsl.plan.design import Design, hidden, unpooled
@@ -61,7 +62,16 @@ class Structure:
         return users
 
     @cached_property
+    def unbounded_sums(self) -> Unbounded:
+        """Of a model with components."""
+        if not (self.effects.components and self.users):
+            return Unbounded(set(), set())
+        return unbounded_sums(self.plan, self.evidence.bounding_pairs)
+
+    @cached_property
     def unbounded(self) -> set[Parent]:
+        if self.effects.components:
+            return self.unbounded_sums.elements
         linked, paired = self._bounded if self.users else (set(), set())
         return {
             element
