@@ -10,6 +10,7 @@ from mbdsl.analysis import Fitted, contrasts, doses, predictions, ranks
 from mbdsl.analysis import times as over_time
 from mbdsl.analysis.components import component_rows
 from mbdsl.analysis.estimates import named
+from mbdsl.analysis.lifetimes import lifetimes
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import LEVEL
 from mbdsl.api.frames import data_frame
@@ -231,6 +232,19 @@ class Answers:
         return data_frame(rows, "answer", "time", "treatment").sort_index(
             level="answer", sort_remaining=False
         )
+
+    def lifetimes(
+        self, treatments: Labels = None, *, at: At | None = None, level: float = LEVEL
+    ) -> "pd.DataFrame":
+        """The median and the mean time to the event, in a survival model. A mean that may be infinite is left
+        out."""
+        record = self.record
+        if not record.plan.survival:
+            raise error(f"model '{record.name}' is not a survival model", hint="see predictions()")
+        rows: Iterable[Row] = record.lifetimes
+        if not (rows and treatments is None and at is None and level == LEVEL):
+            rows = lifetimes(record.estimates, record.estimates.treatments(treatments), at, level)
+        return data_frame(rows, "answer", "treatment")
 
     def target_times(
         self,

@@ -1,10 +1,13 @@
 """The follow-up of one arm's patients, and its Kaplan-Meier curve."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from mbdsl.data.arithmetic import Array
+
+MOST_TURNS = 500
 
 
 class FollowUp(NamedTuple):
@@ -24,10 +27,6 @@ class FollowUp(NamedTuple):
         order = np.lexsort([after, entry, event, time])
         return cls(time[order], event[order] > 0, entry[order], after[order])
 
-    @property
-    def is_exact(self) -> bool:
-        return bool((self.after == self.time).all())
-
     def at_risk(self, times: Array) -> Array:
         """How many were under observation just before each time."""
         return np.asarray(np.searchsorted(np.sort(self.entry), times) - np.searchsorted(self.time, times))
@@ -41,3 +40,19 @@ class FollowUp(NamedTuple):
         steps = np.unique(self.time[self.event])
         heights = np.cumprod(1 - self.events_at(steps) / self.at_risk(steps))
         return np.asarray(np.r_[1.0, heights][np.searchsorted(steps, times, "right")])
+
+
+def cox_exposures(arms: Sequence[FollowUp]) -> Array:
+    """For each arm of one trial, the cumulative baseline hazard of a Cox model, summed over its patients.
+    The arms' events over these are in the ratios that the model estimates. Tied events are taken to be
+    spread over their instant."""
+    times = np.unique(np.concatenate([arm.time[arm.event] for arm in arms]))
+    events, at_risk = np.array([[arm.events_at(times), arm.at_risk(times)] for arm in arms]).swapaxes(0, 1)
+    deaths, rates, exposures = events.sum(axis=0), np.ones(len(arms)), np.ones(len(arms))
+    at_risk = at_risk - events * (deaths - 1) / (2 * deaths)
+    for _ in range(MOST_TURNS if len(times) else 0):
+        exposures = np.maximum(at_risk @ (deaths / np.maximum(rates @ at_risk, 1e-100)), 1e-12)
+        before, rates = rates, events.sum(axis=1) / exposures
+        if np.allclose(before, rates, rtol=1e-10, atol=0):
+            break
+    return exposures

@@ -20,6 +20,7 @@ from mbdsl.ir.times import IN_YEARS
 from mbdsl.plan import Plan
 from mbdsl.plan.course import TIME
 from mbdsl.plan.formulas import Solved, evaluate, names_in
+from mbdsl.plan.survival import CUMULATIVE
 
 
 class Part(FromModel):
@@ -33,7 +34,7 @@ def at_each_cycle(decision: Decision, models: Mapping[str, Plan]) -> Decision:
 
     def changes(node: FromModel) -> bool:
         plan = models[node.model]
-        return bool(plan.course and (plan.level.prefix or node.function == "response"))
+        return bool(plan.course and (plan.level.prefix or node.function != "effect"))
 
     def rewritten(part: Any) -> Any:
         if isinstance(part, FromModel) and part.time is None and changes(part):
@@ -46,11 +47,23 @@ def at_each_cycle(decision: Decision, models: Mapping[str, Plan]) -> Decision:
             return part if all(map(is_, items, part)) else items
         return part
 
+    for node in (node for node, _ in decision.uses() if node.function == "survival"):
+        _check_survival(node, decision, models[node.model])
     if decision.horizon and any(changes(node) for node, _ in decision.uses()):
         decision = rewritten(decision)
     for node in (node for node, _ in decision.uses() if node.time is not None):
         _check(node, decision, models[node.model])
     return decision
+
+
+def _check_survival(node: FromModel, decision: Decision, plan: Plan) -> None:
+    if not plan.survival:
+        raise error(f"model '{plan.name}' is not a survival model", node.origin, "use response() or effect()")
+    if not decision.horizon:
+        raise error("a survival curve needs a decision over time", node.origin, "add a horizon and a cycle")
+    if node.is_adjusted and node.time not in (None, Name(name=NOW)):
+        cause = "a curve that wanes or has a floor is built up cycle by cycle, so it is known only at t"
+        raise error(cause, node.origin, "remove the time")
 
 
 def _check(node: FromModel, decision: Decision, plan: Plan) -> None:
@@ -72,6 +85,10 @@ class Curve:
         assert plan.course and plan.course.unit
         self.course, self.years = plan.course, IN_YEARS[plan.course.unit]
         self.whole = plan.course.effect if node.function == "effect" else plan.course.outcome
+        if node.is_adjusted:
+            self.whole = CUMULATIVE
+        # At time 0 the formulas of a hazard may have no value.
+        self.at_start = None if node.function == "effect" or not plan.survival else 1.0 - node.is_adjusted
         self.predictors = [predictor.name for predictor in plan.predictors]
         formulas = (self.whole, *(equation.formula for equation in plan.course.equations))
         self.variables = sorted(
@@ -84,7 +101,8 @@ class Curve:
 
         reference = plan.trials.treatments[0].label
         self.parts = [*parts(self.variables, reference), *parts(self.predictors, node.of)]
-        if node.function == "effect":
+        self.own = len(self.parts)  # how many of them are for the treatment's own curve
+        if node.function == "effect" or node.wanes is not None:
             self.parts += parts(self.predictors, node.versus or reference)
 
     def __call__(self, years: Array, *values: Array) -> Array:
@@ -99,4 +117,6 @@ class Curve:
             for arm in (values[count : count + size], values[count + size :])
             if arm
         )
+        if self.at_start is not None:
+            return np.where(time > 0, own, self.at_start)
         return np.asarray(own - versus[0] if versus else own)

@@ -24,6 +24,7 @@ class Node:
     values: Array | None = None  # (boundaries or 1, times in a state, options, draws)
     function: Callable[..., Array] | None = None
     operands: tuple["Node", ...] = ()
+    accumulates: bool = False  # whether it is the sum of its operand over the earlier boundaries
 
     @property
     def timed(self) -> bool:
@@ -73,6 +74,12 @@ class Graph:
             return self.known(key, function(*values))
         return self.nodes.setdefault(key, node)
 
+    def accumulated(self, each: Node) -> Node:
+        node = Node(
+            np.ones(self.boundaries, bool), 0, each.options, each.draws, operands=(each,), accumulates=True
+        )
+        return self.nodes.setdefault(("accumulated", each), node)
+
     def needed(self, roots: Iterable[Node]) -> list[Node]:
         """The roots and all that they are worked out from, each after its operands."""
         wanted = set(roots)
@@ -87,12 +94,17 @@ class Values(dict[Node, Array]):
 
     def __init__(self, draws: slice, longest: int) -> None:
         self.draws, self.times = draws, slice(longest + 1)
+        self.sums: dict[Node, Array] = {}  # what each node that accumulates will be at the next boundary
 
     def bring_up(self, nodes: Iterable[Node], boundary: int) -> None:
         for node in nodes:
             if node.values is not None:
                 value = node.values[boundary % len(node.values), self.times]
                 self[node] = value[..., self.draws] if node.draws > 1 else value
+            elif node.accumulates:
+                added = self[node.operands[0]]
+                self[node] = self.sums[node] if boundary else np.zeros(added.shape)
+                self.sums[node] = self[node] + added
             elif node.function:
                 self[node] = node.function(*(self[operand] for operand in node.operands))
 

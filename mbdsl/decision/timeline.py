@@ -9,6 +9,7 @@ import numpy as np
 from mbdsl.data.arithmetic import OPERATIONS, Array, evaluate
 from mbdsl.decision.graph import Graph, Node
 from mbdsl.decision.inputs import Inputs
+from mbdsl.decision.survival import Cycles, surviving
 from mbdsl.ir.cohort import TIME, TIME_IN_STATE
 from mbdsl.ir.decision import Decision
 from mbdsl.ir.dependence import changes_with_time
@@ -103,6 +104,8 @@ class Timeline:
                 return {Share(self.decision.states.index(expression.state), True): graph.number(1)}
             case Table():
                 return self._table(expression, option)
+            case FromModel() if expression.is_adjusted:
+                return {None: self._adjusted(expression, option)}
             case FromModel(time=Expression() as time):
                 curve = self.inputs.curves[expression]
                 parts = (self._constant(part, option) for part in curve.parts)
@@ -130,6 +133,29 @@ class Timeline:
         ):
             self.differences.append(Difference(expression, node, nodes[0], nodes[1], option))
         return {None: node}
+
+    def _adjusted(self, term: FromModel, option: int | None) -> Node:
+        """A survival curve that wanes, or has a floor."""
+        graph, curve, cycles = self.graph, self.inputs.curves[term], Cycles(float(self.times[1]))
+        given = {name: self.node(value, option) for name, value in term.settings.items()}
+        if any(node.of_cohort or node.settles for node in given.values()):
+            raise error("a survival curve cannot depend on the states", term.origin, "use t for the time")
+        parts = [self._constant(part, option) for part in curve.parts]
+
+        def lost(parts: list[Node]) -> Node:
+            ends = (self.now, graph.apply(cycles.end, self.now))
+            return graph.apply(cycles.lost, *(graph.apply(curve, time, *parts) for time in ends))
+
+        node = lost(parts[: curve.own])
+        if "wanes" in given:
+            other = lost([*parts[: len(curve.variables)], *parts[curve.own :]])
+            wanes, gone = given["wanes"], given.get("gone", given["wanes"])
+            if wanes.values is not None and gone.values is not None and (gone.values < wanes.values).any():
+                raise error("the effect is gone before it starts to wane", term.origin, "give both in years")
+            node = graph.apply(cycles.waned, self.now, node, other, wanes, gone)
+        if "floor" in given:
+            node = graph.apply(cycles.floored, node, given["floor"])
+        return surviving(graph, node)
 
     def _function(self, expression: Expression) -> Callable[..., Array]:
         """From the values of its operands to its own."""

@@ -17,6 +17,7 @@ from mbdsl.diagnostics import (
     nodesplit,
     predictive,
     priors,
+    survival,
     thresholds,
     ume,
 )
@@ -27,6 +28,7 @@ from mbdsl.sampling import Progress, Task, run_all
 CHECKS: dict[str, Callable[[Fitted], Procedure]] = {
     "ume": ume.prepare,
     "additivity": additivity.prepare,
+    "proportional": survival.prepare_proportional,
     "nodesplit": nodesplit.prepare,
     "common_comparator": comparator.prepare,
     "influence": influence.prepare,
@@ -75,7 +77,8 @@ def _prepare(fit: Fitted, word: str) -> Procedure:
     try:
         if not fit.converged and word != "ume":
             raise NotApplicable("The model's own fit is not trustworthy, so this check was not made.")
-        return CHECKS[word](fit)
+        survival.check_applies(fit.plan, word)
+        return survival.prepare_loo(fit) if fit.plan.survival and word == "loo" else CHECKS[word](fit)
     except NotApplicable as reason:
         return Procedure({}, partial(_instead, str(reason)))
 

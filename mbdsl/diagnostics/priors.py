@@ -78,7 +78,10 @@ def _whole_ranges(plan: Plan) -> list[str]:
 
 
 def _with_own_priors(plan: Plan) -> list[Variable]:
-    return [variable for variable in plan.variables if not all(prior.parents for prior in variable.priors)]
+    """The steps of a spline are standardised, and their SD has the prior."""
+    steps = plan.survival.smoothed if plan.survival else ()
+    own = (variable for variable in plan.variables if not all(prior.parents for prior in variable.priors))
+    return [variable for variable in own if variable.symbol not in steps or variable.role == "sd"]
 
 
 def widened(prior: Prior, factor: float) -> Prior:

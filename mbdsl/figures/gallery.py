@@ -66,6 +66,7 @@ def _evidence(run: Run, featured: Sequence[str]) -> Iterator[Wanted]:
             yield Wanted("evidence", owner, "together", FitPlots(combined[0]).together)
         yield Wanted("evidence", owner, "observed", plots.observed)
         yield Wanted("evidence", owner, "observed-times", plots.observed_times)
+        yield Wanted("evidence", owner, "cumulative-hazards", plots.cumulative_hazards)
 
 
 def _effects(run: Run, name: str) -> Iterator[Wanted]:
@@ -82,6 +83,7 @@ def _effects(run: Run, name: str) -> Iterator[Wanted]:
         yield Wanted("effects", name, "components", plots.components)
     yield Wanted("effects", name, "ranks", plots.ranks)
     if any(name == outcome.base_case for outcome in run.outcomes):
+        yield Wanted("effects", name, "extrapolation", partial(ResultsPlots(run).extrapolation, name))
         yield Wanted("effects", name, "sensitivity", partial(ResultsPlots(run).sensitivity, name))
 
 
@@ -101,6 +103,7 @@ def _wanted(run: Run, featured: Sequence[str]) -> Iterator[Wanted]:
             if run.models[name].plan.questions.baseline:
                 yield Wanted("effects", name, "outcomes", partial(curves, [name], absolute=True))
             yield from _effects(run, name)
+        yield Wanted("checks", name, "kaplan-meier", plots.kaplan_meier)
         for kind in (kind for kind in CHECKS if name in featured or kind in run.models[name].checks):
             yield Wanted("checks", name, kind, getattr(plots, kind))
         for parameter in list(run.models[name].views)[1:]:

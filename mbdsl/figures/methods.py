@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.estimates import named
 from mbdsl.analysis.summaries import LEVEL
-from mbdsl.figures import beside, components, draws, effects, overlay, points, refits, times
+from mbdsl.figures import beside, components, draws, effects, overlay, points, refits, survival, times
 from mbdsl.figures.curves import curves_figure
 from mbdsl.figures.evidence_plots import EvidencePlots
 from mbdsl.figures.network import network_figure
@@ -56,6 +56,16 @@ class FitPlots(EvidencePlots):
         """Each treatment's effect over time. `absolute` outcomes need a baseline."""
         with drawing(ax):
             return times.over_time_figure(self.fit, treatments, (), absolute, at)
+
+    def kaplan_meier(self, *, ax: Target = None) -> Figure:
+        """Each study's fitted curves, over its Kaplan-Meier curves and any digitised points."""
+        with drawing(ax):
+            return survival.kaplan_meier_figure(self.fit)
+
+    def cumulative_hazards(self, *, ax: Target = None) -> Figure:
+        """Each study's observed cumulative hazards against time, both on log scales."""
+        with drawing(ax):
+            return survival.cumulative_hazards_figure(self.fit)
 
     def surface(self, *, at: At | None = None, ax: Target = None) -> Figure:
         """Each agent's effect by dose and time together."""
@@ -181,6 +191,17 @@ class ResultsPlots:
             return times.over_time_figure(
                 self.run.models[name], treatments, list(self.run.models.values()), at=at
             )
+
+    def extrapolation(
+        self, model: str | None = None, *, until: float | None = None, ax: Target = None
+    ) -> Figure:
+        """The curves of every survival model with the data and the baseline of one, carried on `until` some
+        time. The default model is the first base case."""
+        name = self.run.outcome(None).base_case if model is None else model
+        choose(name, self.run.models, "model", Origin())
+        fits = survival.rivals(self.run.models[name], list(self.run.models.values()))
+        with drawing(ax):
+            return survival.extrapolation_figure(fits, until)
 
     def sensitivity(self, outcome: str | None = None, *, ax: Target = None) -> Figure:
         """Each effect of a base case beside its sensitivity analyses. `outcome` is a title, or the name of

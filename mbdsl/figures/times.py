@@ -38,11 +38,11 @@ def _course(plan: Plan) -> Course:
     return plan.course
 
 
-def _time_axis(plan: Plan) -> str:
+def time_axis(plan: Plan) -> str:
     return f"Time, in {unit}" if (unit := _course(plan).unit) else "Time"
 
 
-def _thinned(fit: Fitted) -> Estimates:
+def thinned(fit: Fitted) -> Estimates:
     size = min(fit.posterior.size, MOST_DRAWS)
     draws = {symbol: stretched(values, size) for symbol, values in fit.estimates.draws.items()}
     return Estimates(fit.plan, draws, fit.estimates.pooled)
@@ -65,7 +65,7 @@ def observed_times_figure(plan: Plan) -> Figure:
     notes = [among(MOST_PANELS, len(every), "first")]
     if published := int(plan.gives_contrasts.sum()):
         notes.append(f"Not shown, as they give only contrasts: {counted(published, 'trial')}.")
-    sheet = Sheet("Observed outcomes over time", "", notes, keys, _time_axis(plan), axis)
+    sheet = Sheet("Observed outcomes over time", "", notes, keys, time_axis(plan), axis)
     for axes, name in zip(sheet.panels(every[:MOST_PANELS]), every, strict=False):
         treated = (agent == name) & ~is_reference
         for chosen, (_, style) in zip(
@@ -112,7 +112,7 @@ def over_time_figure(
     at: At | None = None,
 ) -> Figure:
     """The estimates of `time split` may come from one of the `others`."""
-    plan, course, estimates = fit.plan, _course(fit.plan), _thinned(fit)
+    plan, course, estimates = fit.plan, _course(fit.plan), thinned(fit)
     reference = plan.trials.treatments[0]
     every = [
         t
@@ -148,7 +148,7 @@ def over_time_figure(
     title = f"{'Predicted outcomes' if absolute else 'Effects'} over time: {subject(fit)}"
     effect = f"Hazard ratio against {reference.label}" if plan.survival else effect_axis(fit, reference.label)
     axis = capital(plan.scale.outcome) if absolute else effect
-    sheet = Sheet(title, distrust(fit, split or fit), notes, keys, _time_axis(plan), axis)
+    sheet = Sheet(title, distrust(fit, split or fit), notes, keys, time_axis(plan), axis)
     panels = sheet.panels(list(map(with_marks, (treatment.label for treatment in treatments), doubtful)))
     null, first = (
         float(plan.scale.is_ratio),
@@ -182,7 +182,7 @@ def over_time_figure(
 def surface_figure(fit: Fitted, at: At | None = None) -> Figure:
     """Contours of the median effect over each agent's doses and the times, with a dot for what was
     trialled."""
-    plan, course, estimates = fit.plan, _course(fit.plan), _thinned(fit)
+    plan, course, estimates = fit.plan, _course(fit.plan), thinned(fit)
     dosing, trials = plan.level.effects.dosing, plan.trials
     if course.only or not dosing:
         raise error(f"model '{fit.name}' needs curves over both dose and time", hint="add as in 'dose emax'")
@@ -208,7 +208,7 @@ def surface_figure(fit: Fitted, at: At | None = None) -> Figure:
     ]
     keys = [("A dose at a time that some trial reported", dot)]
     sheet = Sheet(
-        f"Effects by dose and time: {subject(fit)}", distrust(fit), notes, keys, _time_axis(plan), "Dose"
+        f"Effects by dose and time: {subject(fit)}", distrust(fit), notes, keys, time_axis(plan), "Dose"
     )
     null = float(plan.scale.is_ratio)
     for axes, agent in zip(sheet.panels(agents, separate_y=True), agents, strict=True):

@@ -33,6 +33,7 @@ CONSISTENCY = ("assumed", "unrelated", "unrelated uncorrelated")
 DIAGNOSTICS = (
     "ume",
     "additivity",
+    "proportional",
     "nodesplit",
     "common_comparator",
     "influence",

@@ -311,8 +311,11 @@ class Decision(OverTime):
                         f"model '{model.name}' does not state its reference, which could change with the data"
                     )
                     problems.add(cause, node.origin, "add 'reference LABEL' to it")
-                elif node.function == "response" and not model.baseline:
-                    hint = "add 'baseline pooled' or 'baseline 0.12' to it"
+                elif node.function != "effect" and not model.baseline:
+                    forms = (
+                        "'baseline from STUDY'" if model.has_times else "'baseline pooled' or 'baseline 0.12'"
+                    )
+                    hint = f"add {forms} to it"
                     problems.add(
                         f"model '{model.name}' has no baseline, so no absolute outcome", node.origin, hint
                     )

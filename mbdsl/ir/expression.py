@@ -192,16 +192,39 @@ class FromModel(Expression):
     """In a decision, the effect or absolute outcome in a model of the option's treatment, or that `of`
     another."""
 
-    function: Literal["effect", "response"]
+    function: Literal["effect", "response", "survival"]
     model: str
     versus: Label | None = None
     cutoff: Label | None = None
     of: Label | None = None
     time: Operand | None = None  # in years
+    # These are for `survival`. Its hazard moves to that of `versus` between two times, and has a yearly
+    # floor.
+    wanes: Operand | None = None
+    gone: Operand | None = None
+    floor: Operand | None = None
+
+    @property
+    def settings(self) -> dict[str, Expression]:
+        given = {"time": self.time, "wanes": self.wanes, "gone": self.gone, "floor": self.floor}
+        return {name: value for name, value in given.items() if value is not None}
 
     @property
     def operands(self) -> tuple[Expression, ...]:
-        return () if self.time is None else (self.time,)
+        return tuple(self.settings.values())
+
+    @property
+    def is_adjusted(self) -> bool:
+        return bool(self.settings.keys() - {"time"})
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if self.is_adjusted and self.function != "survival":
+            raise error("only survival() can wane, or have a floor", self.origin)
+        if self.function == "survival" and self.wanes is None and (self.gone, self.versus) != (None, None):
+            hint = f"write as in survival({self.model}, wanes = 3, gone = 5)"
+            raise error("gone and versus are about an effect that wanes", self.origin, hint)
+        return self
 
 
 class Random(Expression):

@@ -58,7 +58,7 @@ def expression_text(node: Expression, at_least: int = OR) -> str:
         case FromModel():
             named = {"of": node.of, "versus": node.versus, "cutoff": node.cutoff}
             rest = "".join(f", {k} = {label_text(v)}" for k, v in named.items() if v is not None)
-            rest += "" if node.time is None else f", time = {expression_text(node.time)}"
+            rest += "".join(f", {k} = {expression_text(v)}" for k, v in node.settings.items())
             text = f"{node.function}({node.model}{rest})"
         case Total():
             discount = "" if node.discount is None else f", discount = {expression_text(node.discount)}"

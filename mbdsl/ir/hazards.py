@@ -72,7 +72,7 @@ def check_survival(model: "Model", problems: Problems) -> None:
         hint = f"add 'hazard', then {listing(HAZARDS, 'or', most=len(HAZARDS))}"
         raise error(f"model '{model.name}' does not state its hazard", model.origin, hint)
     form = find_hazard(model.hazard, place("hazard"))
-    for statement in ("time", "nearest_time", "correlation", "target_time", "diagnose"):
+    for statement in ("time", "nearest_time", "correlation", "target_time"):
         if getattr(model, statement):
             cause = f"a survival model takes no '{statement.replace('nearest_', 'nearest ')}'"
             problems.add(cause, place(statement), "remove this line, or move it into the models that use it")

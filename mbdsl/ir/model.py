@@ -345,7 +345,8 @@ class Model(Record):
     @property
     def checks(self) -> list[str]:
         asked = {*self.diagnose, "nodesplit"} if self.splits else set(self.diagnose)
-        every = {word for word in DIAGNOSTICS if word != "additivity" or self.components}
+        needs = {"additivity": self.components, "proportional": self.hazard}
+        every = {word for word in DIAGNOSTICS if needs.get(word, True)}
         return [word for word in DIAGNOSTICS if word in asked or ("all" in asked and word in every)]
 
     def unshaped(self, **changes: Any) -> Self:

@@ -7,9 +7,10 @@ import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Trials
-from mbdsl.plan.blocks import Block
+from mbdsl.plan.blocks import WEIGHT, Block
 from mbdsl.plan.course import TIME
 from mbdsl.plan.evidence import Evidence, contrast_covariance
+from mbdsl.plan.formulas import Equation, formula
 from mbdsl.plan.plan import Plan
 from mbdsl.plan.predictors import Baselines, Predictor
 from mbdsl.plan.priors import EFFECT_SD, Prior, plausible
@@ -24,6 +25,25 @@ def without(plan: Plan, studies: Collection[int]) -> Plan:
 def unweighted(plan: Plan) -> Plan:
     """With every study's data as they were observed."""
     return replace(plan, blocks=tuple(block.unweighted for block in plan.blocks))
+
+
+def as_rates(plan: Plan) -> Plan:
+    """Under proportional hazards, each arm as its events in its exposure to a Cox model's baseline hazard.
+    Then what a trial shows alone is that model's hazard ratio. Any other plan stays as it is."""
+    if not (plan.survival and plan.survival.proportional):
+        return plan
+    arms, *contrasts = plan.blocks
+    rates = Block(
+        arms.name,
+        "poisson",
+        arms.arm,
+        arms.labels,
+        {name: arms.inputs[name] for name in ("events", "exposure")},
+        (Equation("expected", formula("expected_events(level, exposure, 1e130)")),),
+        {plan.level.name: formula("log((events + 0.5) / exposure)")},
+    )
+    rates = rates.weighted(arms.inputs[WEIGHT]) if WEIGHT in arms.inputs else rates
+    return replace(plan, predictors=(plan.level,), blocks=(rates, *contrasts), course=None)
 
 
 def with_variables(plan: Plan, changed: Sequence[Variable]) -> Plan:

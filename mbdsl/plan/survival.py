@@ -98,12 +98,14 @@ def arm_terms(arms: Sequence[FollowUp], breaks: Sequence[float]) -> Terms:
 def patient_terms(patients: FollowUp) -> Terms:
     """With one row for each patient."""
     exact, zero = patients.after == patients.time, np.zeros(len(patients.time))
-    return Terms(
+    terms = Terms(
         np.column_stack([patients.entry, patients.after, patients.time]),
-        np.column_stack([zero, zero, patients.event & exact]),
+        np.column_stack([zero, patients.event & exact, zero]),
         np.column_stack([zero - 1, zero + 1, zero]),
         np.column_stack([zero, zero, ~exact]),
     )
+    needed = [bool(patients.entry.any()), True, not exact.all()]
+    return Terms(*(part[:, needed] for part in terms))
 
 
 def likelihood(course: Sequence[Equation], terms: Terms) -> tuple[dict[str, Array], tuple[Equation, ...]]:

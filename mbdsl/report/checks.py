@@ -53,6 +53,11 @@ def _additivity_cells(row: Row, scale: Scale) -> Cells:
     }
 
 
+def _proportional_cells(row: Row, scale: Scale) -> Cells:
+    p = f"{row['p']:.2f}" if row["p"] >= 0.01 else "<0.01"
+    return {"study": row["study"], "chi-squared": f"{row['chi_squared']:.1f}", "df": str(row["df"]), "p": p}
+
+
 def _nodesplit_cells(row: Row, scale: Scale) -> Cells:
     return {
         "comparison": f"{row['treatment']} vs {row['versus']}",
@@ -144,6 +149,7 @@ LAYOUTS = {
         "A departure is the {effect} of a treatment against the sum of its parts. An interaction is one "
         "departure for all the treatments that have both of its components.",
     ),
+    "proportional": Layout(_proportional_cells, 1, lambda row: -row["p"]),
     "nodesplit": Layout(_nodesplit_cells, 1, lambda row: -row["p"]),
     "common_comparator": Layout(_comparator_cells, 1, _comparator_interest),
     "influence": Layout(_influence_cells, 2, lambda row: abs(row["shift"])),
@@ -203,7 +209,8 @@ def describe_check(name: str, fit: Fitted, word: str, most: float) -> Iterator[B
         for parameter in check.facts["parameters"]:
             yield from describe_check(f"{name}, on {parameter}", fit.of_parameter(parameter), word, most)
         return
-    yield Text(f"{CHECK_TITLES[word]} {'of' if word == 'ume' else 'for'} {name}", "heading")
+    title = CHECK_TITLES[word].replace("-study-", "-patient-" if fit.plan.survival else "-study-")
+    yield Text(f"{title} {'of' if word == 'ume' else 'for'} {name}", "heading")
     rows = check.rows if most == math.inf or layout.interest else []
     if layout.interest and len(rows) > most:
         rows = sorted(rows, key=layout.interest, reverse=True)[: int(most) // 2]

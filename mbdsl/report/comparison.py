@@ -102,4 +102,8 @@ def describe_loo(run: Run) -> Iterator[Block]:
     key = "A difference within two SEs could be chance."
     if several_groups:
         key += " Only the models of one group predict the same outcomes, and can be compared."
-    yield from (Text("Leave-one-study-out comparison", "heading"), _table(rows), Text(key, "aside"), GAP)
+    title = "Leave-one-study-out comparison"
+    if any(run.models[scores["model"]].plan.survival for scores in run.loo_rows):
+        title = "Leave-one-out comparison"
+        key += " A survival model leaves out one patient at a time, and its SE is of the studies' totals."
+    yield from (Text(title, "heading"), _table(rows), Text(key, "aside"), GAP)

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from mbdsl.data import Network
-from mbdsl.data.follow_up import FollowUp
+from mbdsl.data.follow_up import FollowUp, cox_exposures
 from mbdsl.ir import Model
 from mbdsl.ir.hazards import ACCELERATED, SHAPE, SMOOTHING, SPLINE, HazardForm, find_hazard
 from mbdsl.ir.problems import error, listing
@@ -83,13 +83,21 @@ def resolve_survival(declared: Declarations, network: Network, plan: Plan) -> Pl
     steps = [symbol for symbol in declared.variables if symbol not in before and form.name == SPLINE]
     symbols = _smoothing(declared, steps, times.treats_shape) if steps else ()
 
+    of_studies = (np.flatnonzero(study == each) for each in studies)
+    exposures = np.concatenate([cox_exposures([points.patients[arm] for arm in arms]) for arms in of_studies])
     inputs, equations = likelihood(hazard.equations, arm_terms(points.patients, hazard.breaks))
     block = Block(
         "arm",
         "survival",
         points.arm,
         ("",) * len(points.arm),
-        {"events": points.values["events"], "n": points.values["n"], "crude": crude, **inputs},
+        {
+            "events": points.values["events"],
+            "n": points.values["n"],
+            "crude": crude,
+            "exposure": exposures,
+            **inputs,
+        },
         equations,
         {predictor.name: formula("0 * crude") for predictor in predictors} | {LEVEL: "crude"},
         symbols,

@@ -13,6 +13,7 @@ from mbdsl.plan.questions import At
 CHECK_TITLES = {
     "ume": "Consistency",
     "additivity": "Additivity",
+    "proportional": "Proportional hazards",
     "nodesplit": "Node-splitting",
     "common_comparator": "Common comparators",
     "influence": "Influence of each study",

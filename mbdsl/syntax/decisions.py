@@ -88,7 +88,7 @@ def _quantity(parts: list[Any], source: Source) -> Quantity:
     if (
         sign == "~"
         and value.data == "call"
-        and value.children[0] not in ("dnorm", "effect", "response", *TERMS)
+        and value.children[0] not in ("dnorm", "effect", "response", "survival", *TERMS)
     ):
         choose(value.children[0], [*INPUTS, *SEVERAL], "distribution", source.origin(value.children[0]))
     quantity = Quantity(

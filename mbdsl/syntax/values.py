@@ -81,7 +81,7 @@ def build_expression(tree: Node, source: Source) -> Expression:
                 result = Table(entries=tuple(entries), origin=origin)
             case "vector":
                 result = Vector(items=tuple(parts), origin=origin)
-            case "call" if parts[0] in ("effect", "response"):
+            case "call" if parts[0] in ("effect", "response", "survival"):
                 result = _from_model(node, source)
             case "call" if parts[0] in TERMS:
                 values, named = _arguments(node.children[1:], source)
@@ -110,13 +110,16 @@ def build_expression(tree: Node, source: Source) -> Expression:
 def _from_model(tree: Any, source: Source) -> FromModel:
     function, *rest = tree.children
     values, named = _arguments(rest, source, labels=True)
-    wanted = "versus" if function == "effect" else "cutoff"
-    if [value.data for value in values] != ["name"] or set(named) - {wanted, "of", "time"}:
+    wanted = "cutoff" if function == "response" else "versus"
+    settings = ("time", "wanes", "gone", "floor") if function == "survival" else ("time",)
+    if [value.data for value in values] != ["name"] or set(named) - {wanted, "of", *settings}:
         hint = f"write {function}(MODEL) or {function}(MODEL, {wanted} = LABEL)"
+        if function == "survival":
+            hint = "write survival(MODEL), or as in survival(MODEL, wanes = 3, gone = 5, floor = RATE)"
         raise error(f"{function} takes the name of a model", source.origin(tree), hint)
-    fields: dict[str, Any] = {}
-    if time := named.pop("time", None):
-        fields["time"] = build_expression(time, source)
+    fields: dict[str, Any] = {
+        name: build_expression(named.pop(name), source) for name in settings if name in named
+    }
     for name, label in named.items():
         if label.data not in ("dosed", "name", "number", "text"):
             raise error("a label is needed here", source.origin(label), 'put it in quotes, as in "t-PA"')

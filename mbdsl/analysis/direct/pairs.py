@@ -12,7 +12,7 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.plan import Plan
 from mbdsl.plan.blocks import Block
 from mbdsl.plan.evidence import Evidence
-from mbdsl.plan.rewrites import unweighted
+from mbdsl.plan.rewrites import as_rates, unweighted
 from mbdsl.plan.variables import Draws
 
 
@@ -30,7 +30,7 @@ class Pairs:
 
     def __init__(self, plan: Plan, variables: Draws) -> None:
         """`variables` is one draw, which gives any ordinal cut-offs. No study is down-weighted here."""
-        self.plan, self.variables = unweighted(plan), variables
+        self.plan, self.variables = unweighted(as_rates(plan)), variables
         self.evidence = Evidence(self.plan, variables)
         trials = plan.trials
         keys, self.group = np.unique(

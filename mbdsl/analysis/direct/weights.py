@@ -7,6 +7,7 @@ from mbdsl.analysis.scores import arm_sds, mean_effects
 from mbdsl.data.arithmetic import Array
 from mbdsl.plan import Plan
 from mbdsl.plan.evidence import Evidence
+from mbdsl.plan.rewrites import as_rates
 from mbdsl.plan.variables import Draws
 
 
@@ -16,6 +17,7 @@ def arm_weights(plan: Plan, point: Draws) -> Array:
     `point` is one draw of the parameters. The variance of a count is that at its fitted value, so an empty
     cell needs no correction. A study that the fit leaves out has no weight.
     """
+    plan = as_rates(plan)
     trials, evidence = plan.trials, Evidence(plan, point)
     arms = Scoring(plan, evidence.of_arms, point, evidence.crude)
     mean = mean_effects(plan, point, evidence.crude[None, trials.baseline])[0]
