@@ -28,6 +28,7 @@ class Progress(NamedTuple):
 
     at_risk: int
     height: float  # of the curve of the patients so far
+    time: float = 0.0  # of the last point
     events: tuple[float, ...] = ()
     censored: tuple[float, ...] = ()
 
@@ -36,17 +37,22 @@ def _through(before: Progress, points: Array, start: float, end: float, lost: in
     """One interval of the table of numbers at risk, with `lost` patients censored evenly over it."""
     leaving = start + (end - start) * np.arange(1, lost + 1) / (lost + 1)
     at_risk, height, events, gone = before.at_risk, before.height, list[float](), 0
+    # Those who leave in the first half of the gap before a point are not at risk of its events.
+    earlier, middles = before.time, (np.r_[before.time, points[:, 0]][:-1] + points[:, 0]) / 2
     for (time, seen), due in zip(
-        points.tolist(), np.searchsorted(leaving, points[:, 0]).tolist(), strict=True
+        points.tolist(), np.searchsorted(leaving, middles).tolist(), strict=True
     ):
         now = min(due - gone, at_risk)
         at_risk, gone = at_risk - now, gone + now
         if at_risk and (count := round(at_risk * (1 - seen / height))) > 0:
-            events += [time] * count
+            # Points may be far apart, and then the events that make a drop were not all at its end.
+            spread = earlier + (time - earlier) * (np.arange(count) + 0.5) / count
+            events += spread.tolist() if count > 1 else [time]
             at_risk, height = at_risk - count, height * (1 - count / at_risk)
+        earlier = time
     now = min(lost - gone, at_risk)
     censored = tuple(leaving[: gone + now].tolist())
-    return Progress(at_risk - now, height, before.events + tuple(events), before.censored + censored)
+    return Progress(at_risk - now, height, earlier, before.events + tuple(events), before.censored + censored)
 
 
 def _matched(
@@ -73,8 +79,12 @@ def from_curve(points: Array, table: Array, total_events: int | None = None) -> 
     `points` holds times and heights that do not rise, and `table` times from 0 and the numbers at risk.
     """
     so_far, last = Progress(int(table[0, 1]), 1.0), float(max(points[-1, 0], table[-1, 0]))
-    # A patient whose event is at a time of the table is still at risk then.
-    pieces = np.split(points, np.searchsorted(points[:, 0], table[1:, 0]))
+    # Each time of the table gets a point, which ends its interval. Where the curve is seen to step down at
+    # that very time, the step belongs to the next interval, as its patients are still at risk.
+    lacking = np.setdiff1d(table[1:, 0], points[:, 0])
+    added = np.column_stack([lacking, np.interp(lacking, np.r_[0, points[:, 0]], np.r_[1, points[:, 1]])])
+    points = np.insert(points, np.searchsorted(points[:, 0], lacking), added, axis=0)
+    pieces = np.split(points, np.searchsorted(points[:, 0], table[1:, 0]) + 1)
     for piece, (start, _), (end, at_risk) in zip(pieces, table.tolist(), table[1:].tolist(), strict=False):
         so_far = _matched(so_far, piece, start, end, int(at_risk), of_events=False)
     start = float(table[-1, 0])

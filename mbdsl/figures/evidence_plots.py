@@ -68,7 +68,7 @@ class EvidencePlots:
 
 def for_report(fit: Fitted, is_base_case: bool) -> Iterator[tuple[str, str, Callable[[], Figure]]]:
     """The section, kind and drawing of each figure. One that does not apply raises an error when drawn."""
-    if fit.plan.course:
+    if fit.plan.course and not (fit.plan.survival and fit.plan.survival.proportional):
         for name in fit.views:
             for section, kind, draw in for_report(fit.of_parameter(name), is_base_case):
                 yield section, f"{kind}-{name}", draw

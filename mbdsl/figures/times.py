@@ -150,10 +150,11 @@ def over_time_figure(
     axis = capital(plan.scale.outcome) if absolute else effect
     sheet = Sheet(title, distrust(fit, split or fit), notes, keys, time_axis(plan), axis)
     panels = sheet.panels(list(map(with_marks, (treatment.label for treatment in treatments), doubtful)))
-    null, first = (
-        float(plan.scale.is_ratio),
-        min(block.inputs[TIME][block.inputs[TIME] > 0].min(initial=end) for block in plan.blocks),
-    )
+    null = float(plan.scale.is_ratio)
+    if plan.survival:
+        first = 0.0 if absolute else plan.survival.centre / 10
+    else:
+        first = min(block.inputs[TIME][block.inputs[TIME] > 0].min(initial=end) for block in plan.blocks)
     # Before the first visit a curve may have a pole, and beyond the last it may run away.
     seen = (
         []

@@ -28,7 +28,8 @@ class Times(NamedTuple):
 
 
 class Hazard(NamedTuple):
-    """In its equations, a positive parameter's name stands for its log."""
+    """In its equations, a positive parameter's name stands for its log. Exponents stop at 300, far beyond where
+    a likelihood can tell, so that a study which is left out still adds 0 and not 0 times infinity."""
 
     equations: tuple[Equation, ...]
     words: str  # for the methods
@@ -62,7 +63,7 @@ def _weibull(_: HazardForm, times: Times) -> Hazard:
         log_time="log(time)",
         log_cumulative="level + exp(shape) * log_scaled",
         log_hazard="log_cumulative + shape - log_time",
-        cumulative_hazard="exp(log_cumulative)",
+        cumulative_hazard="exp(min(log_cumulative, 300.0))",
     )
     words = "The times were Weibull, with cumulative hazard H."
     return Hazard(equations, words, "H(t) = exp(θ) (t / T)^{shape}", (LOG_SHAPE_SD,), math.log(times.centre))
@@ -73,7 +74,7 @@ def _gompertz(_: HazardForm, times: Times) -> Hazard:
         {"tiny": 1e-30 / times.last},
         slope="shape + tiny",  # A shape of exactly 0 would give 0 / 0.
         log_hazard="level + slope * time",
-        cumulative_hazard="exp(level) / slope * expm1(slope * time)",
+        cumulative_hazard="exp(level) / slope * expm1(min(slope * time, 300.0))",
     )
     words = "The times were Gompertz, with a shape of either sign."
     return Hazard(equations, words, "h(t) = exp(θ + shape \u00d7 t)", (10 / times.last,), is_linear=True)
@@ -119,7 +120,7 @@ def _fractional(form: HazardForm, times: Times) -> Hazard:
     nodes, weights = np.polynomial.legendre.leggauss(FRACTIONAL_NODES)
     rule = zip(((nodes + 1) / 2).tolist(), weights.tolist(), strict=True)
     pieces = [
-        formula("weight * exp(at)", weight=2 * weight * root**3, at=log_hazard(place, root**4))
+        formula("weight * exp(min(at, 300.0))", weight=2 * weight * root**3, at=log_hazard(place, root**4))
         for place, (root, weight) in enumerate(rule, 1)
     ]
     equations.append(Equation(LOG_HAZARD, log_hazard(0, 1.0)))

@@ -25,6 +25,7 @@ from mbdsl.plan.formulas import Solved
 from mbdsl.resolve.hazards import Times, rounded_time, spline_basis, spline_knots
 from mbdsl.sampling.convergence import convergence
 
+FASTEST = "STANCFLAGS=--O1", "STAN_NO_RANGE_CHECKS=true"
 ESS, PILOT, WARMUP = 1000, 1000, 500
 SPEC = 'data patients "{}" {{ time = eventtime }}\nlikelihood survival\neffects fixed\nprior d ~ normal(0, 10)\nhazard {}\n'
 
@@ -81,7 +82,7 @@ def ours(table, hazard, folder, cache, seed):
     (folder / "model.mbn").write_text(SPEC.format(table, hazard))
     with tempfile.TemporaryDirectory() as empty:
         command = [*MBDSL, "run", "model.mbn", "--seed", seed]
-        return timed(command, folder, MBDSL_CACHE=str(folder / "cache") if cache else empty)[:2]
+        return timed(command, folder, MBDSL_CACHE_DIR=str(folder / "cache") if cache else empty)[:2]
 
 
 def main():
@@ -95,7 +96,7 @@ def main():
         folder, program = Path(name), given.stan or Path(name, "survival")
         if not given.stan:
             shutil.copy(Path(__file__).with_suffix(".stan"), folder)
-            subprocess.run(["make", "-C", os.environ["CMDSTAN"], program], check=True, stdout=subprocess.DEVNULL)
+            subprocess.run(["make", "-C", os.environ["CMDSTAN"], program, *FASTEST], check=True, stdout=subprocess.DEVNULL)
         shutil.copy(given.table, folder / "real.csv")
         for size in (10_000, 100_000):
             simulated(size).to_csv(folder / f"{size}.csv", index=False)
