@@ -37,7 +37,9 @@ def trial():
     event = (10 * (-np.log(i * 0.6180339887 % 1)) ** 0.7 * np.exp(0.4 * (i % 2))).round(4)
     end = (5 + 25 * (i * 0.4142135624 % 1)).round(4)
     treatment = np.where(i % 2, "A", "P")
-    return pd.DataFrame({"study": "S", "treatment": treatment, "time": np.minimum(event, end), "status": 1 * (event <= end)})
+    return pd.DataFrame(
+        {"study": "S", "treatment": treatment, "time": np.minimum(event, end), "status": 1 * (event <= end)}
+    )
 
 
 def fitted(table, *lines, **options):
@@ -54,12 +56,17 @@ def hazard(form):
 
 
 def at(form, time, **values):
-    return Solved(hazard(form)[1].equations, {"time": np.asarray(time, float)} | {k: np.array([v]) for k, v in values.items()})
+    return Solved(
+        hazard(form)[1].equations,
+        {"time": np.asarray(time, float)} | {k: np.array([v]) for k, v in values.items()},
+    )
 
 
 def some_values(form, rng):
     found, made = hazard(form)
-    values = {name: rng.normal(0, spread / 8) for name, spread in zip(found.shapes, made.spreads, strict=True)}
+    values = {
+        name: rng.normal(0, spread / 8) for name, spread in zip(found.shapes, made.spreads, strict=True)
+    }
     values |= {name.replace("shape", "bend"): rng.normal() for name in found.shapes}
     return values | {"level": made.offset - 2.3 + rng.normal(0, 0.3), "smoothing": 1.5}
 
@@ -94,7 +101,9 @@ def test_the_cumulative_hazard_is_the_area_under_the_hazard(form):
     values, grid = some_values(form, np.random.default_rng(1)), np.linspace(1, 45, 40001)
     solved = at(form, grid, **values)
     area = integrate.cumulative_trapezoid(np.exp(solved["log_hazard"]), grid)[999::1000]
-    assert (solved["cumulative_hazard"][1000::1000] - solved["cumulative_hazard"][0]) == pytest.approx(area, rel=5e-4)
+    assert (solved["cumulative_hazard"][1000::1000] - solved["cumulative_hazard"][0]) == pytest.approx(
+        area, rel=5e-4
+    )
 
 
 def test_the_spline_basis_is_scipys_and_stays_level_after_the_last_knot():
@@ -119,7 +128,9 @@ def test_an_arms_condensed_likelihood_is_the_sum_over_its_patients(form, seed, s
 
     def total(terms):
         inputs, equations = likelihood(made.equations, terms)
-        return Solved(equations, inputs | {k: np.array([v]) for k, v in values.items()})["log_likelihood"].sum()
+        return Solved(equations, inputs | {k: np.array([v]) for k, v in values.items()})[
+            "log_likelihood"
+        ].sum()
 
     exact = after == time
     by_hand = (cumulative(entry) - cumulative(after)).sum()
@@ -165,7 +176,9 @@ def test_one_trial_agrees_with_survreg(form, effect, se, scale, log_likelihood):
     assert accelerated.std() == pytest.approx(se, rel=0.05)
     assert np.median(shape if form == "lognormal" else 1 / shape) == pytest.approx(scale, rel=0.02)
     # With vague priors, DIC is about AIC.
-    assert fit.goodness.dic == pytest.approx(-2 * log_likelihood + (4 if form == "exponential" else 6), abs=0.4)
+    assert fit.goodness.dic == pytest.approx(
+        -2 * log_likelihood + (4 if form == "exponential" else 6), abs=0.4
+    )
 
 
 def test_interval_censoring_has_the_likelihood_of_survreg():
@@ -184,7 +197,10 @@ def test_the_trials_own_result_and_the_test_of_proportional_hazards_agree_with_c
     assert own["estimate"] == pytest.approx(-0.6984102, abs=1e-5)
     assert own["se"] == pytest.approx(0.1900113, rel=0.04)
     assert fit.checks["proportional"].facts["p"] == pytest.approx(0.5377865, abs=1e-3)  # Ties differ.
-    arms = [FollowUp.of(rows.time.values, rows.status.values) for _, rows in trial().groupby(lambda i: (i + 1) % 3)]
+    arms = [
+        FollowUp.of(rows.time.values, rows.status.values)
+        for _, rows in trial().groupby(lambda i: (i + 1) % 3)
+    ]
     assert trend_test(arms) == pytest.approx((0.9775713, 2), abs=2e-3)
 
 
@@ -336,7 +352,9 @@ def test_an_arm_or_an_interval_with_no_events_is_said():
     fit = fitted(table, "hazard exponential").record
     assert "Nobody had an event on A in S" in " ".join(fit.plan.description.notes)
     assert "d[A]" in fit.unidentified
-    assert "S (0 to 0.001)" in " ".join(compiled(trial(), "hazard piecewise(0.001, 9)").plan.description.notes)
+    assert "S (0 to 0.001)" in " ".join(
+        compiled(trial(), "hazard piecewise(0.001, 9)").plan.description.notes
+    )
 
 
 def test_late_entry_takes_off_the_time_before_it():
@@ -363,7 +381,9 @@ def test_counts_by_interval_have_the_likelihood_of_a_life_table(read):
     known = 30 * math.log(1 - math.exp(-0.6)) - 0.1 * (10 * 3 + 10 * 6 + 60 * 12)
     assert Solved(equations, inputs | {"level": np.log([0.1])})["log_likelihood"] == pytest.approx([known])
     more = table.replace("70,10", "90,10")
-    assert "the last interval left 80" in problems(lambda: read(more, *HEAD, "hazard weibull", layout="intervals"))
+    assert "the last interval left 80" in problems(
+        lambda: read(more, *HEAD, "hazard weibull", layout="intervals")
+    )
     assert from_intervals(*np.array([[2.0], [5], [9], [4]])).entry.tolist() == [2] * 9
 
 
@@ -380,7 +400,8 @@ def test_patients_come_back_from_their_curve(seed, size, coarse, total):
     assert len(made.time) == size
     assert made.at_risk(marks[1:]) == pytest.approx(counts[1:, 1], abs=1)
     assert made.kaplan_meier(times[times < 24]) == pytest.approx(points[times < 24, 1], abs=0.015)
-    # When patients were censored within an interval cannot be known, which leaves an error like sampling error.
+    # When patients were censored within an interval cannot be known, which leaves an error like sampling
+    # error.
     assert made.event.sum() == pytest.approx(true.event.sum(), rel=0.6 / size**0.5)
     assert made.time.sum() == pytest.approx(true.time.sum(), rel=0.5 / size**0.5)
 
@@ -409,7 +430,14 @@ def test_a_curve_that_its_numbers_at_risk_contradict_is_said(read):
 
 
 def test_the_statements_are_printed_as_they_are_read():
-    whole = spec('data curves "t.csv"', *HEAD, "hazard piecewise(3, 6)", "treats level, shape", "baseline from S", DECISION)
+    whole = spec(
+        'data curves "t.csv"',
+        *HEAD,
+        "hazard piecewise(3, 6)",
+        "treats level, shape",
+        "baseline from S",
+        DECISION,
+    )
     assert mbdsl.parse(whole.to_mbn()) == whole
 
 
@@ -429,7 +457,13 @@ def test_no_patients_time_is_saved_and_the_folder_still_opens(tmp_path):
     table, planted = trial(), [0.00731977, 47.918273]  # The first and the last stand out most.
     table.loc[:1, ["time", "status"]] = [[time, 1] for time in planted]
     table.to_csv(tmp_path / "rows.csv", index=False)
-    lines = 'data patients "rows.csv"', *HEAD, "hazard weibull", "baseline from S", "diagnose loo, proportional"
+    lines = (
+        'data patients "rows.csv"',
+        *HEAD,
+        "hazard weibull",
+        "baseline from S",
+        "diagnose loo, proportional",
+    )
     (tmp_path / "s.mbn").write_text("\n".join(lines))
     done = command("run", "s.mbn", "--out", "out", cwd=tmp_path, MBDSL_CACHE_DIR=str(tmp_path / "cache"))
     assert done.returncode == 0, done.stderr

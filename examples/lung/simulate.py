@@ -1,5 +1,5 @@
-"""Writes lung_pfs.csv and lung_os.csv: points read, with a slightly unsteady hand, from the Kaplan-Meier figures
-of four simulated trials of imaginary drugs for lung cancer.
+"""Writes lung_pfs.csv and lung_os.csv: points read, with a slightly unsteady hand, from the Kaplan-Meier
+figures of four simulated trials of imaginary drugs for lung cancer.
 
 Times to progression are Weibull, in months. Survival after progression is exponential, whatever the drug.
 """

@@ -39,9 +39,7 @@ def _through(before: Progress, points: Array, start: float, end: float, lost: in
     at_risk, height, events, gone = before.at_risk, before.height, list[float](), 0
     # Those who leave in the first half of the gap before a point are not at risk of its events.
     earlier, middles = before.time, (np.r_[before.time, points[:, 0]][:-1] + points[:, 0]) / 2
-    for (time, seen), due in zip(
-        points.tolist(), np.searchsorted(leaving, middles).tolist(), strict=True
-    ):
+    for (time, seen), due in zip(points.tolist(), np.searchsorted(leaving, middles).tolist(), strict=True):
         now = min(due - gone, at_risk)
         at_risk, gone = at_risk - now, gone + now
         if at_risk and (count := round(at_risk * (1 - seen / height))) > 0:

@@ -118,6 +118,8 @@ def _of_curve(rows: list[Arm], reading: Reading) -> tuple[FollowUp, Array]:
     if len(rises := np.flatnonzero(read[:, 1] - heights > MOST_RISE + 1e-9)):
         hint = "check the point; for a curve of cumulative incidence, write { survival = 1 - COLUMN }"
         raise error(f"{subject}: survival rises here", dots[rises[0]].origin, hint)
+    # A running minimum alone would turn an unsteady hand into events.
+    heights = (heights + np.maximum.accumulate(read[::-1, 1].clip(0, 1))[::-1]) / 2
     if len(totals := {row.values["events"] for row in rows if "events" in row.values}) > 1:
         hint = "for a curve, events is the arm's total, if the paper gives it"
         raise error(f"{subject}: its rows differ in events", place, hint)

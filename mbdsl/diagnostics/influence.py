@@ -17,6 +17,7 @@ from mbdsl.diagnostics.reach import Reach
 from mbdsl.diagnostics.refits import NotApplicable, Procedure, Refit, refit, trusted
 from mbdsl.diagnostics.reweighting import Parent, Reading, thinned
 from mbdsl.ir.problems import counted, listing
+from mbdsl.plan import Plan
 from mbdsl.plan.design import pooled
 from mbdsl.plan.rewrites import without
 from mbdsl.sampling import Task, Worker
@@ -44,7 +45,13 @@ def prepare(fit: Fitted) -> Procedure:
     studies = [study for study in range(len(plan.trials.studies)) if study not in plan.omitted]
     if len(studies) == 1:
         raise NotApplicable("There is only one study, so none can be left out.")
+    studies = [study for study in studies if study != _indispensable(plan)]
     return Procedure(leave_out(fit, Reach(plan, pooled), studies), partial(_finish, fit))
+
+
+def _indispensable(plan: Plan) -> int | None:
+    """The study of the baseline, if effects at a time depend on its curve."""
+    return plan.baseline_study if plan.level.prefix and plan.course and plan.course.needs_baseline else None
 
 
 def leave_out(fit: Fitted, reach: Reach, studies: list[int]) -> dict[tuple[str, int], Task[Refit]]:
@@ -132,6 +139,10 @@ def _finish(fit: Fitted, refits: Mapping[tuple[str, int], Refit]) -> Check:
     else:
         sentences.append(
             f"The network holds together without any one of its {counted(len(every), 'study', 'studies')}."
+        )
+    if (study := _indispensable(fit.plan)) is not None:
+        sentences.append(
+            f"Study {fit.plan.trials.studies[study]} was not left out, as effects need its baseline."
         )
     return Check(" ".join([*sentences, *dropped]), every, ("study",), method=METHOD)
 

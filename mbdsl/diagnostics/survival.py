@@ -87,7 +87,7 @@ def _proportional(plan: Plan) -> Check:
         sentences.append("That is no evidence against proportional hazards, but the test has little power.")
     else:
         worst = min(rows, key=lambda row: row["p"])["study"]
-        sentences.append(f"The hazards are not proportional, most clearly in {worst}.")
+        sentences.append(f"That is evidence against proportional hazards, most of all in {worst}.")
         if plan.survival.proportional:
             sentences.append("This model assumes that they are: compare one with 'treats level, shape'.")
     facts = {"chi_squared": statistic, "df": df, "p": p}

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from mbdsl.analysis import Fitted
 from mbdsl.data.arithmetic import Array
 from mbdsl.figures.sheet import Sheet
-from mbdsl.figures.style import BLACK, GREY, LIGHT, RULE, Style, series
+from mbdsl.figures.style import BLACK, LIGHT, RULE, Style, series
 from mbdsl.figures.ticks import span
 from mbdsl.figures.times import MOST_PANELS, thinned, time_axis
 from mbdsl.figures.wording import among, distrust, subject

@@ -28,8 +28,8 @@ class Times(NamedTuple):
 
 
 class Hazard(NamedTuple):
-    """In its equations, a positive parameter's name stands for its log. Exponents stop at 300, far beyond where
-    a likelihood can tell, so that a study which is left out still adds 0 and not 0 times infinity."""
+    """In its equations, a positive parameter's name stands for its log. Exponents stop at 300, far beyond
+    where a likelihood can tell, so that a study which is left out still adds 0 and not 0 times infinity."""
 
     equations: tuple[Equation, ...]
     words: str  # for the methods

@@ -1,8 +1,8 @@
 """Time survival models beside precompiled Stan, and on simulated networks of growing size.
 
 Usage: python tests/benchmarks/survival.py myeloma.csv [--repeats N] [--stan PROGRAM]
-It needs CmdStan in $CMDSTAN, unless survival.stan is already compiled to PROGRAM. Stan runs one chain on each of
-two cores, for as many draws as an untimed run says that it needs for a bulk and a tail ESS of 1,000.
+It needs CmdStan in $CMDSTAN, unless survival.stan is already compiled to PROGRAM. Stan runs one chain on each
+of two cores, for as many draws as an untimed run says that it needs for a bulk and a tail ESS of 1,000.
 """
 
 import argparse
@@ -27,7 +27,10 @@ from mbdsl.sampling.convergence import convergence
 
 FASTEST = "STANCFLAGS=--O1", "STAN_NO_RANGE_CHECKS=true"
 ESS, PILOT, WARMUP = 1000, 1000, 500
-SPEC = 'data patients "{}" {{ time = eventtime }}\nlikelihood survival\neffects fixed\nprior d ~ normal(0, 10)\nhazard {}\n'
+SPEC = (
+    'data patients "{}" {{ time = eventtime }}\nlikelihood survival\neffects fixed\nprior d ~ normal(0, '
+    "10)\nhazard {}\n"
+)
 
 
 def simulated(patients):
@@ -35,12 +38,18 @@ def simulated(patients):
     study, active = rng.integers(5, size=patients), rng.integers(2, size=patients)
     time, end = 30 * rng.weibull(1.2, patients) * np.exp(0.3 * active), rng.uniform(20, 80, patients)
     treatment = np.where(active, np.where(study < 3, "A", "B"), "P")
-    return pd.DataFrame({"study": study, "trt": treatment, "eventtime": np.minimum(time, end), "status": 1 * (time < end)})
+    return pd.DataFrame(
+        {"study": study, "trt": treatment, "eventtime": np.minimum(time, end), "status": 1 * (time < end)}
+    )
 
 
 def stan_data(table, hazard):
     table = table.sort_values(["study", "trt"])
-    arm, time, event = table.groupby(["study", "trt"]).ngroup().to_numpy(), table.eventtime.to_numpy(), table.status.to_numpy() > 0
+    arm, time, event = (
+        table.groupby(["study", "trt"]).ngroup().to_numpy(),
+        table.eventtime.to_numpy(),
+        table.status.to_numpy() > 0,
+    )
     arms = table.drop_duplicates(["study", "trt"])
     study, treatment = (pd.factorize(arms[column])[0] for column in ("study", "trt"))
     times = Times(rounded_time(np.median(time)), rounded_time(time.max(), up=True), time[event], False)
@@ -51,16 +60,28 @@ def stan_data(table, hazard):
         solved = Solved(spline_basis(knots), {"time": at})
         return np.reshape([solved[f"{name}_{i}"] for i in range(count)], (count, len(at))).T
 
-    same, events, log_time = np.equal.outer(study, study), np.bincount(arm, event), np.log(time / times.centre)
+    same, events, log_time = (
+        np.equal.outer(study, study),
+        np.bincount(arm, event),
+        np.log(time / times.centre),
+    )
     crude = np.log((events + 0.5) / np.bincount(arm, time) * times.centre)
     data = {
-        "patients": len(time), "events": event.sum(), "arms": len(arms), "studies": study.max() + 1,
-        "treatments": treatment.max() + 1, "coefficients": count, "study": study + 1, "treatment": treatment + 1,
+        "patients": len(time),
+        "events": event.sum(),
+        "arms": len(arms),
+        "studies": study.max() + 1,
+        "treatments": treatment.max() + 1,
+        "coefficients": count,
+        "study": study + 1,
+        "treatment": treatment + 1,
         "first": 1 + np.searchsorted(arm, np.arange(len(arms) + 1)),
         "first_event": 1 + np.searchsorted(arm[event], np.arange(len(arms) + 1)),
         "centring": np.eye(len(arms)) - same / same.sum(axis=1),
         "crude": np.bincount(study, crude) / np.bincount(study),
-        "log_time": log_time, "event_count": events, "event_log_time": np.bincount(arm, event * log_time),
+        "log_time": log_time,
+        "event_count": events,
+        "event_log_time": np.bincount(arm, event * log_time),
         "basis": columns("basis", time[event]),
         "area": np.equal.outer(np.arange(len(arms)), arm) @ columns("area", time),
         "area_at_centre": columns("area", np.array([times.centre]))[0],
@@ -71,7 +92,10 @@ def stan_data(table, hazard):
 
 def stan(program, hazard, draws, folder, seed):
     """Seconds, and the least ESS of the effects and the smoothing SD."""
-    words = f"sample num_warmup={WARMUP} num_samples={draws} random seed={seed} data file={hazard}.json output refresh=0"
+    words = (
+        f"sample num_warmup={WARMUP} num_samples={draws} random seed={seed} data file={hazard}.json "
+        "output refresh=0"
+    )
     seconds, _ = side_by_side([[program, f"id={i}", *words.split(), f"file={i}.csv"] for i in (1, 2)], folder)
     chains = [pd.read_csv(folder / f"{i}.csv", comment="#").filter(regex=r"^(d|smoothing)\.") for i in (1, 2)]
     return seconds, np.min(convergence(np.array(chains))[1:])
@@ -96,7 +120,11 @@ def main():
         folder, program = Path(name), given.stan or Path(name, "survival")
         if not given.stan:
             shutil.copy(Path(__file__).with_suffix(".stan"), folder)
-            subprocess.run(["make", "-C", os.environ["CMDSTAN"], program, *FASTEST], check=True, stdout=subprocess.DEVNULL)
+            subprocess.run(
+                ["make", "-C", os.environ["CMDSTAN"], program, *FASTEST],
+                check=True,
+                stdout=subprocess.DEVNULL,
+            )
         shutil.copy(given.table, folder / "real.csv")
         for size in (10_000, 100_000):
             simulated(size).to_csv(folder / f"{size}.csv", index=False)
@@ -109,10 +137,15 @@ def main():
                 f"Stan, {draws:,} draws": partial(stan, program, hazard, draws, folder),
                 "first run": partial(ours, "real.csv", hazard, folder, False),
                 "re-run": partial(ours, "real.csv", hazard, folder, True),
-                **{f"{n:,} patients": partial(ours, f"{n}.csv", hazard, folder, False) for n in (10_000, 100_000)},
+                **{
+                    f"{n:,} patients": partial(ours, f"{n}.csv", hazard, folder, False)
+                    for n in (10_000, 100_000)
+                },
             }
             for job, run in jobs.items():
-                seconds, other = map(statistics.median, zip(*map(run, range(1, given.repeats + 1)), strict=True))
+                seconds, other = map(
+                    statistics.median, zip(*map(run, range(1, given.repeats + 1)), strict=True)
+                )
                 print(f"{hazard:9}{job:22}{seconds:8.2f}{other:8.0f}", flush=True)
 
 
