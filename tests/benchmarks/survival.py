@@ -20,7 +20,6 @@ import pandas as pd
 from components import side_by_side
 from timing import MBDSL, compile_bytecode, timed
 
-import mbdsl
 from mbdsl.plan.formulas import Solved
 from mbdsl.resolve.hazards import Times, rounded_time, spline_basis, spline_knots
 from mbdsl.sampling.convergence import convergence
@@ -128,7 +127,7 @@ def main():
         shutil.copy(given.table, folder / "real.csv")
         for size in (10_000, 100_000):
             simulated(size).to_csv(folder / f"{size}.csv", index=False)
-        print(f"mbdsl {mbdsl.__version__}: seconds, and then the least ESS for Stan or megabytes for mbdsl")
+        print("Seconds, and then the least ESS for Stan or megabytes for mbdsl")
         for hazard in ("weibull", "spline"):
             (folder / f"{hazard}.json").write_text(json.dumps(stan_data(pd.read_csv(given.table), hazard)))
             draws = round(PILOT * ESS / stan(program, hazard, PILOT, folder, 99)[1])
