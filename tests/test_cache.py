@@ -80,7 +80,9 @@ def test_start_up_options_go_only_to_a_known_jax_which_ignores_those_that_it_lac
 @pytest.mark.slow
 def test_concurrent_cached_and_damaged_runs_all_give_the_same_numbers(folder, tmp_path):
     (tmp_path / "t.csv").write_text(DOSES)
-    (tmp_path / "m.mbn").write_text('data "t.csv"\nlikelihood binomial\neffects fixed\ndose emax\n')
+    (tmp_path / "m.mbn").write_text(
+        'data "t.csv"\nlikelihood binomial\neffects fixed\nprior mu ~ uniform(-9, 9)\n'
+    )
 
     def run(_=None):
         done = command("run", tmp_path / "m.mbn", "--json", PYTHONPROFILEIMPORTTIME="1")

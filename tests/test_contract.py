@@ -58,7 +58,8 @@ COLUMNS = {
     "ordinal": {"r1": COUNT, "r2": COUNT // 2, "r3": COUNT // 5, "n": 40},
     "contrasts": {"diff": (COUNT / 20).mask(FIRST), "se": np.where(FIRST, 0.3, 0.45)},
 }
-OUTCOMES = [*LIKELIHOODS, ("contrasts", "identity")]
+# test_survival.py holds its own models to their printed programs.
+OUTCOMES = [*(each for each in LIKELIHOODS if each[0] != "survival"), ("contrasts", "identity")]
 EFFECTS = {
     "fixed": "effects fixed",
     "random, with a stated prior on mu": "prior mu ~ normal(0.2, 3)",
@@ -74,6 +75,7 @@ EFFECTS = {
     "components": 'components "+"\ninactive placebo\ndose emax\ninteraction "a + T"\nregress age by agent',
     "a study left out": "",
 }
+UNSCORED = ("pooled baseline", "node-split", "a study left out")
 CASES = [
     (likelihood, link, kind)
     for likelihood, link in OUTCOMES
@@ -227,9 +229,7 @@ def test_every_back_end_agrees_with_the_printed_program(likelihood, link, kind):
         assert (outcomes * size)[kept] == pytest.approx(mean[kept])
 
 
-@pytest.mark.parametrize(
-    ("likelihood", "link", "kind"), [case for case in CASES if case[2] not in list(EFFECTS)[-3:]]
-)
+@pytest.mark.parametrize(("likelihood", "link", "kind"), [case for case in CASES if case[2] not in UNSCORED])
 def test_a_studys_score_is_the_integral_of_that_likelihood(likelihood, link, kind):
     """By importance sampling of the log likelihood that the last test holds to the program."""
     plan, rng, size = plan_of(likelihood, link, kind), np.random.default_rng(5), 60_000

@@ -247,7 +247,8 @@ def test_labels_come_back_as_they_were_typed(tmp_path):
 
 
 def test_every_family_is_known():
-    assert set(blocks.LIKELIHOODS) == set(FAMILIES) and set(priors.DISTRIBUTIONS) == set(stated.FAMILIES)
+    assert set(FAMILIES) - set(blocks.LIKELIHOODS) == {"survival"}  # which is refused
+    assert set(priors.DISTRIBUTIONS) == set(stated.FAMILIES)
 
 
 def test_it_says_what_it_cannot_express():

@@ -84,9 +84,8 @@ WITHIN_LIMITS = {
 
 
 def test_every_link_is_implemented_and_tested():
-    assert (
-        {(k, link) for k, links in ARM_LINKS.items() for link in links} == set(LIKELIHOODS) == set(TEXTBOOK)
-    )
+    tested = {*TEXTBOOK, ("survival", "log")}  # The last is in test_survival.py.
+    assert {(k, link) for k, links in ARM_LINKS.items() for link in links} == set(LIKELIHOODS) == tested
 
 
 @pytest.mark.slow

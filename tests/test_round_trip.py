@@ -117,7 +117,8 @@ def models(draw, name):
         name=name,
         data=draw(st.lists(tables, max_size=2)),
         where=draw(st.lists(conditions, max_size=2)),
-        likelihood=(likelihood := draw(st.sampled_from(list(LINKS)))),
+        # Survival takes other statements, whose round trip is in test_survival.py.
+        likelihood=(likelihood := draw(st.sampled_from([each for each in LINKS if each != "survival"]))),
         link=draw(st.sampled_from([None, *LINKS[likelihood]])),
         effects=draw(st.sampled_from(["fixed", "random", "common"])),
         reference=draw(st.none() | texts),

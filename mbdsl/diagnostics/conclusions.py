@@ -22,7 +22,8 @@ def node_effects(fit: Fitted) -> Array:
     if plan.has_effects:
         return fit.estimates.effects(plan.trials.treatments)
     # Without effects at a time, the leading treated parameter's stand for them.
-    return np.pad(fit.draws[plan.level.named("d")], ((0, 0), (1, 0)))
+    symbol = plan.level.named("d") if plan.consistent else plan.level.effects.symbols[0]
+    return np.pad(fit.draws[symbol], ((0, 0), (1, 0)))
 
 
 class Conclusions(NamedTuple):
