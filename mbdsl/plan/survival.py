@@ -12,7 +12,7 @@ import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.follow_up import FollowUp
-from mbdsl.plan.formulas import Apply, Equation, Solved, formula, names_in, substituted
+from mbdsl.plan.formulas import Apply, Equation, Formula, Solved, combined, formula, names_in, substituted
 
 LOG_HAZARD, CUMULATIVE, LOG_LIKELIHOOD = "log_hazard", "cumulative_hazard", "log_likelihood"
 NODES, PANEL = 5, 0.7  # The times in a stretch of log time this long are summed by this many.
@@ -125,14 +125,35 @@ def likelihood(course: Sequence[Equation], terms: Terms) -> tuple[dict[str, Arra
             equations.append(equation._replace(formula=substituted(equation.formula, spread)))
         else:
             equations.append(equation)
-    whole = formula("ended * log_hazard - left * cumulative_hazard")
-    inputs = {"ended": terms.ended, "left": terms.left * started}
+    left, summed = terms.left * started, dict[str, Array]()
+    whole, columns = formula("total(ended * log_hazard - left * cumulative_hazard)"), slice(None)
+    inputs = {"ended": terms.ended, "left": left}
     if terms.within.any():
         gained = "cumulative_hazard - previous(started * cumulative_hazard)"
-        whole = formula(f"whole + within * log(-expm1(-max({gained}, 1e-100)))", whole=whole)
+        whole = formula(f"whole + total(within * log(-expm1(-max({gained}, 1e-100))))", whole=whole)
         inputs |= {"within": terms.within, "started": 1.0 * started}
+    elif products := _products(solved.formulas[CUMULATIVE], known, timed):
+        # Each function of time is summed over the patients now, and then only the times of events are needed.
+        summed = {f"summed_{name}": (left * solved[name]).sum(axis=1, keepdims=True) for _, name in products}
+        parts = [formula(f"factor * total(summed_{name})", factor=factor) for factor, name in products]
+        whole = formula("total(ended * log_hazard) - gained", gained=combined("+", parts))
+        equations = [equation for equation in equations if equation.name != CUMULATIVE]
+        columns = slice(np.flatnonzero(terms.ended.any(axis=0)).max(initial=0) + 1)
+        inputs = {"ended": terms.ended[:, columns].copy()}
     meaning = "Events add their log hazard, and everyone takes off the hazard accumulated while observed."
-    equations.append(Equation(LOG_LIKELIHOOD, formula("share * total(whole)", whole=whole), meaning))
+    equations.append(Equation(LOG_LIKELIHOOD, formula("share * whole", whole=whole), meaning))
     used = {name for equation in equations for name in names_in(equation.formula)}
-    inputs |= {name: np.broadcast_to(solved[name], started.shape).copy() for name in sorted(known & used)}
-    return inputs | {"share": np.ones(len(started))}, tuple(equations)
+    for name in sorted(known & used):
+        inputs[name] = np.broadcast_to(solved[name], started.shape)[:, columns].copy()
+    return inputs | summed | {"share": np.ones(len(started))}, tuple(equations)
+
+
+def _products(whole: Formula, known: set[str], timed: set[str]) -> list[tuple[Formula, str]]:
+    """The terms of a sum, if each is a factor that is free of time, times a `known` function of it."""
+    match whole:
+        case Apply("+", (first, second)):
+            earlier, later = (_products(part, known, timed) for part in (first, second))
+            return earlier + later if earlier and later else []
+        case Apply("*", (factor, str() as name)) if name in known and timed.isdisjoint(names_in(factor)):
+            return [(factor, name)]
+    return []
