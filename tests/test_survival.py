@@ -18,6 +18,7 @@ import mbdsl
 from mbdsl.analysis.proportional import trend_test
 from mbdsl.data.follow_up import FollowUp
 from mbdsl.data.reconstruction import from_curve, from_intervals
+from mbdsl.diagnostics.reweighting import thinned
 from mbdsl.ir.hazards import find_hazard
 from mbdsl.plan.formulas import Solved
 from mbdsl.plan.survival import arm_terms, likelihood, patient_terms
@@ -480,6 +481,14 @@ def test_no_patients_time_is_saved_and_the_folder_still_opens(tmp_path):
     assert command("report", "out", cwd=tmp_path).returncode == 0
     assert {path.name for path in (tmp_path / "out/figures").iterdir()} == before
     assert "never written out" in command("compile", "s.mbn", "--out", "program", cwd=tmp_path).stderr
+
+
+def test_a_pickle_of_results_has_no_patients_but_a_refit_in_another_process_does(constant):
+    assert b"FollowUp" not in pickle.dumps(constant)
+    copied = pickle.loads(pickle.dumps(constant))["main"].record
+    assert not copied.plan.blocks[0].confidential
+    assert copied.goodness == constant["main"].record.goodness
+    assert pickle.loads(pickle.dumps(thinned(constant["main"].record))).plan.blocks[0].confidential
 
 
 def test_patients_are_not_sent_to_a_cluster(monkeypatch):

@@ -1,8 +1,8 @@
 """A fit's own draws, weighted so that they stand in for a refit."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import fields, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,12 +20,19 @@ LEAST_EFFICIENCY = 0.5
 Reading = Callable[[Conclusions, Fitted], Row]  # how a fit differs from some conclusions
 
 
+class _InTransit(Fitted):
+    """It is pickled only to reach a process that refits it, so it keeps any patients."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
 def thinned(fit: Fitted) -> Fitted:
     """With few enough draws to weigh each for every study, and to send to another process."""
     draws = np.concatenate(fit.posterior.draws)
     size = min(len(draws), max(MOST_REWEIGHTED, 2 * fit.plan.ess))
     posterior = replace(fit.posterior, draws=stretched(draws, size)[None], arms=None, failed=None)
-    return Fitted(fit.plan, posterior)
+    return _InTransit(fit.plan, posterior)
 
 
 class Parent(NamedTuple):
