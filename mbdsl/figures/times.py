@@ -207,7 +207,8 @@ def surface_figure(fit: Fitted, at: At | None = None) -> Figure:
         f"{trials.treatments[0].label}{f', {covariates}' if covariates else ''}. It is less sure away "
         "from the dots."
     ]
-    keys = [("A dose at a time that some trial reported", dot)]
+    when = "the end of its follow-up" if plan.survival else "a time that some trial reported"
+    keys = [(f"A dose at {when}", dot)]
     sheet = Sheet(
         f"Effects by dose and time: {subject(fit)}", distrust(fit), notes, keys, time_axis(plan), "Dose"
     )
@@ -225,9 +226,10 @@ def surface_figure(fit: Fitted, at: At | None = None) -> Figure:
         axes.clabel(lines, fmt="%g")
         for block in plan.blocks:
             given = [trials.treatments[t] for t in trials.treatment[block.arm].tolist()]
+            reported = _course(plan).followup[block.arm] if plan.survival else block.inputs[TIME]
             seen = {
                 (time, t.dose)
-                for time, t in zip(block.inputs[TIME].tolist(), given, strict=True)
+                for time, t in zip(reported.tolist(), given, strict=True)
                 if t.agent == agent and t.dose and time
             }
             axes.plot(*np.reshape(sorted(seen), (-1, 2)).T, **dot, clip_on=False)
