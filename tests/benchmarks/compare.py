@@ -46,7 +46,7 @@ def smoking(_):
 THREE = ["jags", "stan", "numpyro"]
 JOBS = {
     "triptans": (triptans, MAIN, THREE),
-    "large": (lambda _: simulated(700, 30), MAIN, THREE),
+    "large": (lambda _: simulated(700, 30), MAIN, ["stan", "numpyro"]),  # JAGS takes minutes
     "nine": (triptans, list(MODELS), THREE),
     "small": (smoking, ["split"], ["jags from R", "stan", "numpyro"]),
     "12": (lambda _: simulated(12, 2), ["split"], ["jags from R", "stan"]),
