@@ -378,7 +378,9 @@ def test_classes_covariates_and_components_act_on_the_treated_parameter():
     lines = FIXED, "time emax", "correlation none", "regress age", "predict with age = 0, time = 3"
     found = run(*lines, data=data)
     assert effects(found)["median"].tolist() == pytest.approx([-0.5, -1], abs=0.01)
-    combined = data.replace({"treatment": {"b": "a + c"}})
+    # Each component has the slope, so the combination has it twice.
+    twice = exact + shape * 0.2 * age * (DATA.treatment == "b")
+    combined = data.assign(mean=twice).replace({"treatment": {"b": "a + c"}})
     parts = run(*lines, 'components "+"', "inactive placebo", data=combined)
     assert parts.contrasts(["a + c"], versus="a")["median"].item() == pytest.approx(-0.5, abs=0.01)
     pooled = effects(run(*lines, "common d on plateau", data=data))["median"]
@@ -446,3 +448,65 @@ def test_jags_draws_the_same_posterior(tmp_path):
     assert {"et50", "plateau.tau", "plateau.d[a]"} <= set(summary.index)
     assert (ours - summary).abs().div(ours.upper - ours.lower, axis=0).max(axis=None) < 0.08
     assert deviance == pytest.approx(found.goodness.residual_deviance, abs=0.6)
+
+
+def test_a_curve_with_a_pole_reaches_no_target_before_the_first_visit():
+    found = run(FIXED, "time fractional(0, 1)", AR1, "fix rho = 0.5")
+    # b lowers the outcome at every visit, but a log of time makes it raise the outcome without limit near 0.
+    assert found.target_times(0.5)["median"]["b"] == np.inf
+    assert 2 < found.target_times(-1)["median"]["b"] < 4
+    times = found.times([0.2, 1], ["b"])
+    assert times.extrapolated.to_dict() == {("effects", 0.2, "b"): True, ("effects", 1, "b"): False}
+
+
+SHORT_PLACEBO = DATA[(DATA.treatment != "placebo") | (DATA.time <= 4)]
+
+
+def test_a_target_time_after_the_comparators_followup_is_marked():
+    found = run(FIXED, "time emax\nfix et50 = 3", "correlation none", data=SHORT_PLACEBO)
+    late, early = (found.target_times(effect).loc["b"] for effect in (-1.4, -0.5))
+    assert early["median"] < 4 < late["median"] < 12
+    assert late.extrapolated and not early.extrapolated
+
+
+def decision_notes(choice, *lines, data=DATA):
+    written = spec(NORMAL, FIXED, "time linear", "correlation none", "time_unit months", *lines, choice)
+    return " ".join(mbdsl.run(written, data).decisions["choice"].notes)
+
+
+def test_a_decision_says_when_the_comparator_or_the_baseline_is_carried_on():
+    assert "follow-up" not in decision_notes(DECISION)
+    actives = DECISION.replace("placebo, b", "a, b")
+    assert "follow-up of placebo (4 months)" in decision_notes(actives, data=SHORT_PLACEBO)
+    absolute = DECISION.replace("-effect", "response")
+    assert "follow-up" not in decision_notes(absolute, "baseline from s1")
+    assert "the baseline's study s5 (4 months)" in decision_notes(absolute, "baseline from s5")
+
+
+def test_a_decision_does_not_call_a_late_time_a_high_dose():
+    at_once = "decision choice {\n options placebo, b\n cost = 0\n benefit = -effect(main)\n threshold 1\n}"
+    notes = decision_notes(at_once, "predict with time = 20")
+    assert "do not give b at time 20" in notes and "doses" not in notes
+
+
+def test_without_a_curve_the_baselines_study_needs_no_time_0():
+    data = DATA[(DATA.study == "s1") & (DATA.time > 0)]
+    found = run(FIXED, "time split", "correlation none", "baseline from s1", data=data)
+    placebo = data[data.treatment == "placebo"]
+    predicted = found.times().loc["predictions"].xs("placebo", level="treatment")
+    agrees(predicted, placebo["mean"].to_numpy(), placebo.se.to_numpy())
+
+
+def test_standardised_changes_among_levels_have_a_note():
+    def notes(change):
+        data = DATA[DATA.time > 0].assign(sd=1.0, n=100, change=change).drop(columns="se")
+        written = spec(NORMAL, FIXED, "link smd", "time linear", "correlation none")
+        return " ".join(mbdsl.run(written, data)["main"].record.plan.description.notes)
+
+    assert "baseline of s2 are standardised by the SD of a change" in notes((DATA.study == "s2") * 1)
+    assert "SD of a change" not in notes(1) + notes(0)
+
+
+def test_a_curve_that_comes_out_straight_is_not_vouched_for():
+    with pytest.warns(mbdsl.FitWarning, match="early effects are too small"):
+        run(FIXED, "time emax", "correlation none", data=DATA.assign(mean=DATA["mean"] / 10))

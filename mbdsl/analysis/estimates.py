@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 
 import numpy as np
@@ -266,9 +267,23 @@ class Estimates:
         if plan.course and (plan.level.prefix or absolute or TIME in (at or {})):
             time = float((at or {}).get(TIME, plan.time))
             outlasts = absolute and time > plan.course.followup[plan.baseline_arms].max(initial=0)
-            if outlasts or is_beyond(plan, treatment, time):
+            if outlasts or is_beyond(plan, treatment, time) or time < self.earliest:
                 return True
         return self.beyond_doses(treatment)
+
+    @cached_property
+    def earliest(self) -> float:
+        """The time from which the curve means something. That is 0, unless it has a pole there, as log(t) and
+        1 / t have. Then it is the first visit."""
+        plan = self.plan
+        if not plan.course or plan.course.only or plan.survival or not plan.has_effects:
+            return 0.0
+        times = np.concatenate([block.inputs[TIME] for block in plan.blocks])
+        first, curve = float(times[times > 0].min()), self.over_time(plan.trials.treatments[1:])
+        nearest, near, last = (
+            np.median(np.abs(curve(t)), axis=0) for t in (first * 1e-40, first, times.max())
+        )
+        return 0.0 if (nearest <= 1.01 * np.maximum(near, last)).all() else first
 
     def beyond_doses(self, treatment: Treatment) -> bool:
         """Above the agent's top dose; or below its lowest, unless the curve runs down to a trialled

@@ -34,7 +34,9 @@ def unseen_shapes(plan: Plan, draws: Draws) -> Iterator[tuple[tuple[str, ...], s
             shapes,
             f"The onset is all but over by the first visit, at time {first:g}, where the effect is "
             f"{at_first:.0%} of its plateau. So the data say little of {listing(shapes)}.",
-            f"Effects before time {first:g} rest on the curve and its prior: do not report them as findings.",
+            f"Effects before time {first:g} rest on the curve and its prior: do not report them as findings. "
+            "Studies with no row at time 0 can hide a slower onset in this way, so compare with "
+            "'time split'.",
         )
     elif at_last < BARELY_BEGUN:
         yield (
@@ -42,5 +44,8 @@ def unseen_shapes(plan: Plan, draws: Draws) -> Iterator[tuple[tuple[str, ...], s
             f"At the last visit, at time {last:g}, the effect is only {at_last:.0%} of its plateau. "
             "So the data "
             f"cannot tell {listing(shapes)} from {plan.level.prefix}.",
-            f"Report effects up to time {last:g}, and not the plateau; or try 'time linear'.",
+            "Where arms change little against their errors, the vague priors on the studies' own curves "
+            "flatten a real bend in this way, and then early effects are too small and late ones too large. "
+            f"Compare with 'time split'. If that bends, write 'fix {shapes[0]} = ...'; if not, use "
+            "'time linear'.",
         )

@@ -45,14 +45,10 @@ def integral(
     return np.asarray(sum(weight * curve(time) for time, weight in zip(times, weights, strict=True)))
 
 
-def has_area(estimates: Estimates, end: float) -> bool:
+def has_area(estimates: Estimates) -> bool:
     """A curve with a pole at time 0, as some fractional polynomials have, has no area that means anything."""
     assert estimates.plan.course
-    if estimates.plan.course.only or estimates.plan.survival:
-        return False
-    curve = estimates.over_time(estimates.plan.trials.treatments[1:2])
-    nearest, near, last = (np.median(np.abs(curve(end * share))) for share in (1e-40, 1e-4, 1))
-    return bool(nearest <= 1.01 * max(near, last))
+    return not (estimates.plan.course.only or estimates.plan.survival or estimates.earliest)
 
 
 def at_times(
@@ -72,7 +68,7 @@ def at_times(
             known = [treatment for treatment in treatments if treatment in linked_at(plan, time)]
         others = [treatment for treatment in known if treatment != reference]
         answers = {EFFECT: (others, estimates.over_time(others, at)(time))}
-        if has_area(estimates, time):
+        if has_area(estimates):
             answers[AREA] = others, integral(estimates, others, time, at)
         if plan.questions.baseline and estimates.knows_reference(time):
             answers[OUTCOME] = known, estimates.over_time(known, at, absolute=True)(time)
@@ -112,7 +108,8 @@ def times_reaching(
     credible: float = LEVEL,
 ) -> Iterator[Row]:
     """When each treatment's effect against `versus` first reaches one on the link scale. Never counts as
-    infinity."""
+    infinity. A curve with a pole at time 0 passes every target there, so its search starts at the first
+    visit."""
     plan = estimates.plan
     check_time(plan, plan.time)
     assert plan.course
@@ -123,8 +120,9 @@ def times_reaching(
     treatments = [treatment for treatment in compress(treatments, linked) if treatment != versus]
     curve, end = estimates.over_time([versus, *treatments], at), FURTHEST * plan.course.followup.max()
     found = np.full((estimates.size, len(treatments)), np.inf)
-    earlier, before = 0.0, np.zeros(found.shape)
-    for time in end * np.linspace(0, 1, STEPS + 1)[1:] ** 2:
+    start = estimates.earliest
+    earlier, before = start, np.zeros(found.shape)
+    for time in start + (end - start) * np.linspace(0, 1, STEPS + 1)[0 if start else 1 :] ** 2:
         values = curve(time)
         share = (values[:, 1:] - values[:, :1]) / effect
         first = (share >= 1) & np.isinf(found)
@@ -133,6 +131,7 @@ def times_reaching(
     points = np.quantile(found, quantile_points(credible), axis=0, method="inverted_cdf").T.tolist()
     for treatment, times, (median, lower, upper) in zip(treatments, found.T, points, strict=True):
         last = min(followup(plan, treatment), followup(plan, versus))
+        reached = {TIME: min(median, end) or last}
         yield {
             "treatment": treatment.label,
             "versus": versus.label,
@@ -143,5 +142,5 @@ def times_reaching(
             "p_within_followup": float((times <= last).mean()),
             "searched_to": float(end),
             "extrapolated": estimates.beyond(at)
-            or estimates.extrapolated(treatment, {TIME: min(median, end) or last}),
+            or any(estimates.extrapolated(each, reached) for each in (treatment, versus)),
         }

@@ -130,13 +130,15 @@ class Appraised(Reported):
         for model, option in self.decision.uses:
             fit = self.fits[model]
             treatment = fit.plan.treatment(option)
-            if fit.estimates.extrapolated(treatment):
+            if fit.estimates.beyond_doses(treatment):
                 if fit.plan.level.effects.components:
                     yield (
                         f"{option} is untrialled: its effect in model '{model}' is worked out from its parts."
                     )
                 else:
                     yield f"{option} is beyond the doses trialled in model '{model}'."
+            elif fit.estimates.extrapolated(treatment):
+                yield f"The trials of model '{model}' do not give {option} at time {fit.plan.time:g}."
             if f"d[{treatment.label}]" in fit.unidentified or has_weak_part(
                 fit.plan, treatment, fit.unidentified
             ):

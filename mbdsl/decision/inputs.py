@@ -83,12 +83,23 @@ class Inputs:
         return np.asarray(self.answers[question(node), treatment])
 
     def beyond_followup(self) -> Iterator[str]:
-        """A note on each model whose curve was read later than a trial had followed some treatment."""
+        """A note on each model whose curve was read later than a trial had followed some treatment, its
+        comparator or its baseline."""
         beyond: dict[str, dict[str, float]] = {}
         for node, option in ((node, option) for node, option in self.decision.uses() if node in self.curves):
-            plan, label = self.plans[node.model], self.decision.treatment(node, option)
-            if self.curves[node].latest > 1.001 * (last := followup(plan, plan.treatment(label))):
-                beyond.setdefault(node.model, {})[label] = last
+            plan, curve = self.plans[node.model], self.curves[node]
+            labels = [self.decision.treatment(node, option)]
+            if node.function == "effect":
+                labels.append(node.versus or plan.trials.treatments[0].label)
+            lasts = {label: followup(plan, plan.treatment(label)) for label in labels}
+            if node.function != "effect" and plan.baseline_study is not None:
+                study = plan.trials.studies[plan.baseline_study]
+                lasts[f"the baseline's study {study}"] = float(
+                    curve.course.followup[plan.baseline_arms].max()
+                )
+            for label, last in lasts.items():
+                if curve.latest > 1.001 * last:
+                    beyond.setdefault(node.model, {})[label] = last
         for model, lasts in beyond.items():
             course = self.plans[model].course
             assert course

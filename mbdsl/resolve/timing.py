@@ -61,7 +61,8 @@ def _check_baseline(model: Model, plan: Plan) -> None:
             f"effects need the curve of {plan.trials.treatments[0].label}, and study {name} has no such arm"
         )
         raise error(cause, origin, another)
-    if model.time is None:
+    # Without a curve, the study is asked only for its own times.
+    if model.time is None or plan.course.only:
         return
     block = plan.blocks[0]
     times = np.unique(block.inputs[TIME][plan.trials.study[block.arm] == study])
@@ -82,9 +83,20 @@ def time_remarks(model: Model, plan: Plan) -> Iterator[str]:
             f"In model '{plan.name}' an effect at a time depends on the reference's own curve, so answers at "
             "a time are left out. To have them, add 'baseline from STUDY'."
         )
+    if model.time and model.link_name == "smd" and plan.blocks[0].versus is None:
+        start = plan.predictors[-1].baselines
+        of_levels = set(start.studies.tolist() if start else ())
+        changed = sorted(set(plan.trials.study[plan.blocks[0].arm].tolist()) - of_levels)
+        if of_levels and changed:
+            yield (
+                f"The changes from baseline of {listing(plan.trials.studies[study] for study in changed)} "
+                "are standardised by the SD of a change, and the other studies by the SD of the outcome. "
+                "Those agree only if an outcome's correlation with its baseline is near 0.5, so compare a "
+                "fit without these studies."
+            )
     several = len(np.unique(plan.row_arms)) < len(plan.row_arms)
     if model.correlation == "none" and several:
         yield (
             "'correlation none' counts each time as new patients, or for counts as a period that overlaps no "
-            "other. If they are not, the intervals are too narrow."
+            "other. If they are not, the intervals may be too narrow or too wide."
         )
