@@ -84,6 +84,14 @@ def _comparisons(fit: Fitted, marker: Marker) -> Iterator[Block]:
     yield GAP
 
 
+def _steps(plan: Plan) -> set[str]:
+    """The keys of a spline's steps, which mean nothing alone."""
+    smoothed = plan.survival.smoothed if plan.survival else ()
+    owners = [p for p in plan.predictors if p.baselines and p.baselines.symbol in smoothed]
+    symbols = {symbol for p in owners for symbol in (*p.symbols, p.named("d"), p.named("baseline"))}
+    return {key for quantity in plan.reported if quantity.symbol in symbols for key in quantity.keys}
+
+
 def _parameters(fit: Fitted, marker: Marker, effects: set[str]) -> Iterator[Block]:
     """All but the `effects`, which have a table already, and the shifts of priors, which mean nothing
     alone."""
@@ -94,6 +102,8 @@ def _parameters(fit: Fitted, marker: Marker, effects: set[str]) -> Iterator[Bloc
         by_time = {each.key("d") for each in fit.plan.treated}
         hidden = {key for quantity in fit.plan.reported if quantity.name in by_time for key in quantity.keys}
         keys = [key for key in keys if key not in hidden]
+    steps = _steps(fit.plan)
+    keys = [key for key in keys if key not in steps]
     taus = (
         fit.plan.variable[each.heterogeneity.symbol] for each in fit.plan.predictors if each.heterogeneity
     )

@@ -13,7 +13,7 @@ from mbdsl.plan.questions import Scale
 from mbdsl.report.fits import with_trust
 from mbdsl.report.layout import GAP, Block, Table, Text, table
 from mbdsl.results import Run
-from mbdsl.results.wording import CHECK_TITLES, amount
+from mbdsl.results.wording import amount, check_title
 
 MOST_ROWS = 12
 
@@ -209,7 +209,7 @@ def describe_check(name: str, fit: Fitted, word: str, most: float) -> Iterator[B
         for parameter in check.facts["parameters"]:
             yield from describe_check(f"{name}, on {parameter}", fit.of_parameter(parameter), word, most)
         return
-    title = CHECK_TITLES[word].replace("-study-", "-patient-" if fit.plan.survival else "-study-")
+    title = check_title(fit.plan, word)
     yield Text(f"{title} {'of' if word == 'ume' else 'for'} {name}", "heading")
     rows = check.rows if most == math.inf or layout.interest else []
     if layout.interest and len(rows) > most:

@@ -181,10 +181,16 @@ def _smoothing(declared: Declarations, steps: list[str], treats_shape: bool) -> 
 
 
 def survival_remarks(model: Model, plan: Plan) -> Iterator[str]:
-    """What the data do not inform."""
+    """What the data do not inform, and a direction that is easily mistaken."""
     if not (survival := plan.survival):
         return
     trials, form = plan.trials, find_hazard(survival.family)
+    if model.better == "higher":
+        yield (
+            f"In model '{model.name}', 'better higher' ranks first the treatment whose events come "
+            "soonest, as "
+            "for a time to recovery. If longer survival is better, write 'better lower'."
+        )
     arms = list(zip(trials.study.tolist(), trials.arm_labels, survival.patients, strict=False))
     if empty := [f"{label} in {trials.studies[study]}" for study, label, arm in arms if not arm.event.any()]:
         yield f"Nobody had an event on {listing(empty)}, so the data give only an upper limit to that hazard."

@@ -14,7 +14,7 @@ from mbdsl.results.beside import sensitivity
 from mbdsl.results.comparison import Compared
 from mbdsl.results.decision_findings import decision_findings
 from mbdsl.results.outcomes import Analysis
-from mbdsl.results.wording import CHECK_TITLES, with_conditions
+from mbdsl.results.wording import check_title, with_conditions
 
 MOST_NAMED = 8  # effects in one sentence. Of more, it gives the range
 
@@ -59,7 +59,7 @@ def _fit_and_checks(
         subject = title if title and name == outcome.base_case else f"model {name}"
         for word, check in models[name].checks.items():
             if check.rows:
-                yield Statement(f"{CHECK_TITLES[word]}: {subject}.", check.verdict)
+                yield Statement(f"{check_title(models[name].plan, word)}: {subject}.", check.verdict)
 
 
 def _evidence(fit: Fitted, outcome: Analysis) -> str:

@@ -26,6 +26,10 @@ CHECK_TITLES = {
 }
 
 
+def check_title(plan: Plan, word: str) -> str:
+    return "Leave-one-patient-out accuracy" if plan.survival and word == "loo" else CHECK_TITLES[word]
+
+
 def component_name(row: Row) -> str:
     """Of a row in the table of components."""
     forms = {"sum": "{component}, always together", "interaction": "interaction of {component}"}

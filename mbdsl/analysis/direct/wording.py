@@ -22,6 +22,8 @@ def interval_texts(rows: Sequence[Row], name: str, scale: Scale) -> list[str]:
 
 def own_results_method(plan: Plan) -> str:
     sentences = ["A trial's result is from its own data alone, with a 95% confidence interval."]
+    if plan.survival:
+        sentences.append("It is the hazard ratio of a Cox model, with a variance from the numbers of events.")
     if plan.gives_contrasts.any():
         sentences.append("A published contrast is taken as it was given.")
     if plan.outcome.cutoffs[1:]:

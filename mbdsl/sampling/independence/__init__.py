@@ -10,6 +10,7 @@ from mbdsl.plan import Plan
 from mbdsl.sampling.hierarchy import PoorProposals
 from mbdsl.sampling.independence.approximation import approximate
 from mbdsl.sampling.independence.chains import Chains
+from mbdsl.sampling.independence.laplace import LaplaceChains, is_nearly_normal
 from mbdsl.sampling.independence.linear import Linear, is_simple
 from mbdsl.sampling.jobs import Worker
 from mbdsl.sampling.posterior import Posterior
@@ -18,7 +19,9 @@ from mbdsl.sampling.stopping import draw, draw_on
 MOST_DRAWS = 12  # times the ESS that is wanted
 
 
-def _chains(plan: Plan, worker: Worker, drawn: int = 0) -> Chains:
+def _chains(plan: Plan, worker: Worker, drawn: int = 0) -> Chains | LaplaceChains:
+    if not is_simple(plan):
+        return LaplaceChains(plan, worker, drawn)
     model = Linear(plan)
     if (approximation := approximate(model)) is None:
         raise PoorProposals
@@ -28,7 +31,7 @@ def _chains(plan: Plan, worker: Worker, drawn: int = 0) -> Chains:
 @np.errstate(all="ignore")
 def sample(plan: Plan, worker: Worker) -> Posterior | None:
     """None if this sampler cannot be trusted with the plan."""
-    if not is_simple(plan):
+    if not (is_simple(plan) or is_nearly_normal(plan)):
         return None
     try:
         posterior = draw(_chains(plan, worker), MOST_DRAWS, MOST_DRAWS)

@@ -21,6 +21,16 @@ THREADED = 400  # arms. With fewer, threads spend more on waiting for each other
 LEAST_EFFICIENCY = 0.5  # docs/sampler.md gives the reason
 
 
+def visited(log_weights: Array, rng: np.random.Generator) -> list[int]:
+    """Where a chain stands after each proposal, if it starts at the first."""
+    log_weight, at, places = log_weights.tolist(), 0, []
+    for i, hurdle in enumerate((log_weights + rng.exponential(size=len(log_weight))).tolist()):
+        if hurdle > log_weight[at]:
+            at = i
+        places.append(at)
+    return places
+
+
 class Chains:
     method, tuning = INDEPENDENCE, None
 
@@ -70,14 +80,9 @@ class Chains:
             raise PoorProposals  # at once, so that little time is lost
         if state:
             proposals = Proposals(*map(np.concatenate, zip(state, proposals, strict=True)))
-        log_weight = proposals.log_weight.tolist()
-        hurdles, at, visited = (proposals.log_weight + rng.exponential(size=len(log_weight))).tolist(), 0, []
-        for i, hurdle in enumerate(hurdles):
-            if hurdle > log_weight[at]:
-                at = i
-            visited.append(at)
-        self.states[chain] = Proposals(*(part[visited[-1:]] for part in proposals))
-        draws = Proposals(*(part[visited[-count:]] for part in proposals))
+        taken = visited(proposals.log_weight, rng)
+        self.states[chain] = Proposals(*(part[taken[-1:]] for part in proposals))
+        draws = Proposals(*(part[taken[-count:]] for part in proposals))
         if not self.model.is_accurate(draws.eta.T):
             raise PoorProposals
         return draws
