@@ -28,6 +28,7 @@ from mbdsl.archive.folder import changed_files, checksum
 from mbdsl.decision import Appraised
 from mbdsl.figures.gallery import exhibits
 from mbdsl.plan import families
+from mbdsl.plan.survival import Survival
 from mbdsl.report.as_json import results_json
 from mbdsl.report.console import show
 from mbdsl.report.spreadsheets import tables
@@ -415,6 +416,8 @@ def test_the_schema_lists_every_field_of_every_class(monkeypatch):
     runpy.run_path(decision_schema.__file__)
     classes = {make: fields for make, fields in listed if make is not dict}
     assert len(classes) > 30
+    assert "patients" not in classes[Survival]  # They are confidential.
+    classes[Survival].add("patients")
     assert classes == {make: fields_of(make) for make in classes}
     # What is taken off is saved elsewhere, or is never reported.
     assert [fields for make, fields in listed if make is dict] == [
