@@ -187,9 +187,13 @@ def test_rho_and_et50_have_their_posterior_by_quadrature(each_route):
             (arm[:, None] == arm) * np.outer(se, se) * rho ** (abs(time[:, None] - time) / 4)
         ).T
         _, r = np.linalg.qr(linalg.solve_triangular(root, np.c_[x, y], lower=True))
-        return -np.log(np.diag(root)).sum() - np.log(abs(np.diag(r)[:-1])).sum() - r[-1, -1] ** 2 / 2
+        volume = np.log(abs(np.diag(r)[:-1])).sum()
+        return -np.log(np.diag(root)).sum() - volume - r[-1, -1] ** 2 / 2, volume
 
-    density = np.exp([[log_likelihood(rho, et50) for et50 in et50s] for rho in rhos])
+    logs = np.array([[log_likelihood(rho, et50)[0] for et50 in et50s] for rho in rhos])
+    # The default priors are all but Jeffreys' for the coefficients, at the likeliest rho.
+    likeliest = rhos[logs.max(axis=1).argmax()]
+    density = np.exp(logs + np.array([log_likelihood(likeliest, et50)[1] for et50 in et50s]))
     density *= stats.lognorm.pdf(et50s, 1, scale=np.e)
     for name, grid, mass in (("rho", rhos, density.sum(axis=1)), ("et50", et50s, density.sum(axis=0))):
         mean = np.average(grid, weights=mass)
@@ -508,5 +512,6 @@ def test_standardised_changes_among_levels_have_a_note():
 
 
 def test_a_curve_that_comes_out_straight_is_not_vouched_for():
-    with pytest.warns(mbdsl.FitWarning, match="early effects are too small"):
-        run(FIXED, "time emax", "correlation none", data=DATA.assign(mean=DATA["mean"] / 10))
+    straight = DATA.assign(mean=8 + (DATA.treatment.map(PLATEAUS) - 1) * DATA.time / 12)
+    with pytest.warns(mbdsl.FitWarning, match="cannot tell et50 from plateau"):
+        run(FIXED, "time emax", "correlation none", data=straight)

@@ -11,6 +11,10 @@ from mbdsl.plan.variables import Draws
 
 NEARLY_OVER, BARELY_BEGUN = 0.9, 0.5  # as shares of the plateau
 FAR = np.array([1e9, 1e18])  # times the last visit: the curve has a plateau if it is the same at both
+STATED = (
+    " A wide stated prior on the studies' baselines can itself flatten the curve in this way, so compare "
+    "with the default prior."
+)
 
 
 def unseen_shapes(plan: Plan, draws: Draws) -> Iterator[tuple[tuple[str, ...], str, str]]:
@@ -29,14 +33,15 @@ def unseen_shapes(plan: Plan, draws: Draws) -> Iterator[tuple[tuple[str, ...], s
         at_first, at_last, far, _ = np.median(effects / effects[-1], axis=1)
     if not abs(far - 1) < 0.01:
         return
+    baselines = plan.level.baselines
+    is_stated = baselines and any(prior.stated for prior in plan.variable[baselines.symbol].priors)
     if at_first > NEARLY_OVER:
         yield (
             shapes,
             f"The onset is all but over by the first visit, at time {first:g}, where the effect is "
             f"{at_first:.0%} of its plateau. So the data say little of {listing(shapes)}.",
-            f"Effects before time {first:g} rest on the curve and its prior: do not report them as findings. "
-            "Studies with no row at time 0 can hide a slower onset in this way, so compare with "
-            "'time split'.",
+            f"Effects before time {first:g} rest on the curve and its prior: do not report them as findings."
+            + (STATED if is_stated else ""),
         )
     elif at_last < BARELY_BEGUN:
         yield (
@@ -44,8 +49,6 @@ def unseen_shapes(plan: Plan, draws: Draws) -> Iterator[tuple[tuple[str, ...], s
             f"At the last visit, at time {last:g}, the effect is only {at_last:.0%} of its plateau. "
             "So the data "
             f"cannot tell {listing(shapes)} from {plan.level.prefix}.",
-            "Where arms change little against their errors, the vague priors on the studies' own curves "
-            "flatten a real bend in this way, and then early effects are too small and late ones too large. "
-            f"Compare with 'time split'. If that bends, write 'fix {shapes[0]} = ...'; if not, use "
-            "'time linear'.",
+            f"The plateau, and effects after time {last:g}, rest on the curve and its prior: do not report "
+            "them as findings. 'time linear' may fit as well." + (STATED if is_stated else ""),
         )

@@ -15,6 +15,7 @@ from mbdsl.plan.equations import Equations
 from mbdsl.plan.formulas import Equation, Formula, names_in, parse_python
 from mbdsl.plan.predictors import Predictor
 from mbdsl.plan.priors import IMPLEMENTATIONS
+from mbdsl.plan.vagueness import PENALTY, vagueness
 from mbdsl.plan.variables import Variable
 
 UNLIMITED = 1e300
@@ -66,6 +67,7 @@ class ModelText:
     def functions(self) -> list[ast.stmt]:
         plan, functions = self.plan, []
         body = [line for variable in plan.variables for line in self._prior(variable)]
+        body += self._vagueness()
         for symbol, dimension, size in self.equations.deviates:
             sample = python.expression("numpyro.sample(NAME, dist.Normal(0, 1))", NAME=symbol)
             body += self._plate(dimension, size, symbol, python.assign(symbol, sample), range(size))
@@ -92,6 +94,14 @@ class ModelText:
             *python.definition("def model(data)", "The priors, the predictors and the likelihood.", body),
             *functions,
         ]
+
+    def _vagueness(self) -> list[ast.stmt]:
+        if not (term := vagueness(self.plan)):
+            return []
+        self.equations.data |= term.data
+        return [line for equation in term.equations for line in self._equation(equation)] + python.statements(
+            "numpyro.factor('vagueness', jnp.log(PENALTY).sum() / 2)", PENALTY=python.variable(PENALTY)
+        )
 
     def _equation(self, equation: Equation, recorded: bool = False) -> list[ast.stmt]:
         value = self.printed(equation.formula)

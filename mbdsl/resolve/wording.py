@@ -14,11 +14,17 @@ from mbdsl.ir.problems import listing
 from mbdsl.ir.published import PUBLISHED
 from mbdsl.plan import Plan
 from mbdsl.plan.questions import At, Passage
+from mbdsl.plan.vagueness import vagueness
 from mbdsl.resolve.component_words import component_methods, component_title
 from mbdsl.resolve.likelihoods import Likelihood
 from mbdsl.resolve.prose import condition_words, formula_words
 
 Paragraph = tuple[Passage, ...]
+VAGUENESS = (
+    "So that vague priors did not favour a flat time course, the posterior was multiplied by √(1 + vI) for "
+    "each default prior on a coefficient of the curve, where v is its variance and I is the information that "
+    "the visits give on that coefficient."
+)
 SLOPES = {
     "shared": "one slope for all treatments",
     "agent": "a slope for each agent",
@@ -110,6 +116,8 @@ def opening(model: Model, plan: Plan) -> Iterator[Paragraph]:
 
 def of_effects(model: Model, plan: Plan) -> Iterator[Paragraph]:
     yield from ((Passage(sentence),) for sentence in (*_published_prior(model), *_correlated_priors(plan)))
+    if vagueness(plan):
+        yield (Passage(VAGUENESS),)
     yield from component_methods(plan)
     yield from _doses(model, plan)
     sentences = (*_sharing(model), *_covariates(model, plan))

@@ -16,6 +16,7 @@ from mbdsl.plan import Plan
 from mbdsl.plan.equations import Equations
 from mbdsl.plan.formulas import Apply, formula, names_in
 from mbdsl.plan.predictors import Predictor
+from mbdsl.plan.vagueness import PENALTY, vagueness
 
 LATER_ARMS = (*STUDIES, "k in 2:na[i]")
 DEVIANCE = "totresdev"
@@ -37,6 +38,7 @@ class BugsText:
             "The priors. A normal or t distribution takes a precision, which is 1 / SD^2": list(
                 self.priors.statements()
             ),
+            "What keeps vague priors from flattening the curve": list(self._vagueness()),
             "What else is reported": [*self._derived(), *self.printer.helpers()],
         }
 
@@ -167,6 +169,20 @@ class BugsText:
         for block in blocks:
             yield from block.statements()
         yield Statement((), f"{DEVIANCE} <- {' + '.join(block.deviance for block in blocks)}")
+
+    def _vagueness(self) -> Iterator[Statement]:
+        if not (term := vagueness(self.plan)):
+            return
+        printer = self.printer
+        for name, datum in term.data.items():
+            printer.know(name, datum)
+        for equation in term.equations:
+            yield from printer.define(*equation)
+        yield from printer.helpers()
+        loops, at = printer.over(printer.shapes[PENALTY])
+        zero = printer.give("vague_zero", np.zeros(printer.shapes[PENALTY].size), "zeros")
+        comment = "The density of this observation of 0 is in proportion to that root."
+        yield Statement(loops, f"{zero}[{at}] ~ dnorm(0, {PENALTY}[{at}])", comment)
 
     def _derived(self) -> Iterator[Statement]:
         printer = self.printer

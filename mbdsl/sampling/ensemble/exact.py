@@ -4,6 +4,7 @@ import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.plan import Plan
+from mbdsl.plan.vagueness import vagueness
 from mbdsl.plan.variables import Draws
 from mbdsl.sampling.ensemble.gaussian import Gaussian, Reduced, is_gaussian, with_bending_predictors
 from mbdsl.sampling.ensemble.least_squares import Solution
@@ -32,7 +33,7 @@ class ExactWalkers(Movers):
     def __init__(self, plan: Plan, rng: np.random.Generator) -> None:
         unknowns = Unknowns(with_bending_predictors(plan))
         super().__init__(plan, unknowns, Moves.first(unknowns), unknowns.shapes, rng)
-        self.model, self.weights = Gaussian(plan), np.zeros(0)
+        self.model, self.vagueness, self.weights = Gaussian(plan), vagueness(plan), np.zeros(0)
         # Unless a shape enters the mean effects, one design serves every walker at every step.
         shapes = self._shapes(self.z)[0]
         design = self.model.design(shapes, unknowns.linear)
@@ -61,6 +62,8 @@ class ExactWalkers(Movers):
         sound = np.isfinite(log_prior)
         source = np.where(sound, np.arange(len(z)), sound.argmax())
         weight = log_prior + self._solved({symbol: each[source] for symbol, each in shapes.items()})[2]
+        if self.vagueness:
+            weight += self.vagueness.log_density(shapes)
         return np.where(np.isfinite(weight), weight, -np.inf)
 
     def _blocks(self, size: int, repeats: int) -> list[Array]:
