@@ -5,6 +5,7 @@ import runpy
 import signal
 import subprocess
 import sys
+import tomllib
 
 import pytest
 from conftest import DOSES, ROOT, SHARED, command, needs_shared
@@ -232,3 +233,10 @@ def test_reference_case(case):
     checker = [sys.executable, SHARED / "check_cases.py", case, "--command", f"{sys.executable} -m mbdsl"]
     done = subprocess.run(checker, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+def test_every_example_goes_into_the_wheel():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    included = project["tool"]["hatch"]["build"]["targets"]["wheel"]["force-include"]
+    for path in ROOT.glob("examples/*/*.mbn"):
+        assert {f"examples/{path.stem}", f"examples/{path.stem}/{path.name}"} & included.keys(), path.name
