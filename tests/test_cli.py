@@ -227,6 +227,14 @@ def test_the_triptans_example_has_the_same_analyses_as_migraine():
         "thrombolytics",
         "alogliptin_nodesplit",
         "splits",
+        "blocker_measures",
+        "hiv_markov",
+        "osteopain_time",
+        "alogliptin_dose_time",
+        "depression_components",
+        "factorial_doses",
+        "myeloma",
+        "myeloma_decision",
     ],
 )
 def test_reference_case(case):
