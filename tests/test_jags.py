@@ -77,6 +77,7 @@ CASES = {
         f"{EMAX}\ncommon ed50\nprior emax ~ student_t(4, 0, 2)\npredict at 3\nprior tau ~ beta(4, 8)",
         "main",
     ),
+    "shared shape": ("binomial", f"{EMAX}\ncommon ed50\neffects fixed", "main"),
     "mixed curves": (
         "normal",
         "effects fixed\ncurve bent(x, top) = top * min(x, 15) * (x > 0)\ndose bent\ndose split for c\n"

@@ -26,6 +26,7 @@ from mbdsl.plan import Plan
 from mbdsl.plan.evidence import Evidence
 from mbdsl.plan.priors import Prior
 from mbdsl.plan.questions import UsedPrior
+from mbdsl.plan.vague_doses import shared_doses
 from mbdsl.resolve.model import Resolver
 from mbdsl.results import Run
 from mbdsl.sampling.posterior import HAMILTONIAN, Posterior, measure_convergence, share_lost
@@ -116,8 +117,8 @@ def migrated(folder: SavedFolder) -> Run:
 
 def _plan(model: ir.Model, network: Network, connected: bool) -> tuple[Resolver, Plan]:
     """Then, the default prior on a baseline was on the first arm, no trial was left out for want of events,
-    each step of a monotone curve had a prior of its own, no default priors were correlated, and effects
-    were reported at the covariates' centres."""
+    each step of a monotone curve had a prior of its own, no default priors were correlated or had the term
+    of `vagueness`, and effects were reported at the covariates' centres."""
     stated = {prior.subject for prior in model.priors}
     stand_in = ir.Distribution.of("halfnormal", 1.2345678e20)
     names = ["mu", "step"] if any(curve.stepped for curve in model.used_curves) else ["mu"]
@@ -127,8 +128,10 @@ def _plan(model: ir.Model, network: Network, connected: bool) -> tuple[Resolver,
     resolver = Resolver(model.replace(priors=[*model.priors, *added]), network)
     plan = resolver.plan(connected)
     sd, crude, variables = VAGUE_SD * plan.level.unit, Evidence(plan).crude[plan.trials.baseline].tolist(), []
+    coefficients = {name for doses in shared_doses(plan, plan.level) for name in doses.coefficients}
     for variable in plan.variables:
-        priors = [prior._replace(group=None) for prior in variable.priors]
+        is_plain = variable.name in coefficients  # A stated prior gets no term.
+        priors = [prior._replace(group=None, stated=prior.stated or is_plain) for prior in variable.priors]
         typical, spread = variable.typical.copy(), variable.spread.copy()
         for i in (i for i, prior in enumerate(priors) if prior.arguments == stand_in.arguments):
             is_baseline = variable.role == "baseline"

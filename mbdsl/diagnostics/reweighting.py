@@ -12,6 +12,7 @@ from mbdsl.analysis.rows import Row
 from mbdsl.data.arithmetic import Array
 from mbdsl.diagnostics.conclusions import Conclusions
 from mbdsl.plan import Plan
+from mbdsl.plan.vagueness import vagueness
 from mbdsl.sampling.weights import are_sound, smoothed
 
 MOST_REWEIGHTED = 2000  # draws, or twice the ESS if that is more
@@ -49,6 +50,11 @@ class Parent(NamedTuple):
         """For another plan, whose density is the fit's times these weights. None if they are too uneven, or
         if an interval widens by much: weights cannot reach beyond the draws, so they would understate
         that."""
+        # This term follows the priors and the studies that are fitted, so it differs between the two plans.
+        if before := vagueness(self.fit.plan):
+            log_weights = log_weights - before.log_density(self.fit.draws)
+        if after := vagueness(plan):
+            log_weights = log_weights + after.log_density(self.fit.draws)
         if not are_sound(log_weights, LEAST_EFFICIENCY):
             return None
         (draws,), shares = self.fit.posterior.draws, np.exp(smoothed(log_weights).log_weights)

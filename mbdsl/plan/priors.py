@@ -56,6 +56,11 @@ class Prior(NamedTuple):
         return [part.symbol for part in (*self.parents, self.shift) if part]
 
     @property
+    def is_vague(self) -> bool:
+        """Whether it is a default normal prior that depends on no other variable."""
+        return self.family == "normal" and not (self.stated or self.symbols)
+
+    @property
     def numbers(self) -> tuple[float, ...]:
         """The arguments of a prior that has no parents."""
         assert not self.parents

@@ -1,9 +1,10 @@
-"""One more term of the log posterior, which keeps vague priors from choosing the shape of a time course.
+"""One more term of the log posterior, which keeps vague priors from choosing the shape of a curve.
 
-A coefficient with a normal prior of SD s multiplies g, the curve's shape at the visits, whose errors have
-precision W. Integrating it out divides the likelihood by sqrt(1 + s^2 g'Wg). That rewards a flat g, once for
-each study and each treatment. So, for each default prior, the posterior is multiplied by the same root. While
-s is vague, that is the same as an SD in proportion to 1 / sqrt(g'Wg), as in Jeffreys' prior.
+A coefficient with a normal prior of SD s multiplies g, the curve's shape at the visits or the doses, whose
+errors have precision W. Integrating it out divides the likelihood by sqrt(1 + s^2 g'Wg). That rewards a flat
+g, once for each coefficient that shares the shape. So, for each default prior, the posterior is multiplied by
+the same root. While s is vague, that is the same as an SD in proportion to 1 / sqrt(g'Wg), as in Jeffreys'
+prior.
 
 The term is worked out from the plan, so it follows a rewrite that leaves out or divides a study.
 """
@@ -18,10 +19,22 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.plan.blocks import Block
 from mbdsl.plan.course import TIME
 from mbdsl.plan.equations import Datum
-from mbdsl.plan.formulas import Equation, Formula, Solved, combined, evaluate, formula, names_in, substituted
+from mbdsl.plan.evidence import Evidence
+from mbdsl.plan.formulas import (
+    Apply,
+    Equation,
+    Formula,
+    Solved,
+    combined,
+    evaluate,
+    formula,
+    names_in,
+    substituted,
+)
 from mbdsl.plan.plan import Plan
 from mbdsl.plan.predictors import Predictor
 from mbdsl.plan.priors import EFFECT_SD, Prior, as_normal, log_density
+from mbdsl.plan.vague_doses import dose_shapes, pairs_of_doses, shared_doses
 from mbdsl.plan.variables import Draws
 
 PENALTY = "vague_penalty"
@@ -40,8 +53,57 @@ class Vagueness(NamedTuple):
         with np.errstate(all="ignore"):
             return np.asarray(np.log(Solved(self.equations, {**data, **draws})[PENALTY]).sum(axis=-1) / 2)
 
+    def prefixed(self, prefix: str) -> "Vagueness":
+        """With names that no other term has."""
+        names = {name: prefix + name for name in (*self.data, *(each.name for each in self.equations))}
+        return Vagueness(
+            {names[k]: each._replace(dimension=f"{prefix}{each.dimension}") for k, each in self.data.items()},
+            [
+                Equation(names[name], substituted(whole, names), meaning)
+                for name, whole, meaning in self.equations
+            ],
+        )
+
 
 def vagueness(plan: Plan) -> Vagueness | None:
+    """For the time course and each predictor's dose curves, together. None if none of them needs it."""
+    found = {"time_": _of_course(plan)} | {
+        each.named("dose_"): _of_doses(plan, each) for each in plan.treated
+    }
+    terms = {prefix: term for prefix, term in found.items() if term}
+    if len(terms) < 2:
+        return next(iter(terms.values()), None)
+    parts = [term.prefixed(prefix) for prefix, term in terms.items()]
+    whole = Equation(PENALTY, Apply("join", tuple(prefix + PENALTY for prefix in terms)))
+    data = {name: datum for part in parts for name, datum in part.data.items()}
+    return Vagueness(data, [*(equation for part in parts for equation in part.equations), whole])
+
+
+def _of_doses(plan: Plan, predictor: Predictor) -> Vagueness | None:
+    """None unless agents share a shape, and a default prior is on each one's own coefficient of it."""
+    if not (doses := shared_doses(plan, predictor)):
+        return None
+    data, shapes = dose_shapes(plan, predictor, doses)
+    data |= pairs_of_doses(plan, predictor, doses, _arm_precisions(plan, predictor))
+    return Vagueness(data, shapes + _determinant(len(shapes), len(data["vague_owner"].values)))
+
+
+def _arm_precisions(plan: Plan, predictor: Predictor) -> Array:
+    """Roughly, of the predictor in each arm. While the priors are vague, only their ratios matter."""
+    if plan.course and not plan.survival:
+        # An arm's visits are correlated, so its best one stands for them all.
+        precision = np.zeros(len(plan.trials.study))
+        for block in plan.blocks:
+            for arms in (block.arm, block.arm if block.versus is None else block.versus):
+                np.maximum.at(precision, arms, _errors(plan, block) ** -2.0)
+    else:
+        evidence = Evidence(plan)
+        precision, variance = evidence.derivatives(evidence.crude)[1], evidence.contrast_variance
+        precision[variance > 0] = 1 / variance[variance > 0]
+    return np.asarray(np.fmax(precision * plan.level.unit**2, 1e-6) / predictor.unit**2)
+
+
+def _of_course(plan: Plan) -> Vagueness | None:
     """None unless all arms share a shape that is estimated, and a default prior is on what multiplies it."""
     course = plan.course
     if not course or course.survival or course.needs_baseline:
@@ -54,7 +116,7 @@ def vagueness(plan: Plan) -> Vagueness | None:
     sds = np.zeros((studies + max(counts), len(counts)))
     for k, (predictor, count) in enumerate(zip(plan.treated, counts, strict=True)):
         for study, prior in _baseline_priors(plan, predictor).items():
-            sds[study, k] = prior.numbers[1] if _is_vague(prior) else 0
+            sds[study, k] = prior.numbers[1] if prior.is_vague else 0
         # The effects share the rows, and a difference of two arms has a quarter of their precision.
         sds[studies : studies + count, k] = EFFECT_SD * predictor.unit / np.sqrt(4 * max(count, 1))
     if not len(kept := np.flatnonzero(sds.any(axis=1))):
@@ -66,20 +128,16 @@ def vagueness(plan: Plan) -> Vagueness | None:
         data[f"vague_sd_{k}"] = Datum(sds[kept, k], "vague", "the SD of each vague prior")
         one, zero = (substituted(curve, nothing | {predictor.name: value}) for value in (1.0, 0.0))
         meaning = "What a coefficient is multiplied by at each visit."
-        equations.append(Equation(f"visit_shape_{k}", formula("one - zero", one=one, zero=zero), meaning))
+        equations.append(Equation(f"vague_shape_{k}", formula("one - zero", one=one, zero=zero), meaning))
     data |= _pairs_of_visits(plan, [equation.formula for equation in equations])
     return Vagueness(data, equations + _determinant(len(counts), studies + 1))
-
-
-def _is_vague(prior: Prior) -> bool:
-    return prior.family == "normal" and not (prior.stated or prior.symbols)
 
 
 def _vague_effects(plan: Plan, predictor: Predictor) -> int:
     symbols = {*predictor.effects.symbols, *(modifier.symbol for modifier in predictor.regressions)}
     symbols |= {own[0] for symbol in symbols if (own := plan.variable[symbol].exchangeable)}
     variables = (plan.variable[symbol] for symbol in symbols)
-    return sum(_is_vague(prior) for each in variables if each.role == "linear" for prior in each.priors)
+    return sum(prior.is_vague for each in variables if each.role == "linear" for prior in each.priors)
 
 
 def _baseline_priors(plan: Plan, predictor: Predictor) -> dict[int, Prior]:
@@ -180,9 +238,9 @@ def _determinant(size: int, owners: int) -> list[Equation]:
     """Of I + S G'WG S, by elimination. With one coefficient it is 1 + s^2 g'Wg."""
     equations, cells = [], dict[tuple[int, int], Formula]()
     for j, k in combinations_with_replacement(range(size), 2):
-        products = f"visit_shape_{j}[pair_first] * pair_precision * visit_shape_{k}[pair_second]"
+        products = f"vague_shape_{j}[pair_first] * pair_precision * vague_shape_{k}[pair_second]"
         name, total = f"information_{j}_{k}", formula(f"sum_by({products}, pair_owner, {owners})")
-        equations.append(Equation(name, total, "How much the visits say of such a coefficient."))
+        equations.append(Equation(name, total, "How much the data say of such a coefficient."))
         cells[j, k] = formula(f"{int(j == k)} + vague_sd_{j} * vague_sd_{k} * {name}[vague_owner]")
     for i in range(size):
         for j, k in combinations_with_replacement(range(i + 1, size), 2):

@@ -21,9 +21,9 @@ from mbdsl.resolve.prose import condition_words, formula_words
 
 Paragraph = tuple[Passage, ...]
 VAGUENESS = (
-    "So that vague priors did not favour a flat time course, the posterior was multiplied by √(1 + vI) for "
+    "So that vague priors did not favour a flat curve, the posterior was multiplied by √(1 + vI) for "
     "each default prior on a coefficient of the curve, where v is its variance and I is the information that "
-    "the visits give on that coefficient."
+    "the data give on that coefficient."
 )
 SLOPES = {
     "shared": "one slope for all treatments",

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mbdsl.data.arithmetic import Array
+from mbdsl.plan.vagueness import vagueness
 from mbdsl.plan.variables import Draws
 from mbdsl.sampling.ensemble.least_squares import LeastSquares, Solution
 from mbdsl.sampling.ensemble.moves import UNUSUAL, UNUSUAL_IF_SCREENED, Movers, Moves
@@ -62,6 +63,7 @@ class Walkers(Movers):
         self.z_arms = rng.standard_normal((len(self.model.study), len(self.z)))
         self.log_ratio = self._normal_over_logistic(self.z_levels, self.z_arms)
         self.state: State | None = None
+        self.vagueness = vagueness(self.model.whole)
 
     def forget(self) -> None:
         self.state = None
@@ -104,6 +106,8 @@ class Walkers(Movers):
             standard, log_slope = bending.at(standard), log_slope - bending.log_determinant
         shapes = unknowns.bending.added(shapes, standard)
         log_prior += unknowns.bending.log_prior(standard) + log_slope + (own**2).sum(axis=1) / 2
+        if self.vagueness:  # As part of the prior, it is in the exact density too.
+            log_prior += self.vagueness.log_density(shapes)
         sd = shapes[tau.symbol][:, 0] if tau else np.zeros(len(z))
         solution, log_likelihood = settings.least_squares.solve(shapes, sd)
         weight = log_prior + log_likelihood

@@ -1,0 +1,128 @@
+"""What the agents' own coefficients multiply, and how precisely the trials see it, where their dose curves
+share a shape. `vagueness` makes its term from these."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mbdsl.data.arithmetic import Array
+from mbdsl.plan.effects import DOSE, TOP_DOSE, Term
+from mbdsl.plan.equations import Datum
+from mbdsl.plan.formulas import Apply, Equation, Formula, formula, substituted
+from mbdsl.plan.plan import Plan
+from mbdsl.plan.predictors import Predictor
+from mbdsl.plan.variables import Source, Variable
+
+
+class Doses(NamedTuple):
+    """The rows of a term whose agents share a shape, and have a default prior on a coefficient of their
+    own."""
+
+    term: Term
+    rows: Array
+    coefficients: list[str]
+    agents: list[str]  # of each row
+    sds: Array  # (rows, coefficients), and 0 where the prior is not a default
+
+
+def shared_doses(plan: Plan, predictor: Predictor) -> list[Doses]:
+    sources, found = predictor.effects.sources, []
+    for term in (term for term in predictor.effects.terms if term.curve):
+        shared, sds = np.zeros(len(term.node), bool), {}
+        for name, index in term.index.items():
+            if not (variable := _variable(plan, sources[name])):
+                continue
+            is_own = variable.dimension == "agent" and not variable.exchangeable
+            if variable.role == "nonlinear" and not is_own:
+                shared |= index < variable.size
+            elif variable.role == "linear" and is_own:
+                free = [prior.numbers[1] if prior.is_vague else 0.0 for prior in variable.priors]
+                sds[name] = np.append(free, np.zeros(len(sources[name].constants)))[index]
+        if sds and len(rows := np.flatnonzero(shared & np.any(list(sds.values()), axis=0))):
+            first = next(iter(sds))
+            agent = {place: label for label, place in sources[first].index.items()}
+            agents = [agent[place] for place in term.index[first][rows].tolist()]
+            found.append(Doses(term, rows, list(sds), agents, np.column_stack(list(sds.values()))[rows]))
+    return found
+
+
+def _variable(plan: Plan, source: Source) -> Variable | None:
+    return plan.variable[source.symbol] if source.symbol else None
+
+
+def dose_shapes(
+    plan: Plan, predictor: Predictor, doses: list[Doses]
+) -> tuple[dict[str, Datum], list[Equation]]:
+    """For each k, what an agent's kth coefficient multiplies at each dose, and the SD of its prior."""
+    data: dict[str, Datum] = {}
+    size = max(len(each.coefficients) for each in doses)
+    shapes: list[list[Formula]] = [[] for _ in range(size)]
+    for number, (term, rows, coefficients, _, _) in enumerate(doses, 1):
+        assert term.curve
+        stem = f"shared_{number}"
+        parts: dict[str, Formula] = {DOSE: f"{stem}_dose", TOP_DOSE: f"{stem}_top_dose"}
+        data[f"{stem}_dose"] = Datum(term.dose[rows], stem, "each dose on a curve with a shared shape")
+        data[f"{stem}_top_dose"] = Datum(term.top[rows], stem, "the agent's top trialled dose")
+        for place, (name, index) in enumerate(term.index.items(), 1):
+            source, key = predictor.effects.sources[name], f"{stem}_parameter_{place}"
+            if not (variable := _variable(plan, source)):
+                data[key] = Datum(np.array(source.constants)[index[rows]], stem, "a parameter that is fixed")
+                parts[name] = key
+            elif variable.role == "linear":
+                parts[name] = 0.0
+            else:
+                data[key] = Datum(index[rows], stem, f"which {variable.symbol} each dose takes")
+                data[f"{key}_fixed"] = Datum(
+                    np.array([*source.constants, 0]), key, "any fixed values, then 0"
+                )
+                parts[name] = formula(f"join(free, {key}_fixed)[{key}]", free=variable.symbol)
+        zero = substituted(term.curve.formula, parts)
+        for k, own in enumerate(shapes):
+            if k < len(coefficients):
+                one = substituted(term.curve.formula, parts | {coefficients[k]: 1.0})
+                own.append(formula("one - zero", one=one, zero=zero))
+            else:
+                own.append(formula(f"0 * {stem}_dose"))
+    firsts = np.unique(_owners(doses), return_index=True)[1]
+    sds = np.vstack([np.pad(each.sds, ((0, 0), (0, size - len(each.coefficients)))) for each in doses])[
+        firsts
+    ]
+    data["vague_owner"] = Datum(np.arange(len(sds)), "vague", "the agent of each vague prior")
+    equations = []
+    for k, own in enumerate(shapes):
+        data[f"vague_sd_{k}"] = Datum(sds[:, k], "vague", "the SD of each vague prior")
+        whole = own[0] if len(own) == 1 else Apply("join", tuple(own))
+        equations.append(
+            Equation(f"vague_shape_{k}", whole, "What a coefficient is multiplied by at each dose.")
+        )
+    return data, equations
+
+
+def _owners(doses: list[Doses]) -> Array:
+    return np.unique([agent for each in doses for agent in each.agents], return_inverse=True)[1]
+
+
+def pairs_of_doses(
+    plan: Plan, predictor: Predictor, doses: list[Doses], precision: Array
+) -> dict[str, Datum]:
+    """W for each agent, as a sparse matrix, from the `precision` of each arm.
+
+    With a free baseline, every two arms of a study are like one observation of their difference (Ruecker
+    2012, Res Synth Methods 3:312).
+    """
+    trials, effects, (one, other) = plan.trials, predictor.effects, plan.trials.pairs.T
+    total = np.bincount(trials.study, precision)[trials.study[one]]
+    weight = precision[one] * precision[other] / total * ~plan.omitted_arms[one]
+    by_node = np.zeros((effects.nodes, effects.nodes))
+    np.add.at(by_node, (effects.node[one], effects.node[other]), -weight)
+    by_node = by_node + by_node.T
+    by_node -= np.diag(by_node.sum(axis=1))
+    node, owner = np.concatenate([each.term.node[each.rows] for each in doses]), _owners(doses)
+    matrix = by_node[np.ix_(node, node)] * np.equal.outer(owner, owner)
+    first, second = np.nonzero((matrix != 0) | np.eye(len(node), dtype=bool))
+    return {
+        "pair_owner": Datum(owner[first], "pair", "the agent of each pair of doses"),
+        "pair_first": Datum(first, "pair", "the first of each pair of doses"),
+        "pair_second": Datum(second, "pair", "the second"),
+        "pair_precision": Datum(matrix[first, second], "pair", "their entry in the precision"),
+    }
