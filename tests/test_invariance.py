@@ -168,7 +168,7 @@ def findings(variant, outcome, effects):
     fit = mbdsl.fit(model, variant.table(outcome), ess=1500)
     original = {variant.label(t, effects): Variant().label(t, effects) for t in range(4)}
     checks = fit.checks
-    assert set(checks) == set(mbdsl.ir.checks.DIAGNOSTICS) - {"additivity"} and not any(
+    assert set(checks) == set(mbdsl.ir.checks.DIAGNOSTICS) - {"additivity", "proportional"} and not any(
         check.failures for check in checks.values()
     )
 

@@ -66,6 +66,7 @@ EFFECTS = {"ordinal": "effects fixed", "poisson": "prior tau^2 ~ lognormal(-2, 0
 CASES = {
     f"{likelihood} {link}": (likelihood, f"link {link}\ndose lumped\n{EFFECTS.get(likelihood, '')}", "main")
     for likelihood, link in LIKELIHOODS
+    if likelihood != "survival"  # which is refused
 } | {
     "fixed effects": (
         "binomial",
