@@ -9,6 +9,7 @@ import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.ir.problems import error
+from mbdsl.plan.priors import log_gamma
 
 Inputs: TypeAlias = Mapping[str, Array]  # each has a value for each row of a block
 Drawing: TypeAlias = Callable[[Inputs, Array, np.random.Generator], Inputs]
@@ -45,7 +46,7 @@ def _log_ratio(count: Array, expected: Array) -> Array:
 
 def _log_poisson(count: Array) -> Array:
     """The log probability of a count that equals its expectation."""
-    return np.asarray(_log_ratio(count, np.ones(1)) - count - np.vectorize(math.lgamma, [float])(count + 1))
+    return np.asarray(_log_ratio(count, np.ones(1)) - count - log_gamma(count + 1))
 
 
 def _binomial_deviance(rows: Inputs, p: Array) -> Array:

@@ -108,11 +108,11 @@ def _log_normal(x: Array, mean: Array, sd: Array) -> Array:
     return np.asarray(-(((x - mean) / sd) ** 2) / 2 - np.log(sd * math.sqrt(2 * math.pi)))
 
 
-_log_gamma = np.vectorize(math.lgamma, [float])
+log_gamma = np.vectorize(math.lgamma, [float])
 
 
 def _log_beta(a: Array, b: Array | float) -> Array:
-    return np.asarray(_log_gamma(a) + _log_gamma(b) - _log_gamma(a + b))
+    return np.asarray(log_gamma(a) + log_gamma(b) - log_gamma(a + b))
 
 
 def _log_student(x: Array, df: Array, mean: Array, sd: Array) -> Array:
@@ -162,7 +162,7 @@ IMPLEMENTATIONS = {
     "gamma": Implementation(
         "dist.Gamma(ARGUMENTS)",
         lambda rng, n, shape, rate: rng.gamma(shape, 1 / rate, n),
-        lambda x, shape, rate: shape * np.log(rate * x) - np.log(x) - rate * x - _log_gamma(shape),
+        lambda x, shape, rate: shape * np.log(rate * x) - np.log(x) - rate * x - log_gamma(shape),
     ),
     "beta": Implementation(
         "dist.Beta(ARGUMENTS)",

@@ -2,6 +2,8 @@
 
 import hashlib
 
+import numpy as np
+
 from mbdsl.plan import Plan
 from mbdsl.plan.equations import Equations
 
@@ -23,3 +25,8 @@ def identity(plan: Plan) -> bytes:
         digest.update(repr(array.shape).encode() + array.astype(float).tobytes())
     digest.update(repr(formulas).encode())
     return digest.digest()
+
+
+def random_stream(plan: Plan, drawn: int) -> np.random.Generator:
+    """It differs between the models of one spec, and again when a fit goes on after so many draws."""
+    return np.random.default_rng([plan.seed, int.from_bytes(identity(plan)), drawn])

@@ -11,7 +11,7 @@ from mbdsl.sampling.ensemble.moves import Movers
 from mbdsl.sampling.ensemble.start import spread_out, started
 from mbdsl.sampling.ensemble.warmup import warm_up, warm_up_exact
 from mbdsl.sampling.hierarchy import Hierarchy, is_hierarchy
-from mbdsl.sampling.identity import identity
+from mbdsl.sampling.identity import random_stream
 from mbdsl.sampling.jobs import Worker
 from mbdsl.sampling.posterior import BATCH, CHAINS, ENSEMBLE, WALKERS, Batch, Stretch, continued
 
@@ -23,7 +23,7 @@ class Chains:
 
     def __init__(self, plan: Plan, worker: Worker, drawn: int = 0) -> None:
         self.plan, self.watch = plan, worker.watch
-        rng = np.random.default_rng([plan.seed, int.from_bytes(identity(plan)), drawn])
+        rng = random_stream(plan, drawn)
         self.watch("warming up", 0)
         self.walkers: Movers
         if is_hierarchy(plan):

@@ -7,7 +7,7 @@ import numpy as np
 from mbdsl.data.arithmetic import Array
 from mbdsl.plan import Plan
 from mbdsl.sampling.hierarchy import PoorProposals
-from mbdsl.sampling.identity import identity
+from mbdsl.sampling.identity import random_stream
 from mbdsl.sampling.independence.approximation import Approximation
 from mbdsl.sampling.independence.linear import Linear
 from mbdsl.sampling.independence.proposal import Proposals, propose
@@ -43,7 +43,7 @@ class Chains:
             approximation,
             worker,
         )
-        self.rngs = np.random.default_rng([plan.seed, int.from_bytes(identity(plan)), drawn]).spawn(CHAINS)
+        self.rngs = random_stream(plan, drawn).spawn(CHAINS)
         self.states: list[Proposals | None] = [None] * CHAINS
         self.log_weights: list[list[Array]] = [[] for _ in range(CHAINS)]
 

@@ -14,7 +14,7 @@ from mbdsl.plan.equations import Equations
 from mbdsl.plan.evidence import deviance, fitted_values
 from mbdsl.plan.variables import joint_log_prior
 from mbdsl.sampling.hierarchy import PoorProposals
-from mbdsl.sampling.identity import identity
+from mbdsl.sampling.identity import random_stream
 from mbdsl.sampling.independence.chains import BURN_IN, LEAST_EFFICIENCY, visited
 from mbdsl.sampling.jobs import Worker
 from mbdsl.sampling.posterior import BATCH, CHAINS, INDEPENDENCE, Batch, Stretch
@@ -88,7 +88,7 @@ class LaplaceChains:
     def __init__(self, plan: Plan, worker: Worker, drawn: int = 0) -> None:
         self.plan, self.density, self.watch = plan, Density(plan), worker.watch
         self.mode, self.root = self.density.at_mode()
-        self.rngs = np.random.default_rng([plan.seed, int.from_bytes(identity(plan)), drawn]).spawn(CHAINS)
+        self.rngs = random_stream(plan, drawn).spawn(CHAINS)
         # Each chain's last point, with its log weight after it. There is none at first.
         self.states = [np.zeros((0, len(self.mode) + 1))] * CHAINS
         self.log_weights: list[Array] = []
