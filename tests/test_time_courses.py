@@ -515,3 +515,50 @@ def test_a_curve_that_comes_out_straight_is_not_vouched_for():
     straight = DATA.assign(mean=8 + (DATA.treatment.map(PLATEAUS) - 1) * DATA.time / 12)
     with pytest.warns(mbdsl.FitWarning, match="cannot tell et50 from plateau"):
         run(FIXED, "time emax", "correlation none", data=straight)
+
+
+def test_a_decision_refuses_a_curve_near_its_pole():
+    lines = NORMAL, FIXED, "time fractional(0, 1)", "correlation none", "time_unit months"
+    message = problems(lambda: mbdsl.run(spec(*lines, DECISION), DATA))
+    assert "pole at time 0" in message and "effect(main, time = max(t, 0.083333))" in message
+    held = DECISION.replace("effect(main)", "effect(main, time = max(t, 0.083333))")
+    assert 1 < mbdsl.run(spec(*lines, held), DATA).decisions["choice"].incremental().benefit["b"] < 2
+
+
+def test_an_arm_that_is_seen_only_at_time_0_links_nothing():
+    more = pd.DataFrame(
+        [
+            ("s1", "c", 0, 8, 0.1),
+            ("s6", "placebo", 0, 8, 0.1),
+            ("s6", "placebo", 4, 7, 0.1),
+            ("s6", "e", 0, 8, 0.1),
+        ],
+        columns=DATA.columns,
+    )
+    lines = FIXED, "time linear", "correlation none", "better lower"
+    found = run(*lines, data=pd.concat([DATA, more]))
+    pd.testing.assert_frame_equal(found.ranks(), run(*lines).ranks())
+    assert "after time 0: c of study s1 and all of study s6" in " ".join(found.record.plan.description.notes)
+
+
+def test_without_a_curve_a_contrast_that_a_trial_shows_is_no_extrapolation():
+    data = DATA[(DATA.study != "s1") | (DATA.time < 12)]
+    found = run(FIXED, "time split", "correlation none", "predict with time = 12", data=data)
+    marks = found.contrasts().extrapolated
+    assert not marks["b", "a"] and marks["a", "placebo"] and marks["b", "placebo"]
+    assert [prior.parameter for prior in found.record.priors] == ["mu", "d", "start"]
+    assert "state a prior on d from" in str(found.record.warnings[0])
+
+
+def test_an_unseen_onset_is_found_for_one_treatment_and_beside_another_coefficient():
+    onset = DATA.treatment.map({"placebo": 0.2, "a": 0.3, "b": 30})
+    data = DATA.assign(
+        mean=8 + (DATA.treatment.map(PLATEAUS) - 1) * (1 - np.exp(-onset * DATA.time)), se=0.02
+    )
+    found = run(FIXED, "time exponential", "treats plateau, onset", "correlation none", data=data)
+    (warning,) = found.record.warnings
+    assert warning.parameters == ("onset.d[b]",) and "Under b, the onset is all but over" in warning.cause
+    lines = "curve two(t, top, drift, rate) = top * (1 - exp(-rate * t)) + drift * t", "time two"
+    at_once = DATA.assign(mean=8 + (DATA.treatment.map(PLATEAUS) - 1) * (DATA.time > 0))
+    with pytest.warns(mbdsl.FitWarning, match="say little of rate"):
+        run(FIXED, *lines, "prior rate ~ lognormal(0, 1)", "correlation none", data=at_once)

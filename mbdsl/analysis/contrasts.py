@@ -31,8 +31,8 @@ def contrasts(
 ) -> Iterator[Row]:
     """Each treatment against each that comes before it, or only against the first. A contrast that is
     beyond the data has no row."""
-    name, outside = measure(estimates.plan.scale, scale), estimates.beyond(at)
-    beyond = [outside or estimates.extrapolated(treatment, at) for treatment in treatments]
+    name = measure(estimates.plan.scale, scale)
+    beyond = estimates.extrapolated_pairs(treatments, at) | estimates.beyond(at)
     labels, effects = [t.label for t in treatments], estimates.effects(treatments, at, new_study)
     group = comparable(estimates.plan, treatments)
     for a in range(1 if against_first else len(treatments)):
@@ -42,13 +42,12 @@ def contrasts(
         for b, summary in enumerate(summarise(differences, level), a + 1):
             if group[a] != group[b]:
                 continue
-            extrapolated = beyond[a] or beyond[b]
             yield {
                 "treatment": labels[b],
                 "versus": labels[a],
                 **summary,
                 "measure": name,
-                "extrapolated": extrapolated,
+                "extrapolated": bool(beyond[a, b]),
             }
 
 

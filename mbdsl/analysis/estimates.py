@@ -18,7 +18,7 @@ from mbdsl.plan.population import covariate_values, extrapolations
 from mbdsl.plan.predictors import Predictor
 from mbdsl.plan.priors import draw
 from mbdsl.plan.questions import At, ReferenceOutcome
-from mbdsl.plan.timing import NEEDS_BASELINE, check_time, is_beyond
+from mbdsl.plan.timing import NEEDS_BASELINE, check_time, is_beyond, pieces_at
 from mbdsl.plan.variables import Draws
 
 
@@ -270,6 +270,18 @@ class Estimates:
             if outlasts or is_beyond(plan, treatment, time) or time < self.earliest:
                 return True
         return self.beyond_doses(treatment)
+
+    def extrapolated_pairs(self, treatments: Sequence[Treatment], at: At | None = None) -> Array:
+        """(treatments, treatments). Without a curve, the rows of one time may link two treatments to each
+        other though not to the reference."""
+        plan = self.plan
+        if plan.course and plan.course.only:
+            pieces = pieces_at(plan, float(self.effects_at(at)[TIME]))
+            place = {treatment: i for i, piece in enumerate(pieces) for treatment in piece}
+            piece = np.array([place.get(treatment, np.nan) for treatment in treatments])
+            return np.asarray(piece[:, None] != piece)
+        each = np.array([self.extrapolated(treatment, at) for treatment in treatments])
+        return np.asarray(each[:, None] | each)
 
     @cached_property
     def earliest(self) -> float:

@@ -221,6 +221,8 @@ def _finding(structure: Structure, variable: Variable, by_reason: dict[str, list
 
 def _remedy(plan: Plan, variable: Variable, sparse: bool) -> str:
     name, level = variable.name, plan.level
+    if plan.course and plan.course.only:
+        name = name.removeprefix(level.key(""))  # A spec's priors are for all the times.
     if plan.course and any(variable.symbol in block.symbols for block in plan.blocks):
         return (
             f"The trials have too few times to tell: set it with 'fix {name} = ...', or state a prior on it."

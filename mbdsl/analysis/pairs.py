@@ -8,6 +8,7 @@ from mbdsl.analysis.fitted import Fitted
 from mbdsl.analysis.rows import Row
 from mbdsl.data.trials import Treatment
 from mbdsl.plan import Plan
+from mbdsl.plan.timing import linked_at
 
 
 class Pair(NamedTuple):
@@ -54,8 +55,17 @@ def pair_effects(fit: Fitted, pairs: Sequence[Pair]) -> list[Row | None]:
         else:
             rows.append(None)
             continue
-        rows.append(row | {"unidentified": any(f"d[{label}]" in fit.unidentified for label in labels)})
+        rows.append(row | {"unidentified": _is_unidentified(fit, row, treatment, versus)})
     return rows
+
+
+def _is_unidentified(fit: Fitted, row: Row, *pair: Treatment) -> bool:
+    plan = fit.plan
+    # Without a curve, two treatments may be compared at a time when neither is compared with the reference.
+    is_apart = plan.course and plan.course.only and linked_at(plan, plan.time).isdisjoint(pair)
+    if is_apart and not row["extrapolated"]:
+        return False
+    return any(f"d[{treatment.label}]" in fit.unidentified for treatment in pair)
 
 
 def _counterpart(plan: Plan, treatment: Treatment) -> Treatment | None:

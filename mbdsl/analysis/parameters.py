@@ -114,15 +114,20 @@ def _rises(plan: Plan, posterior: Posterior, predictor: Predictor) -> bool:
     return bool((draws["d"] * (own[..., 1:] - own[..., :1])).sum() > 0)
 
 
-def _own_contrasts(plan: Plan, draws: Draws, chosen: Predictor) -> Block:
-    """By Fisher scoring on each study's own rows. Its unknowns are each predictor's baseline, and how far
-    each arm's predictors depart from their mean effects."""
+def likeliest_arms(plan: Plan, draws: Draws, free: Predictor | None = None) -> tuple[Array, list[Array]]:
+    """(predictors, arms), given one draw of the parameters; and each study's covariance of the `free`
+    predictor in its arms, which then owes nothing to the mean effects.
+
+    It is by Fisher scoring on each study's own rows. The unknowns are each predictor's baseline, and how far
+    each arm's predictors depart from their mean effects.
+    """
+    chosen = free or plan.level
     real, trials = unweighted(plan), plan.trials
     blocks = [block.given(draws) for block in real.blocks]
     solved = Equations(plan).solved({**plan.typical, **draws})
     start = np.array([np.ravel(solved[predictor.named("eta")]) for predictor in plan.predictors])
     arms = np.split(np.arange(len(trials.study)), trials.baseline[1:])
-    priors = [_prior_roots(plan, draws, chosen, study, len(own)) for study, own in enumerate(arms)]
+    priors = [_prior_roots(plan, draws, free, study, len(own)) for study, own in enumerate(arms)]
     eta, place = start.copy(), plan.predictors.index(chosen)
     longest = np.array([1.0 if each.positive else np.inf for each in plan.predictors])[:, None]
     for _ in range(MOST_STEPS):
@@ -143,7 +148,13 @@ def _own_contrasts(plan: Plan, draws: Draws, chosen: Predictor) -> Block:
         eta = eta + step
         if (np.abs(step[place]) < SETTLED * chosen.unit).all():
             break
-    studies = []
+    return eta, covariances
+
+
+def _own_contrasts(plan: Plan, draws: Draws, chosen: Predictor) -> Block:
+    trials, place, studies = plan.trials, plan.predictors.index(chosen), []
+    arms = np.split(np.arange(len(trials.study)), trials.baseline[1:])
+    eta, covariances = likeliest_arms(plan, draws, chosen)
     for own, covariance in zip(arms, covariances, strict=True):
         signs = np.eye(len(own))[1:] - np.eye(len(own))[0]
         studies.append((own, signs @ eta[place, own], signs @ covariance @ signs.T))
@@ -156,7 +167,7 @@ def _own_contrasts(plan: Plan, draws: Draws, chosen: Predictor) -> Block:
     return block.weighted(weight[block.arm]) if (weight < 1).any() else block
 
 
-def _prior_roots(plan: Plan, draws: Draws, chosen: Predictor, study: int, arms: int) -> Array:
+def _prior_roots(plan: Plan, draws: Draws, chosen: Predictor | None, study: int, arms: int) -> Array:
     """(predictors * arms, unknowns). The chosen parameter's arms are all but free."""
     root = np.zeros((len(plan.predictors), arms, len(plan.predictors), arms + 1))
     for k, predictor in enumerate(plan.predictors):

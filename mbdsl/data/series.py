@@ -19,6 +19,7 @@ from mbdsl.ir.problems import Problems, counted
 
 MAX_TIMES = 100  # of one arm
 AT_START = "A change from baseline is 0 at time 0, so that row is left out, in {}"
+ONLY_AT_START = "Left out for want of a comparison after time 0"
 NEAREST = "The time nearest to {:g} is taken in {}"
 NONE_NEAR = "Left out for want of a time within {:g} of {:g}, {}"
 
@@ -39,6 +40,7 @@ def arrange_times(model: Model, reading: Reading, problems: Problems) -> None:
     if model.nearest_time:
         _keep_nearest(reading, *model.nearest_time)
     elif model.time is not None:
+        _drop_untreated(reading)
         _drop_unchanged(reading)
         reading.rows = [
             arm for rows in _by_study(reading).values() for arm in _arms(model, reading, rows, problems)
@@ -69,6 +71,31 @@ def _keep_nearest(reading: Reading, wanted: float, window: float) -> None:
         reading.listed[NEAREST.format(wanted, counted(len(chosen), "study", "studies"))] = chosen
     if lacking:
         reading.listed[NONE_NEAR.format(window, wanted, counted(len(lacking), "study", "studies"))] = lacking
+
+
+def _drop_untreated(reading: Reading) -> None:
+    """An arm that is seen only at time 0 says nothing of its treatment, so it must not link that to the
+    network. Nor does a study that is left with one arm."""
+    if not any(row.time for row in reading.rows if row.selected):
+        return  # The column is wrong, which is an error later.
+    dropped, names = set[Arm](), list[str]()
+    for study, every in _by_study(reading).items():
+        rows = [row for row in every if row.selected]
+        arms = [(arm, row.time) for row in rows for arm in (row, row.versus) if arm]
+        later = {(arm.treatment, arm.tag) for arm, time in arms if time != 0}
+        if not (unseen := [arm for arm, _ in arms if (arm.treatment, arm.tag) not in later]):
+            continue
+        if len(later) < 2:
+            dropped |= set(every)
+            names.append(f"all of study {study}")
+        else:
+            # Its contrasts at time 0 may be against that arm.
+            dropped |= {row for row in rows if row.time == 0} if rows[0].contrast else set(unseen)
+            names += dict.fromkeys(f"{arm} of study {study}" for arm in unseen)
+    reading.dropped = [row for row in reading.rows if row in dropped]
+    reading.rows = [row for row in reading.rows if row not in dropped]
+    if names:
+        reading.listed[ONLY_AT_START] = names
 
 
 def _drop_unchanged(reading: Reading) -> None:

@@ -10,17 +10,20 @@ from typing import Any
 
 import numpy as np
 
+from mbdsl.analysis.estimates import Estimates
 from mbdsl.data.arithmetic import Array
 from mbdsl.ir import Decision
 from mbdsl.ir.cohort import TIME as NOW
 from mbdsl.ir.expression import FromModel, Name
-from mbdsl.ir.problems import error
+from mbdsl.ir.problems import InputError, error
 from mbdsl.ir.record import Record
 from mbdsl.ir.times import IN_YEARS
 from mbdsl.plan import Plan
 from mbdsl.plan.course import TIME
 from mbdsl.plan.formulas import Solved, evaluate, names_in
 from mbdsl.plan.survival import CUMULATIVE
+
+ROUNDING = 1.001  # A time in years that is within this factor of a visit is at that visit.
 
 
 class Part(FromModel):
@@ -81,7 +84,8 @@ def _check(node: FromModel, decision: Decision, plan: Plan) -> None:
 class Curve:
     """`parts` are what it needs, and a call takes the time in years and then their values."""
 
-    def __init__(self, node: FromModel, plan: Plan) -> None:
+    def __init__(self, node: FromModel, estimates: Estimates) -> None:
+        plan, self.node, self.earliest = estimates.plan, node, estimates.earliest
         assert plan.course and plan.course.unit
         self.course, self.years = plan.course, IN_YEARS[plan.course.unit]
         self.whole = plan.course.effect if node.function == "effect" else plan.course.outcome
@@ -108,6 +112,8 @@ class Curve:
     def __call__(self, years: Array, *values: Array) -> Array:
         time, count, size = np.maximum(years, 0) / self.years, len(self.variables), len(self.predictors)
         self.latest = max(self.latest, float(time.max()))
+        if len(early := time[(time > 0) & (time < self.earliest / ROUNDING)]):
+            raise self._near_pole(float(early.min()))
         shared = {TIME: time, **dict(zip(self.variables, values, strict=False))}
         own, *versus = (
             evaluate(
@@ -120,3 +126,17 @@ class Curve:
         if self.at_start is not None:
             return np.where(time > 0, own, self.at_start)
         return np.asarray(own - versus[0] if versus else own)
+
+    def _near_pole(self, time: float) -> InputError:
+        node, unit = self.node, self.course.unit
+        cause = (
+            f"the curve of model '{node.model}' has a pole at time 0, so it means nothing before the first "
+            f"visit at {self.earliest:g} {unit}, and this reads it at {time:.3g} {unit}"
+        )
+        hint = (
+            "use a curve that starts from 0, such as 'time emax' or powers above 0; or take the "
+            "first visit's "
+            f"value until then, with {node.function}({node.model}, time = max(t, "
+            f"{self.earliest * self.years:.5g}))"
+        )
+        return error(cause, node.origin, hint)

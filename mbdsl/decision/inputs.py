@@ -11,7 +11,7 @@ import numpy as np
 from mbdsl.analysis.estimates import Estimates, stretched
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.lookups import Grid, Sheets
-from mbdsl.decision.courses import Curve, Part
+from mbdsl.decision.courses import ROUNDING, Curve, Part
 from mbdsl.ir.decision import Decision, Quantity
 from mbdsl.ir.expression import Expression, FromModel, Random, Text
 from mbdsl.ir.priors import INPUTS, LIMITS, Distribution, usual_form
@@ -66,7 +66,7 @@ class Inputs:
         self.curves: dict[FromModel, Curve] = {}
         for node, option in ((node, option) for node, option in decision.uses() if node.model in models):
             if node.time is not None and node not in self.curves:
-                self.curves[node] = Curve(node, models[node.model].plan)
+                self.curves[node] = Curve(node, models[node.model])
             for part in [node] if node.time is None else self.curves[node].parts:
                 asked.setdefault(question(part), {})[decision.treatment(part, option)] = None
         self.plans = {name: estimates.plan for name, estimates in models.items()}
@@ -98,7 +98,7 @@ class Inputs:
                     curve.course.followup[plan.baseline_arms].max()
                 )
             for label, last in lasts.items():
-                if curve.latest > 1.001 * last:
+                if curve.latest > ROUNDING * last:
                     beyond.setdefault(node.model, {})[label] = last
         for model, lasts in beyond.items():
             course = self.plans[model].course

@@ -43,14 +43,20 @@ def followup(plan: Plan, treatment: Treatment) -> float:
     return float(min(lasts))
 
 
-def linked_at(plan: Plan, time: float) -> set[Treatment]:
-    """The treatments that the rows of one time link to the reference."""
+def pieces_at(plan: Plan, time: float) -> list[set[Treatment]]:
+    """The sets of treatments that the rows of one time link. The first has the reference."""
     trials, there = plan.trials, np.zeros(len(plan.trials.study), bool)
     for block in plan.blocks:
         for arms in (block.arm, block.arm if block.versus is None else block.versus):
             there[arms[block.inputs[TIME] == time]] = True
     pairs = trials.treatment[trials.pairs[there[trials.pairs].all(axis=1)]].tolist()
-    return {trials.treatments[i] for i in next(reached([*pairs, *(pair[::-1] for pair in pairs)], [0]))}
+    pieces = reached([*pairs, *(pair[::-1] for pair in pairs)], range(len(trials.treatments)))
+    return [{trials.treatments[i] for i in piece} for piece in pieces]
+
+
+def linked_at(plan: Plan, time: float) -> set[Treatment]:
+    """The treatments that the rows of one time link to the reference."""
+    return pieces_at(plan, time)[0]
 
 
 def is_beyond(plan: Plan, treatment: Treatment, time: float) -> bool:

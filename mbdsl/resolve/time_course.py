@@ -70,6 +70,11 @@ def resolve_time_course(declared: Declarations, network: Network, likelihood: Li
         treated_predictor(declared, network, each, plan.nodes, compared, shared) for each in parameters
     ]
 
+    for time in () if curve else parameters:
+        # All the times have the same priors, so those are listed once, as a spec would state them.
+        for used in declared.used.values():
+            used[:] = [each._replace(parameter=each.parameter.removeprefix(f"{time.name}.")) for each in used]
+
     unchanged = _unchanged(model, network)
     start = Parameter(START, START, unchanged, sizes.starts[unchanged], EFFECT_SD * sizes.change)
     bends = bool(curve and not set(treated(model)) <= set(curve.linear(_fixed(model))))
