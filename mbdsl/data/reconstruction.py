@@ -1,11 +1,17 @@
 """Patients from what papers publish: counts by interval, or the points of a Kaplan-Meier curve."""
 
+from bisect import bisect_left
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.follow_up import FollowUp
+
+MOST_TRIED = 9  # of the numbers censored that match a count equally well
+CLIFF = 0.15  # A step that takes this share of a curve's height may be one event among the last few patients.
+LATELY = 0.2  # The hazard before a cliff is measured over this share of the time so far.
 
 
 def from_intervals(start: Array, end: Array, at_risk: Array, events: Array) -> FollowUp:
@@ -31,12 +37,23 @@ class Progress(NamedTuple):
     time: float = 0.0  # of the last point
     events: tuple[float, ...] = ()
     censored: tuple[float, ...] = ()
+    misfit: float = 0.0  # the sum of the squared gaps between that curve and the last interval's points
 
 
-def _through(before: Progress, points: Array, start: float, end: float, lost: int) -> Progress:
-    """One interval of the table of numbers at risk, with `lost` patients censored evenly over it."""
+class Interval(NamedTuple):
+    """Between two times of the table of numbers at risk, or after the last."""
+
+    points: Array
+    start: float
+    end: float
+    staying: int = 0  # how many are at risk at its end, if the table says
+
+
+def _through(before: Progress, interval: Interval, lost: int) -> Progress:
+    """With `lost` patients censored evenly over the interval."""
+    points, start, end, _ = interval
     leaving = start + (end - start) * np.arange(1, lost + 1) / (lost + 1)
-    at_risk, height, events, gone = before.at_risk, before.height, list[float](), 0
+    at_risk, height, events, gone, misfit = before.at_risk, before.height, list[float](), 0, 0.0
     # Those who leave in the first half of the gap before a point are not at risk of its events.
     earlier, middles = before.time, (np.r_[before.time, points[:, 0]][:-1] + points[:, 0]) / 2
     for (time, seen), due in zip(points.tolist(), np.searchsorted(leaving, middles).tolist(), strict=True):
@@ -47,28 +64,59 @@ def _through(before: Progress, points: Array, start: float, end: float, lost: in
             spread = earlier + (time - earlier) * (np.arange(count) + 0.5) / count
             events += spread.tolist() if count > 1 else [time]
             at_risk, height = at_risk - count, height * (1 - count / at_risk)
-        earlier = time
+        earlier, misfit = time, misfit + (height - seen) ** 2
     now = min(lost - gone, at_risk)
-    censored = tuple(leaving[: gone + now].tolist())
-    return Progress(at_risk - now, height, earlier, before.events + tuple(events), before.censored + censored)
+    censored = before.censored + tuple(leaving[: gone + now].tolist())
+    return Progress(at_risk - now, height, earlier, before.events + tuple(events), censored, misfit)
 
 
-def _matched(
-    before: Progress, points: Array, start: float, end: float, wanted: int, of_events: bool
-) -> Progress:
-    """With the number censored that comes nearest to the `wanted` number at risk at the end, or to the
-    `wanted` total of events. More censoring lowers each, so the number is found by bisection."""
-    tried: dict[int, Progress] = {}
+def _matched(before: Progress, interval: Interval, total_events: int | None = None, usual: int = 0) -> Progress:
+    """With the number censored that comes nearest to the number at risk at the end, or else to the total of
+    events. More censoring lowers each, so the number is found by bisection. Several may match, and the least
+    of them would add events. So the one that fits the points best is taken, and then that nearest `usual`."""
 
-    def excess(lost: int) -> int:
-        tried[lost] = after = tried.get(lost) or _through(before, points, start, end, lost)
-        return (len(after.events) if of_events else after.at_risk) - wanted
+    @cache
+    def after(lost: int) -> Progress:
+        return _through(before, interval, lost)
 
-    low, high = 0, before.at_risk
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if excess(middle) > 0 else (low, middle)
-    return tried[min((low, high), key=lambda lost: abs(excess(lost)))]
+    def shortfall(lost: int) -> int:
+        if total_events is None:
+            return interval.staying - after(lost).at_risk
+        return total_events - len(after(lost).events)
+
+    first, beyond = (bisect_left(range(before.at_risk), least, key=shortfall) for least in (0, 1))
+    tried = {*np.linspace(max(first - 1, 0), beyond, MOST_TRIED).round().astype(int).tolist(), first, usual}
+    return after(min(tried, key=lambda lost: (abs(shortfall(lost)), after(lost).misfit, abs(lost - usual))))
+
+
+def _with_points_at(points: Array, table: Array) -> Array:
+    """Each time of the table gets a point, on the line between its neighbours. A drop of one event is a step
+    at its own point, so then the line is level."""
+    times, at_risk = table[~np.isin(table[:, 0], np.r_[0, points[:, 0]])].T
+    places, heights = np.searchsorted(points[:, 0], times), np.r_[1, points[:, 1], points[-1, 1]]
+    is_step = at_risk * (heights[places] - heights[places + 1]) < 1.5 * heights[places]
+    on_line = np.interp(times, np.r_[0, points[:, 0]], heights[:-1])
+    return np.insert(points, places, np.c_[times, np.where(is_step, heights[places], on_line)], axis=0)
+
+
+def _with_last_patients(points: Array, table: Array) -> tuple[Array, Array]:
+    """A curve often ends in cliffs, or falls to 0, because only a few patients are left. Were the table's
+    last number still at risk there, a cliff would become a burst of events. So the first cliff after the table
+    that is far too deep for the hazard before it counts as one event, and gives the table one more row."""
+    times, heights, (start, at_risk) = np.r_[0, points[:, 0]], np.r_[1, points[:, 1]], table[-1]
+    drops = np.flatnonzero(np.diff(heights) < 0)
+    # The first drop has no hazard before it.
+    since, places = times[drops[:-1] + 1], drops[1:]
+    ends, above = times[places + 1], heights[places]
+    shares = 1 - heights[places + 1] / above
+    lately = np.log(np.interp(since * (1 - LATELY), times, heights) / above) / LATELY
+    usual = -np.expm1(-np.maximum(lately, -np.log(above)) / since * (ends - since))
+    left = at_risk * above / max(heights[np.searchsorted(times, start) - 1], 1e-9)
+    if not (cliffs := (ends > start) & (shares >= CLIFF) & (left * (shares - 2 * usual) > 3)).any():
+        return points, table
+    first = cliffs.argmax()
+    corner, row = (ends[first], above[first]), (ends[first], round(1 / shares[first]))
+    return np.insert(points, places[first], corner, axis=0), np.r_[table, [row]]
 
 
 def from_curve(points: Array, table: Array, total_events: int | None = None) -> FollowUp:
@@ -76,21 +124,30 @@ def from_curve(points: Array, table: Array, total_events: int | None = None) -> 
 
     `points` holds times and heights that do not rise, and `table` times from 0 and the numbers at risk.
     """
+    readings = [_with_last_patients(points, table) if len(table) > 1 else (points, table)]
+    if total_events is None:
+        return _patients(*readings[0], None)
+    if len(readings[0][1]) > len(table):  # The total shows whether the cliff was a burst of events after all.
+        readings.append((points, table))
+    made = (_patients(*reading, total_events) for reading in readings)
+    return min(made, key=lambda patients: abs(patients.event.sum() - total_events))
+
+
+def _patients(points: Array, table: Array, total_events: int | None) -> FollowUp:
     so_far, last = Progress(int(table[0, 1]), 1.0), float(max(points[-1, 0], table[-1, 0]))
-    # Each time of the table gets a point, which ends its interval. Where the curve is seen to step down at
-    # that very time, the step belongs to the next interval, as its patients are still at risk.
-    lacking = np.setdiff1d(table[1:, 0], points[:, 0])
-    added = np.column_stack([lacking, np.interp(lacking, np.r_[0, points[:, 0]], np.r_[1, points[:, 1]])])
-    points = np.insert(points, np.searchsorted(points[:, 0], lacking), added, axis=0)
+    points = _with_points_at(points, table)
+    # Where the curve is seen to step down at the very time of the table, the step belongs to the next
+    # interval, as its patients are still at risk.
     pieces = np.split(points, np.searchsorted(points[:, 0], table[1:, 0]) + 1)
     for piece, (start, _), (end, at_risk) in zip(pieces, table.tolist(), table[1:].tolist(), strict=False):
-        so_far = _matched(so_far, piece, start, end, int(at_risk), of_events=False)
-    start = float(table[-1, 0])
-    if total_events is not None:
-        so_far = _matched(so_far, pieces[-1], start, last, total_events, of_events=True)
+        so_far = _matched(so_far, Interval(piece, start, end, int(at_risk)))
+    # Nothing but a total says how many were censored after the table ends, so it goes on at its average pace.
+    tail = Interval(pieces[-1], float(table[-1, 0]), last)
+    pace = len(so_far.censored) / tail.start if tail.start else 0
+    usual = min(round(pace * (last - tail.start)), max(so_far.at_risk - 1, 0))
+    if total_events is None:
+        so_far = _through(so_far, tail, usual)
     else:
-        # Nothing says how many were censored after the table ends, so it goes on at its average pace.
-        lost = round(len(so_far.censored) * (last - start) / start) if start else 0
-        so_far = _through(so_far, pieces[-1], start, last, min(lost, max(so_far.at_risk - 1, 0)))
+        so_far = _matched(so_far, tail, total_events, usual)
     time = np.r_[so_far.events, so_far.censored, np.full(so_far.at_risk, last)]
     return FollowUp.of(time, np.arange(len(time)) < len(so_far.events))

@@ -145,7 +145,10 @@ def _note_mismatch(
     if total is not None:
         missed = max(missed, abs(patients.event.sum() - total))
     if gap > MOST_GAP or missed > max(2, 0.02 * table[0, 1]):
-        heading = "No patients match both the curve and its counts closely, so check how they were read, for"
+        heading = (
+            "No patients match both the curve and its counts closely. A sudden drop, as at a scan, needs a "
+            "point at each of its corners. Check how they were read, for"
+        )
         reading.listed.setdefault(heading, []).append(name)
     if len(table) == 1 and total is None:
         heading = (
