@@ -28,7 +28,7 @@ from mbdsl.sampling.hamiltonian.executable import jax_settings
 
 pytestmark = pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")
 FORMS = ["exponential", "weibull", "gompertz", "piecewise(4, 11)", "fractional(0, 1)", "spline"]
-FORMS += ["lognormal", "loglogistic", "gengamma"]
+FORMS += ["fractional(-2, 0.5)", "fractional(0, 0)", "lognormal", "loglogistic", "gengamma"]
 TIMES = Times(8.0, 30.0, np.linspace(0.5, 25, 40), False)
 HEAD = "likelihood survival", "effects fixed", "reference P"
 
@@ -88,6 +88,7 @@ def some_values(form, rng):
         ("gengamma", {"shape": math.log(0.7), "skew": 0.0}, stats.lognorm(0.7, scale=math.e**2)),
         ("gengamma", {"shape": math.log(0.8), "skew": 1.0}, stats.weibull_min(1.25, scale=math.e**2)),
         ("gengamma", {"shape": 0.0, "skew": -0.5}, stats.gengamma(4, -0.5, scale=16 * math.e**2)),
+        ("fractional(-1)", {"shape1": 0.0}, stats.expon(scale=math.e**2)),
         ("fractional(0)", {"shape1": -0.5}, stats.weibull_min(0.5, scale=math.e**4 / 32)),
     ],
 )
@@ -212,16 +213,16 @@ def test_interval_censoring_has_the_likelihood_of_survreg():
 
 
 def test_the_trials_own_result_and_the_test_of_proportional_hazards_agree_with_coxph():
-    fit = fitted(trial(), "hazard exponential", "diagnose proportional").record
+    untied = trial().assign(time=lambda rows: rows.time + 1e-5 * rows.index / 16)  # R treats ties otherwise.
+    fit = fitted(untied, "hazard exponential", "diagnose proportional").record
     (own,) = fit.trial_results
-    assert own["estimate"] == pytest.approx(-0.6984102, abs=1e-5)
+    assert own["estimate"] == pytest.approx(-0.6985376, abs=1e-6)
     assert own["se"] == pytest.approx(0.1900113, rel=0.04)
-    assert fit.checks["proportional"].facts["p"] == pytest.approx(0.5377865, abs=1e-3)  # Ties differ.
+    assert fit.checks["proportional"].facts["p"] == pytest.approx(0.5401853, abs=1e-6)
     arms = [
-        FollowUp.of(rows.time.values, rows.status.values)
-        for _, rows in trial().groupby(lambda i: (i + 1) % 3)
+        FollowUp.of(rows.time.values, rows.status.values) for _, rows in untied.groupby(lambda i: (i + 1) % 3)
     ]
-    assert trend_test(arms) == pytest.approx((0.9775713, 2), abs=2e-3)
+    assert trend_test(arms) == pytest.approx((0.9852651, 2), abs=1e-6)
 
 
 # Answers.
@@ -354,7 +355,7 @@ def test_status_as_true_and_false_in_any_order_is_the_same_model():
         ({"age": lambda rows: rows.index}, "regress age", "a value for each patient"),
         ({}, "hazard piecewise(99)", "not before the last time"),
         ({}, "hazard piecewise(4, 2)", "rising times"),
-        ({}, "hazard fractional(-1)", "powers from 0 to 3"),
+        ({}, "hazard fractional(-4)", "powers from -3 to 3"),
         ({}, "hazard weibul", "did you mean 'weibull'"),
         ({}, "baseline pooled", "baseline from STUDY"),
         ({}, "treats shape", "treats level, shape"),
@@ -424,6 +425,32 @@ def test_patients_come_back_from_their_curve(seed, size, coarse, total):
     # error.
     assert made.event.sum() == pytest.approx(true.event.sum(), rel=0.6 / size**0.5)
     assert made.time.sum() == pytest.approx(true.time.sum(), rel=0.5 / size**0.5)
+
+
+def read_back(true, times):
+    marks = np.arange(0, true.time.max(), 6)
+    counts = np.column_stack([marks, [(true.time >= mark).sum() for mark in marks]])
+    return from_curve(np.column_stack([times, true.kaplan_meier(times).round(3)]), counts)
+
+
+@pytest.mark.parametrize(("size", "step", "bias"), [(50, None, 0.035), (300, None, 0.01), (300, 3, 0.01)])
+def test_on_average_a_curve_gives_back_its_rate_of_events(size, step, bias):
+    rng, ratios = np.random.default_rng(0), []
+    for _ in range(60):
+        event, end = 14 * rng.weibull(1.3, size), rng.uniform(12, 30, size)
+        true = FollowUp.of(np.minimum(event, end), event <= end)
+        times = np.arange(step, true.time[-1], step) if step else true.time[true.event]
+        made = read_back(true, np.unique(np.r_[times, true.time[-1]]))
+        ratios.append(made.event.sum() / made.time.sum() * true.time.sum() / true.event.sum())
+    assert np.mean(ratios) == pytest.approx(1, abs=bias)
+
+
+def test_a_curve_that_falls_to_0_with_its_last_patient_gains_no_events():
+    """Of the 20 who are at risk at 24, 19 are censored before the last one's event."""
+    events, censored = np.r_[np.linspace(1, 22, 15), 29.5], np.linspace(12.2, 29, 64)
+    true = FollowUp.of(np.r_[events, censored], np.arange(80) < 16)
+    assert (true.time >= 24).sum() == 20
+    assert read_back(true, events).event.sum() == 16
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,9 @@ def _through(before: Progress, interval: Interval, lost: int) -> Progress:
     return Progress(at_risk - now, height, earlier, before.events + tuple(events), censored, misfit)
 
 
-def _matched(before: Progress, interval: Interval, total_events: int | None = None, usual: int = 0) -> Progress:
+def _matched(
+    before: Progress, interval: Interval, total_events: int | None = None, usual: int = 0
+) -> Progress:
     """With the number censored that comes nearest to the number at risk at the end, or else to the total of
     events. More censoring lowers each, so the number is found by bisection. Several may match, and the least
     of them would add events. So the one that fits the points best is taken, and then that nearest `usual`."""
@@ -101,8 +103,9 @@ def _with_points_at(points: Array, table: Array) -> Array:
 
 def _with_last_patients(points: Array, table: Array) -> tuple[Array, Array]:
     """A curve often ends in cliffs, or falls to 0, because only a few patients are left. Were the table's
-    last number still at risk there, a cliff would become a burst of events. So the first cliff after the table
-    that is far too deep for the hazard before it counts as one event, and gives the table one more row."""
+    last number still at risk there, a cliff would become a burst of events. So the first cliff after the
+    table that is far too deep for the hazard before it counts as one event, and gives the table one more
+    row."""
     times, heights, (start, at_risk) = np.r_[0, points[:, 0]], np.r_[1, points[:, 1]], table[-1]
     drops = np.flatnonzero(np.diff(heights) < 0)
     # The first drop has no hazard before it.

@@ -47,9 +47,9 @@ def find_hazard(form: str, origin: Origin | None = None) -> HazardForm:
     if name == "piecewise" and not (0 < len(numbers) <= MAX_CUTS and rising):
         cause = f"piecewise takes 1 to {MAX_CUTS} cut points, as rising times above 0 in the data's units"
         raise error(cause, origin, "as in piecewise(12, 24)")
-    if name == "fractional" and not (len(numbers) in (1, 2) and all(0 <= p <= MAX_POWER for p in numbers)):
-        hint = "as in fractional(0, 1); under a power below 0, the cumulative hazard can be infinite at once"
-        raise error(f"a fractional hazard takes one or two powers from 0 to {MAX_POWER}", origin, hint)
+    if name == "fractional" and not (len(numbers) in (1, 2) and all(abs(p) <= MAX_POWER for p in numbers)):
+        cause = f"a fractional hazard takes one or two powers from -{MAX_POWER} to {MAX_POWER}"
+        raise error(cause, origin, "as in fractional(0, 1)")
     return HazardForm(name, numbers)
 
 

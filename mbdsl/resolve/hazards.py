@@ -15,6 +15,7 @@ from mbdsl.plan.survival import CUMULATIVE, LOG_HAZARD
 
 LOG_SHAPE_SD, STEP_SD = 1.5, 2.0
 FRACTIONAL_NODES, TAIL_NODES, FALL = 16, 18, 18.0
+EARLY = 0.1  # of T: about the first interval of the counts to which fractional polynomials are usually fitted
 TREATED_SMOOTHING = f"shape_{SMOOTHING}"
 
 
@@ -102,15 +103,19 @@ def _piecewise(form: HazardForm, _: Times) -> Hazard:
 
 def _fractional(form: HazardForm, times: Times) -> Hazard:
     """Jansen (2011, BMC Med Res Methodol 11:61), in t / T. The cumulative hazard has no closed form, so it is
-    a Gauss-Legendre sum in the fourth root of time, since the hazard may have a pole at 0."""
+    a Gauss-Legendre sum in the fourth root of time, since the hazard may have a pole at 0.
+
+    Under a power below 0, or the square of the log, the area under that pole can be infinite. Such a hazard
+    is held constant until EARLY, and the sum from there on is in log time.
+    """
     powers = form.arguments
+    is_held = min(powers) < 0 or powers == (0, 0)
     terms = [formula("x ** p - 1", p=power) if power else formula("log(x)") for power in powers]
     if powers[1:] == powers[:1]:
         terms[1] = formula("x ** p * log(x)", p=powers[0]) if powers[0] else formula("log(x) ** 2")
     equations: list[Equation] = []
 
-    def log_hazard(place: int, share: float) -> Formula:
-        x = formula("time * scale", scale=share / times.centre)
+    def log_hazard(place: int, x: Formula) -> Formula:
         parts: list[Formula] = ["level"]
         for i, term in enumerate(terms, 1):
             equations.append(Equation(f"term_{i}_{place}", substituted(term, {"x": x})))
@@ -118,21 +123,37 @@ def _fractional(form: HazardForm, times: Times) -> Hazard:
         return combined("+", parts)
 
     nodes, weights = np.polynomial.legendre.leggauss(FRACTIONAL_NODES)
-    rule = zip(((nodes + 1) / 2).tolist(), weights.tolist(), strict=True)
-    pieces = [
-        formula("weight * exp(min(at, 300.0))", weight=2 * weight * root**3, at=log_hazard(place, root**4))
-        for place, (root, weight) in enumerate(rule, 1)
-    ]
-    equations.append(Equation(LOG_HAZARD, log_hazard(0, 1.0)))
-    equations.append(Equation(CUMULATIVE, formula("time * mean", mean=combined("+", pieces))))
-    ends = {"x": np.array([0.1, times.last / times.centre])}
+    rule = list(zip(((nodes + 1) / 2).tolist(), weights.tolist(), strict=True))
+    # Each step is a value of t / T, and the time that it stands for.
+    if is_held:
+        start = EARLY * times.centre
+        equations += _equations({"start": start}, span="log(max(time, start) / start)")
+        now, first = formula("early * exp(span)", early=EARLY), formula("early + 0 * span", early=EARLY)
+        steps = [(first, formula("min(time, start)", start=start))]
+        for share, weight in rule:
+            x = formula("early * exp(share * span)", early=EARLY, share=share)
+            steps.append((x, formula("size * span * x", size=weight * times.centre / 2, x=x)))
+    else:
+        now, steps = formula("time / T", T=times.centre), []
+        for root, weight in rule:
+            x = formula("time * scale", scale=root**4 / times.centre)
+            steps.append((x, formula("time * share", share=2 * weight * root**3)))
+    pieces = []
+    for place, (x, width) in enumerate(steps, 1):
+        equations.append(Equation(f"width_{place}", width))
+        pieces.append(formula(f"width_{place} * exp(min(at, 300.0))", at=log_hazard(place, x)))
+    equations.append(Equation(LOG_HAZARD, log_hazard(0, now)))
+    equations.append(Equation(CUMULATIVE, combined("+", pieces)))
+    ends = {"x": np.array([EARLY, times.last / times.centre])}
     spreads = tuple(10 / float(np.abs(evaluate(term, ends)).max()) for term in terms)
     words = (
         "The log hazard was a fractional polynomial of t / T, with powers "
         f"{listing(f'{p:g}' for p in powers)} "
         "(Jansen 2011). Each of its terms f was 0 at T."
     )
-    return Hazard(tuple(equations), words, "log h(t) = θ + Σ shape_{j} f_{j}(t / T)", spreads, is_linear=True)
+    words += f" The hazard was constant until {EARLY:g} T." * is_held
+    notation, breaks = "log h(t) = θ + Σ shape_{j} f_{j}(t / T)", (EARLY * times.centre,) * is_held
+    return Hazard(tuple(equations), words, notation, spreads, breaks=breaks, is_linear=True)
 
 
 def spline_knots(times: Times) -> list[float]:
