@@ -12,7 +12,9 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.plan import Plan
 from mbdsl.plan.blocks import Block
 from mbdsl.plan.evidence import Evidence
+from mbdsl.plan.priors import log_density
 from mbdsl.plan.rewrites import regrouped
+from mbdsl.plan.variables import Variable
 
 LEAST_FITTED, MOST_PROBABILITY = 1e-250, 1 - 1e-12
 
@@ -52,6 +54,13 @@ def within_support(support: Array, start: Array, x: Array) -> tuple[Array, Array
         return low + above, np.log(above)
     share = above / (above + high - start)
     return low + (high - low) * share, np.log((high - low) * share * (high - start) / (above + high - start))
+
+
+def sd_at(variable: Variable, element: int, x: Array) -> tuple[Array, Array]:
+    """An SD at an unbounded coordinate x, which is 0 at its typical value, and the log prior density of x."""
+    prior, power = variable.priors[element], 2 if variable.on_variance else 1
+    value, log_slope = within_support(np.array(prior.support), variable.typical[element] ** power, power * x)
+    return value ** (1 / power), log_density(prior, value) + log_slope
 
 
 class Totals:

@@ -10,8 +10,9 @@ from mbdsl.plan import Plan
 from mbdsl.sampling.hierarchy import PoorProposals
 from mbdsl.sampling.independence.approximation import approximate
 from mbdsl.sampling.independence.chains import Chains
-from mbdsl.sampling.independence.laplace import LaplaceChains, is_nearly_normal
+from mbdsl.sampling.independence.laplace import Laplace, is_nearly_normal
 from mbdsl.sampling.independence.linear import Linear, is_simple
+from mbdsl.sampling.independence.proposal import GridProposer
 from mbdsl.sampling.jobs import Worker
 from mbdsl.sampling.posterior import Posterior
 from mbdsl.sampling.stopping import draw, draw_on
@@ -19,13 +20,13 @@ from mbdsl.sampling.stopping import draw, draw_on
 MOST_DRAWS = 12  # times the ESS that is wanted
 
 
-def _chains(plan: Plan, worker: Worker, drawn: int = 0) -> Chains | LaplaceChains:
+def _chains(plan: Plan, worker: Worker, drawn: int = 0) -> Chains:
     if not is_simple(plan):
-        return LaplaceChains(plan, worker, drawn)
+        return Chains(plan, Laplace(plan), worker, drawn)
     model = Linear(plan)
     if (approximation := approximate(model)) is None:
         raise PoorProposals
-    return Chains(plan, model, approximation, worker, drawn)
+    return Chains(plan, GridProposer(model, approximation), worker, drawn)
 
 
 @np.errstate(all="ignore")

@@ -9,8 +9,8 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.plan import Plan
 from mbdsl.plan.equations import Equations
 from mbdsl.plan.evidence import Evidence
-from mbdsl.plan.priors import correlation_precision, log_density
-from mbdsl.sampling.hierarchy import Hierarchy, is_hierarchy, within_support
+from mbdsl.plan.priors import correlation_precision
+from mbdsl.sampling.hierarchy import Hierarchy, is_hierarchy, sd_at
 
 MOST_WORK = 1e8  # arms times the square of the linear unknowns: the cost of one normal approximation
 FEW_EVENTS, MOST_SPARSE = 2, 0.25
@@ -72,10 +72,4 @@ class Linear(Hierarchy):
         return np.vstack([values.get(variable, tau) for variable in self.plan.parameters]).T
 
     def tau(self, x: Array) -> tuple[Array, Array]:
-        """Its value at an unbounded coordinate x, which is 0 at a typical one, and the log prior density of
-        x."""
-        if not (variable := self.plan.tau):
-            return 0 * x, 0 * x
-        (prior,), power = variable.priors, 2 if variable.on_variance else 1
-        value, log_slope = within_support(np.array(prior.support), variable.typical**power, power * x)
-        return value ** (1 / power), log_density(prior, value) + log_slope
+        return sd_at(self.plan.tau, 0, x) if self.plan.tau else (0 * x, 0 * x)

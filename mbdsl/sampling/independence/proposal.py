@@ -11,7 +11,9 @@ import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.sampling import wide_normal
+from mbdsl.sampling.hierarchy import PoorProposals
 from mbdsl.sampling.independence.approximation import Approximation, Grid
+from mbdsl.sampling.independence.chains import Proposals
 from mbdsl.sampling.independence.linear import Linear
 from mbdsl.sampling.independence.tabulated import Tabulated
 from mbdsl.sampling.studies import Studies, Working
@@ -20,10 +22,17 @@ WIDE_SHARE = 0.05  # of the linear unknowns' draws
 VALUES_AT_ONCE = 30_000  # so that the work stays in the cache
 
 
-class Proposals(NamedTuple):
-    log_weight: Array  # (draws,)
-    parameters: Array  # (draws, elements of the plan's parameters)
-    eta: Array  # (draws, arms)
+class GridProposer(NamedTuple):
+    model: Linear
+    approximation: Approximation
+
+    def propose(self, count: int, rng: np.random.Generator) -> Proposals:
+        return propose(self.model, self.approximation, count, rng)
+
+    def every_arm(self, eta: Array) -> Array:
+        if not self.model.is_accurate(eta.T):
+            raise PoorProposals
+        return self.model.every_arm(eta)
 
 
 def propose(model: Linear, approximation: Approximation, count: int, rng: np.random.Generator) -> Proposals:
