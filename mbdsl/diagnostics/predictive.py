@@ -7,24 +7,28 @@ import math
 import zlib
 from collections.abc import Iterator
 from copy import deepcopy
+from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.check import Check
+from mbdsl.analysis.expected_events import events_by_period, period_edges
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.scores import arm_sds, working_values
 from mbdsl.data.arithmetic import Array
 from mbdsl.diagnostics.refits import Procedure
+from mbdsl.diagnostics.survival import by_study
 from mbdsl.emit.approximations import Approximations
 from mbdsl.ir.problems import counted, listing
 from mbdsl.plan import Plan
 from mbdsl.plan.blocks import Block
 from mbdsl.plan.equations import Equations
 from mbdsl.plan.evidence import Evidence, fitted_values
-from mbdsl.plan.prediction import redrawn_arms
-from mbdsl.plan.rewrites import unweighted
+from mbdsl.plan.prediction import cumulative_hazard, redrawn_arms
+from mbdsl.plan.rewrites import as_rates, unweighted
 from mbdsl.plan.variables import Draws
 
 LEVEL = 0.05
@@ -33,6 +37,11 @@ METHOD = (
     "Each arm was replicated from the posterior, at the level that the data of the other arms of "
     "its trial set "
     "and with new random effects, and compared with its observed outcome."
+)
+SURVIVAL_METHOD = (
+    "Each trial's follow-up was cut into up to three periods with about as many events in each. An arm's "
+    "events in each were replicated from the posterior, with new random effects and given the time that its "
+    "patients spent at risk, and compared with those observed."
 )
 
 
@@ -145,12 +154,10 @@ def _row(plan: Plan, outcome: Replicated) -> Row:
     return row | {"p": float(2 * min(below, 1 - below)), "contrast": outcome.is_contrast}
 
 
-def _of_several_predictors(
-    plan: Plan, draws: Draws, eta: Array, rng: np.random.Generator
-) -> list[Replicated]:
+def _fresh_predictors(plan: Plan, draws: Draws, eta: Array, rng: np.random.Generator) -> dict[str, Array]:
     """Each of an arm's predictors is drawn afresh, given those of its trial's other arms. A row of contrasts
     takes new random effects in both its arms."""
-    trials, solved, outcomes = plan.trials, Equations(plan).solved(draws), []
+    trials, solved = plan.trials, Equations(plan).solved(draws)
     arms = np.bincount(trials.study)[trials.study]
     again = {}
     for predictor, fitted in zip(plan.predictors, np.hsplit(eta, len(plan.predictors)), strict=True):
@@ -161,6 +168,35 @@ def _of_several_predictors(
             published = plan.gives_contrasts[trials.study]
             sd = draws[heterogeneity.symbol] * np.sqrt(np.where(published, 1, arms / (arms - 1)) / 2)
             again[predictor.named("eta")] = mean + ~published * level + sd * rng.standard_normal(fitted.shape)
+    return again
+
+
+def _of_patients(plan: Plan, draws: Draws, eta: Array, rng: np.random.Generator) -> list[Replicated]:
+    """Given the time that patients spent at risk in a period, its events are about Poisson."""
+    again, outcomes = _fresh_predictors(plan, draws, eta, rng), []
+    for _, arms in by_study(plan):
+        edges = period_edges(list(arms.values()))
+        # The periods of an arm share its random effect, and then count as one outcome.
+        weight = (1 - 1 / len(arms)) / (len(edges) - 1 if plan.tau else 1)
+        for arm, patients in arms.items():
+            own = {**draws, **{p.name: again[p.named("eta")][:, [arm]] for p in plan.predictors}}
+            seen, expected = events_by_period(patients, partial(cumulative_hazard, plan, own), edges)
+            observed = seen.mean(axis=0)
+            replicates = (rng.poisson(expected.clip(max=1e15)) + observed - seen).round(6)
+            for i, (start, end) in enumerate(pairwise(edges)):
+                period = f" ({start:g} to {end:g})" if end < np.inf else f" (after {start:g})" * bool(start)
+                label = plan.trials.arm_labels[arm] + period
+                outcomes.append(Replicated(arm, label, False, weight, observed[i], replicates[:, i]))
+    if not plan.gives_contrasts.any():
+        return outcomes
+    return [*outcomes, *_of_contrasts(as_rates(plan), again[plan.level.named("eta")], rng)]
+
+
+def _of_several_predictors(
+    plan: Plan, draws: Draws, eta: Array, rng: np.random.Generator
+) -> list[Replicated]:
+    again, outcomes = _fresh_predictors(plan, draws, eta, rng), []
+    arms = np.bincount(plan.trials.study)[plan.trials.study]
     points, start = {point.row: point for point in plan.points if point.used}, 0
     for block, fitted in zip(plan.blocks, fitted_values(plan, {**draws, **again}, plan.blocks), strict=True):
         family, is_contrast = block.family, block.versus is not None
@@ -192,7 +228,8 @@ def _of_one_predictor(plan: Plan, draws: Draws, eta: Array, rng: np.random.Gener
 def _finish(fit: Fitted) -> Check:
     plan, (draws, eta) = unweighted(fit.plan), fit.with_arms
     rng = np.random.default_rng([plan.seed, zlib.crc32(eta[0].tobytes()), 1])
-    outcomes = (_of_several_predictors if plan.predictors[1:] else _of_one_predictor)(plan, draws, eta, rng)
+    of_arms = _of_several_predictors if plan.predictors[1:] else _of_one_predictor
+    outcomes = (_of_patients if plan.survival else of_arms)(plan, draws, eta, rng)
     rows = [_row(plan, outcome) for outcome in outcomes]
     p, weights = np.array([row["p"] for row in rows]), np.array([outcome.weight for outcome in outcomes])
     count = float(weights.sum())
@@ -218,7 +255,8 @@ def _finish(fit: Fitted) -> Check:
     ]:
         sentences.append(f"Far outside: {listing(far, most=6)}.")
     facts = {"coverage_95": coverage, "coverage_50": half, "reproduces": not too_many}
-    return Check(" ".join(sentences), rows, ("study", "label"), facts, method=METHOD)
+    method = SURVIVAL_METHOD if plan.survival else METHOD
+    return Check(" ".join(sentences), rows, ("study", "label"), facts, method=method)
 
 
 def _too_many(missed: int, count: int) -> bool:

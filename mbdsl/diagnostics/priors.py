@@ -103,7 +103,14 @@ def widened(prior: Prior, factor: float) -> Prior:
 
 def _read(name: str, change: str, before: Conclusions, fit: Fitted) -> Row:
     variables = [variable for variable in _with_own_priors(fit.plan) if variable.name == name]
-    priors = {str(prior) for variable in variables for prior in variable.priors if not prior.parents}
+    # A study's positive shape is named for itself, but its variable is its log.
+    logged = {p.baselines.symbol for p in fit.plan.predictors if p.baselines and p.positive and not p.treated}
+    priors = {
+        str(prior._replace(family="lognormal") if variable.symbol in logged else prior)
+        for variable in variables
+        for prior in variable.priors
+        if not prior.parents
+    }
     row: Row = {"parameter": name, "change": change, "prior": priors.pop() if len(priors) == 1 else None}
     row |= moved(before, fit)
     if len(variables) == variables[0].size == 1 and variables[0].reported:

@@ -20,6 +20,7 @@ from mbdsl.sampling.weights import MOST_PARETO_K, smoothed
 
 LEVEL = 0.05
 PATIENTS_AT_ONCE = 100
+MOST_GROUPS, LEAST_IN_GROUP = 200, 5
 EVEN = 3.0  # Weights that reach no more than this multiple of their mean need no smoothing.
 PROPORTIONAL_METHOD = (
     "Proportional hazards were tested in each trial by the score test of Grambsch and Therneau "
@@ -37,8 +38,6 @@ OF_TRIAL_RESULTS = ("common_comparator", "contributions", "funnel", "thresholds"
 def check_applies(plan: Plan, word: str) -> None:
     if not plan.survival:
         return
-    if word == "predictive":
-        raise NotApplicable("Patients are not simulated. Compare the fitted and Kaplan-Meier curves instead.")
     if word in OF_TRIAL_RESULTS and not plan.survival.proportional:
         raise NotApplicable(
             "This check needs one hazard ratio for each comparison, and here it changes with time."
@@ -47,7 +46,7 @@ def check_applies(plan: Plan, word: str) -> None:
         raise NotApplicable("This check cannot be made of a survival model with a treated shape.")
 
 
-def _by_study(plan: Plan) -> Iterator[tuple[str, dict[int, FollowUp]]]:
+def by_study(plan: Plan) -> Iterator[tuple[str, dict[int, FollowUp]]]:
     """The fitted studies that have patients, with those of each arm."""
     assert plan.survival
     studies: dict[int, dict[int, FollowUp]] = {}
@@ -69,7 +68,7 @@ def _proportional(plan: Plan) -> Check:
 
     assert plan.survival
     rows: list[Row] = []
-    for study, arms in _by_study(plan):
+    for study, arms in by_study(plan):
         statistic, df = trend_test(list(arms.values()))
         if df:
             rows.append(
@@ -123,12 +122,13 @@ def _patient_scores(fit: Fitted, arm: int, patients: FollowUp) -> Iterator[tuple
 
 def _loo(fit: Fitted) -> Check:
     rows: list[Row] = []
-    patients = doubtful = 0
-    for study, arms in _by_study(fit.plan):
+    doubtful, each_patient = 0, list[float]()
+    for study, arms in by_study(fit.plan):
         elpd, k = np.transpose([score for each in arms.items() for score in _patient_scores(fit, *each)])
         rows.append({"study": study, "elpd": float(elpd.sum()), "pareto_k": float(k.max())})
-        patients, doubtful = patients + len(k), doubtful + int((k > MOST_PARETO_K).sum())
-    total = sum(row["elpd"] for row in rows)
+        doubtful += int((k > MOST_PARETO_K).sum())
+        each_patient += elpd.tolist()
+    total, patients = sum(row["elpd"] for row in rows), len(each_patient)
     sentences = [
         f"Leaving out each of {counted(patients, 'patient')} in turn, the expected log predictive density "
         f"(elpd) is {total:.1f}. Higher is better, and only a difference between models means anything."
@@ -139,5 +139,11 @@ def _loo(fit: Fitted) -> Check:
             f"It is too high for {counted(doubtful, 'patient')} with uneven weights, in {studies}."
         )
     basis = f"patients of {fit.plan.description.fingerprint}"
+    # The SE of a difference between models is that over patients, whose own scores are confidential. Totals
+    # of random groups give the same SE, and every model of these patients has the same groups.
+    groups = np.random.default_rng(0).permutation(patients) % np.clip(
+        patients // LEAST_IN_GROUP, 1, MOST_GROUPS
+    )
     facts = {"elpd": total, "basis": basis, "first_arms": basis}
+    facts["group_totals"] = np.bincount(groups, each_patient).tolist()
     return Check(" ".join(sentences), rows, ("study",), facts, method=LOO_METHOD)

@@ -167,6 +167,8 @@ def predictive_figure(fit: Fitted) -> Figure:
     outcome = plan.scale.observed
     if plan.outcome.cutoffs:
         outcome += ", of those who reach the one before"
+    if plan.survival:
+        outcome, method = "Events", "Each arm's events are replicated in up to three periods of its trial."
     measures = {False: outcome, True: f"Contrast ({plan.scale.on_link})"}
     mixed = len(set(is_contrast)) > 1
     treatments = [Treatment(row["agent"], row["dose"]) for row in rows]

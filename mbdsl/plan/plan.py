@@ -118,7 +118,8 @@ class Plan:
     @property
     def keeps_arms(self) -> bool:
         """Whether some draws of each arm's predictor are needed."""
-        return ("loo" if self.survival else "predictive") in self.questions.checks
+        checks = self.questions.checks
+        return "predictive" in checks or (self.survival is not None and "loo" in checks)
 
     @property
     def baseline_study(self) -> int | None:

@@ -15,6 +15,7 @@ from mbdsl.plan.population import covariate_values
 from mbdsl.plan.predictors import Baselines, Predictor
 from mbdsl.plan.questions import At
 from mbdsl.plan.rewrites import anchored_at_first_arms
+from mbdsl.plan.survival import CUMULATIVE
 from mbdsl.plan.variables import Draws
 
 
@@ -98,6 +99,14 @@ def at_times(plan: Plan, draws: Draws, arms: Draws, whole: Formula, times: Array
     return np.broadcast_to(
         values, np.broadcast_shapes(values.shape, times.shape, *map(np.shape, arms.values()))
     )
+
+
+def cumulative_hazard(plan: Plan, values: Draws, times: Array) -> Array:
+    """(draws, times), in the one arm whose predictors `values` holds beside the plan's variables."""
+    assert plan.course and plan.survival
+    started = times > 0  # At time 0 a formula may have no value.
+    given = {**values, TIME: np.where(started, times, plan.survival.centre)}
+    return np.asarray(started * Solved(plan.course.equations, given)[CUMULATIVE])
 
 
 def population_value(plan: Plan, draws: Draws, at: At, u: Array | None = None) -> Array:

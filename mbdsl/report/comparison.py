@@ -105,5 +105,5 @@ def describe_loo(run: Run) -> Iterator[Block]:
     title = "Leave-one-study-out comparison"
     if any(run.models[scores["model"]].plan.survival for scores in run.loo_rows):
         title = "Leave-one-out comparison"
-        key += " A survival model leaves out one patient at a time, and its SE is of the studies' totals."
+        key += " A survival model leaves out one patient at a time."
     yield from (Text(title, "heading"), _table(rows), Text(key, "aside"), GAP)
