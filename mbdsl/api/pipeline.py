@@ -17,6 +17,7 @@ from mbdsl.decision import Appraised, appraise_all
 from mbdsl.diagnostics import diagnose_all
 from mbdsl.ir import Model, Origin, Spec
 from mbdsl.ir.problems import error, listing
+from mbdsl.plan import Plan
 from mbdsl.report.progress import progress_display
 from mbdsl.results import Run
 from mbdsl.sampling import Posterior, Progress, extend_all, sample_all
@@ -49,9 +50,7 @@ def run(
     spec = as_spec(spec, data)
     typed = spec.origin.of("text").text
     prepared = prepare(_with_sampler(spec, seed, ess), data, models)
-    for name in (name for name, plan in prepared.plans.items() if plan.survival and scheduler):
-        cause = f"model '{name}' has patients' rows, which are never sent to another machine"
-        raise error(cause, hint="run it without a scheduler")
+    _check_private(prepared.plans, scheduler)
     _check_cluster(scheduler)
     seed = 1 if seed is None else seed
     inputs = as_run(prepared.networks, prepared.decisions, seed, spec.origin.file, typed, prepared.sheets)
@@ -75,6 +74,12 @@ def _with_sampler(spec: Spec, seed: int | None, ess: int | None) -> Spec:
         raise error("the seed must be a whole number, 0 or above")
     changes = {name: value for name, value in (("seed", seed), ("ess", ess)) if value is not None}
     return spec.replace(models=[model.replace(**changes) for model in spec.models])
+
+
+def _check_private(plans: Mapping[str, Plan], scheduler: str | None) -> None:
+    for name in (name for name, plan in plans.items() if plan.survival and scheduler):
+        cause = f"model '{name}' has patients' rows, which are never sent to another machine"
+        raise error(cause, hint="run it without a scheduler")
 
 
 def _check_cluster(scheduler: str | None) -> None:
@@ -172,8 +177,7 @@ def simulate(
         )
     name = model or spec.models[0].name
     plan, further, _ = prepare(spec, data, [name]).resolved[name]
-    if plan.survival:
-        raise error(f"model '{name}' is a survival model, and those cannot be simulated", spec[name].origin)
+    _check_private({name: plan}, scheduler)
     _check_cluster(scheduler)
     unchecked = replace(plan, questions=replace(plan.questions, checks=()))
     trials, path = trial.at_each_size() if trial else [], checkpoint_path(checkpoint) if checkpoint else None

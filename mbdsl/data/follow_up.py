@@ -27,6 +27,11 @@ class FollowUp(NamedTuple):
         order = np.lexsort([after, entry, event, time])
         return cls(time[order], event[order] > 0, entry[order], after[order])
 
+    @property
+    def log_rate(self) -> float:
+        """Of events, roughly, and finite even if there are none."""
+        return float(np.log((self.event.sum() + 0.5) / ((self.time + self.after) / 2 - self.entry).sum()))
+
     def at_risk(self, times: Array) -> Array:
         """How many were under observation just before each time."""
         return np.asarray(np.searchsorted(np.sort(self.entry), times) - np.searchsorted(self.time, times))

@@ -8,7 +8,6 @@ from typing import TypeAlias
 import numpy as np
 
 from mbdsl.data.arithmetic import Array
-from mbdsl.ir.problems import error
 from mbdsl.plan.priors import log_gamma
 
 Inputs: TypeAlias = Mapping[str, Array]  # each has a value for each row of a block
@@ -83,7 +82,7 @@ def _draw_poisson(rows: Inputs, expected: Array, rng: np.random.Generator) -> In
 
 
 def _no_new_patients(rows: Inputs, fitted: Array, rng: np.random.Generator) -> Inputs:
-    raise error("the patients of a survival model cannot be simulated")
+    raise AssertionError("Patients are drawn from their hazard, and not from an arm's log likelihood.")
 
 
 def _binomial(simulate: Drawing, quoted: str) -> Family:

@@ -12,9 +12,13 @@ from mbdsl.plan.course import TIME
 from mbdsl.plan.evidence import Evidence, contrast_covariance
 from mbdsl.plan.formulas import Equation, formula
 from mbdsl.plan.plan import Plan
-from mbdsl.plan.predictors import Baselines, Predictor
+from mbdsl.plan.predictors import LEVEL, Baselines, Predictor
 from mbdsl.plan.priors import EFFECT_SD, Prior, plausible
 from mbdsl.plan.variables import Variable
+
+NO_CONTRASTS = Block(
+    "contrast", "normal", np.zeros(0, int), (), {}, (Equation("theta", LEVEL),), {LEVEL: "mean"}
+)
 
 
 def without(plan: Plan, studies: Collection[int]) -> Plan:

@@ -29,6 +29,9 @@ class Survival:
     observed: Array  # (arms of patients, steps): Kaplan-Meier curves, at even steps from 0 to the follow-up
     digitised: Array  # (points, 3): the arm, time and height of each point that was read from a figure
     patients: tuple[FollowUp, ...] = ()  # of each of those arms. They are not saved
+    breaks: tuple[
+        float, ...
+    ] = ()  # the times at which the hazard is not smooth. They serve only the patients
 
 
 class Terms(NamedTuple):

@@ -5,10 +5,10 @@ import numpy as np
 from mbdsl.data import Network
 from mbdsl.data.observations import Observations
 from mbdsl.plan.blocks import WEIGHT, Block
-from mbdsl.plan.formulas import Equation, names_in, substituted
+from mbdsl.plan.formulas import names_in, substituted
 from mbdsl.plan.predictors import LEVEL
 from mbdsl.plan.questions import Outcome
-from mbdsl.plan.rewrites import with_contrasts
+from mbdsl.plan.rewrites import NO_CONTRASTS, with_contrasts
 from mbdsl.resolve.likelihoods import Likelihood
 
 GAP = "gap"  # between two cut-offs of an ordinal outcome
@@ -26,11 +26,8 @@ def observed_blocks(network: Network, likelihood: Likelihood) -> tuple[Block, ..
 
 def contrast_blocks(network: Network) -> list[Block]:
     """One, or none."""
-    empty = Block(
-        "contrast", "normal", np.zeros(0, int), (), {}, (Equation("theta", LEVEL),), {LEVEL: "mean"}
-    )
     studies = [(study.arms, study.estimates, study.covariance) for study in network.contrasts]
-    return [with_contrasts(empty, studies)] if studies else []
+    return [with_contrasts(NO_CONTRASTS, studies)] if studies else []
 
 
 def new_arm(network: Network, likelihood: Likelihood) -> Outcome:

@@ -60,7 +60,7 @@ def resolve_survival(declared: Declarations, network: Network, plan: Plan) -> Pl
         hint = "use a model with proportional hazards, or leave such studies out with 'where'"
         raise error(cause, model.origin.of("treats" if times.treats_shape else "hazard"), hint)
 
-    crude = np.log((points.values["events"] + 0.5) / points.values["exposure"]) + hazard.offset
+    crude = np.array([arm.log_rate for arm in points.patients]) + hazard.offset
     study, studies = network.study[points.arm], np.arange(network.arm_studies)
     centres = np.bincount(study, crude) / np.bincount(study)
     compared = np.ones(len(network.studies), bool)
@@ -119,6 +119,7 @@ def resolve_survival(declared: Declarations, network: Network, plan: Plan) -> Pl
         ),
         np.concatenate([np.zeros((0, 3)), *digitised]),
         points.patients,
+        hazard.breaks,
     )
     leading = in_leading_order(model, [each for each in predictors if each.treated])
     if leading[0].name != LEVEL:

@@ -12,6 +12,7 @@ from mbdsl.plan.evidence import Evidence, fitted_values
 from mbdsl.plan.prediction import redrawn_arms, redrawn_predictors
 from mbdsl.plan.rewrites import without_empty_studies
 from mbdsl.plan.variables import Draws
+from mbdsl.simulation.patients import with_new_patients
 
 MOST_TRIES = 1000
 
@@ -30,12 +31,15 @@ def redrawn(
     if baselines:
         first_arms[:, baselines.studies] = truth[baselines.symbol]
     chosen, blocks = np.isin(trials.study, list(studies)), []
-    if plan.predictors[1:]:
+    if plan.predictors[1:] or plan.survival:
         etas = redrawn_predictors(plan, truth, rng)
     else:
         etas = {"eta": _possible_arms(plan, truth, first_arms, chosen, stated, rng)}
+    # A planned trial gives a hazard ratio, so either every arm's patients are drawn again, or none.
+    if plan.survival and chosen[0]:
+        plan = with_new_patients(plan, {**truth, **etas}, rng)
     for block, fitted in zip(plan.blocks, fitted_values(plan, {**truth, **etas}, plan.blocks), strict=True):
-        drawn = block.given(truth).simulated(fitted[0], rng)
+        drawn = {} if block.coefficients else block.given(truth).simulated(fitted[0], rng)
         changed = {
             name: np.where(chosen[block.arm], values, block.inputs[name]) for name, values in drawn.items()
         }

@@ -78,7 +78,9 @@ def run_simulation(
     if checkpoint and checkpoint.is_dir():
         checkpoint = temporary = checkpoint / f"mbdsl-simulation-{key[:12]}.jsonl"
     journal, stated = Journal(checkpoint, key), stated_values(plan, settings.true)
-    needs_fit = settings.trial or (settings.source == "posterior" and unstated(plan, stated))
+    # The data give no crude values of a study's shapes.
+    is_short = plan.survival or unstated(plan, stated)
+    needs_fit = settings.trial or (settings.source == "posterior" and is_short)
     fit = fitted() if needs_fit else None
     truth = Truth(plan, stated, settings.source == "prior", posterior_values(fit) if fit else None)
     planned = add_trial(fit, settings.trial) if fit and settings.trial else None

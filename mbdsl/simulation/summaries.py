@@ -23,7 +23,7 @@ def trial_summaries(planned: Planned, trial: Trial, estimates: Estimates, size: 
     eta = reference + replace(estimates, draws=draws).effects(
         planned.treatments, real.questions.population, new_study=True, risk=reference
     )
-    block = planned.plan.blocks[0]
+    block = planned.plan.blocks[-1 if real.survival else 0]
     if block.versus is not None:
         observed = rng.normal(eta, (trial.sd or 1) / np.sqrt(np.array(list(trial.arms.values()), float)))
         return np.asarray(observed[:, 1:] - observed[:, :1])

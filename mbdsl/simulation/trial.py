@@ -21,7 +21,7 @@ from mbdsl.plan.formulas import names_in
 from mbdsl.plan.population import covariate_values
 from mbdsl.plan.predictors import Baselines
 from mbdsl.plan.priors import EFFECT_SD, Prior
-from mbdsl.plan.rewrites import with_contrasts, with_level, with_variables
+from mbdsl.plan.rewrites import NO_CONTRASTS, as_rates, with_contrasts, with_level, with_variables
 from mbdsl.plan.variables import Draws
 from mbdsl.simulation.success import USUAL, parsed_rule, succeeds
 
@@ -31,7 +31,8 @@ MOST_SIZES = 20
 
 @dataclass(frozen=True)
 class Trial:
-    """`arms` gives each treatment's number of patients, or its exposure, and the control comes first.
+    """`arms` gives each treatment's number of patients, and the control comes first. For rates it gives the
+    exposure, and for survival the number of events.
 
     `sd` is that of one patient's outcome: for a normal likelihood, and on the link scale for contrasts.
     To compare several sizes, give lists. `success` is a condition on an arm's `estimate`, 95% limits `lower`
@@ -79,7 +80,7 @@ class Planned:
 
     def with_baseline(self, truth: Draws, rng: np.random.Generator) -> Draws:
         """The truth with the trial's own baseline."""
-        if not (baselines := self.real.level.baselines):
+        if self.real.survival or not (baselines := self.real.level.baselines):
             return truth
         trials, reference = self.plan.trials, rng.choice(self.references, 1)
         first = trials.treatments[trials.treatment[trials.baseline[self.study]]]
@@ -94,13 +95,18 @@ class Planned:
     def successes(self, simulated: Plan, truth: Draws) -> list[bool]:
         """Whether each arm succeeds, by the trial's own data alone; then whether any does, with
         Bonferroni's correction."""
-        estimate, se = Evidence(simulated, truth).own_results(self.pairs)
+        estimate, se = Evidence(as_rates(simulated), truth).own_results(self.pairs)
         each, corrected = (succeeds(self.rule, estimate, se, count) for count in (1, len(se)))
         return [*each.tolist(), bool(corrected.any())]
 
 
 def check_trial(plan: Plan, trial: Trial) -> list[Treatment]:
-    if plan.predictors[1:]:
+    if plan.survival and not plan.survival.proportional:
+        cause = (
+            f"a planned trial gives one hazard ratio for each arm, and those of model '{plan.name}' change"
+        )
+        raise error(f"{cause} with time", hint="plan it on a model with proportional hazards")
+    if plan.predictors[1:] and not plan.survival:
         hint = "plan it on a model of the time that decides its success, as in 'nearest time 12 within 4'"
         raise error(
             f"a planned trial has one outcome for each arm, and model '{plan.name}' has a curve", hint=hint
@@ -122,6 +128,12 @@ def check_trial(plan: Plan, trial: Trial) -> list[Treatment]:
         raise error("each arm's size must be a number above 0")
     if "exposure" not in uses and any(size % 1 for size in trial.arms.values()):
         raise error("each arm's size must be a whole number above 0")
+    if plan.survival:
+        if trial.sd is not None:
+            raise error(
+                "a survival model takes no SD", hint="give each arm's expected number of events as its size"
+            )
+        return treatments
     # A standardised mean is in SDs already.
     needs_sd = not gives_arms or (block.family.variance is not None and "unit" not in uses)
     if needs_sd and not (trial.sd and 0 < trial.sd < np.inf):
@@ -162,15 +174,19 @@ def add_trial(fit: Fitted, trial: Trial) -> Planned:
     )
     labels = tuple(treatment.label for treatment in every[1:])
     plan = replace(
-        real,
+        _with_hazard_ratios(real, arms, sizes)
+        if real.survival
+        else _with_outcomes(real, arms, sizes, trial.sd),
         trials=trials,
-        blocks=(_with_rows(real, arms, sizes, trial.sd or 1.0), *real.blocks[1:]),
         derived=tuple(replace(each, labels=labels) if each.name == "d" else each for each in real.derived),
         questions=replace(real.questions, predicted=(), checks=()),
     )
     effects = level.effects.for_treatments(every, old.place, trials.treatment)
-    plan, references = with_level(plan, replace(level, effects=effects, modifiers=modifiers)), np.zeros(1)
-    if level.baselines:
+    plan, references = (
+        with_level(plan, replace(plan.level, effects=effects, modifiers=modifiers)),
+        np.zeros(1),
+    )
+    if level.baselines and not real.survival:
         if real.questions.baseline:
             references = fit.estimates.baseline(new_study=True).ravel()
         else:
@@ -199,16 +215,45 @@ def _with_baseline(plan: Plan, before: Baselines, references: Array) -> Plan:
     return with_level(with_variables(plan, [mu]), replace(plan.level, baselines=baselines))
 
 
+def _with_contrast(block: Block, arms: Array, sizes: Array, sd: float) -> Block:
+    studies = []
+    for run, covariance in zip(block.runs, block.covariances, strict=True):
+        assert block.versus is not None
+        studies.append(
+            (np.append(block.versus[run.start], block.arm[run]), block.inputs["mean"][run], covariance)
+        )
+    covariance = sd**2 * (1 / sizes[0] + np.diag(1 / sizes[1:]))
+    return with_contrasts(block, [*studies, (arms, np.zeros(len(arms) - 1), covariance)])
+
+
+def _with_hazard_ratios(real: Plan, arms: Array, events: Array) -> Plan:
+    """The trial joins as a published one does, with no curve of its own."""
+    assert real.course
+    patients, published, *_ = *real.blocks, with_contrasts(NO_CONTRASTS, [])
+    predictors = []
+    for each in real.predictors:
+        assert each.baselines
+        baselines = replace(each.baselines, averaged=np.append(each.baselines.averaged, False))
+        effects = replace(each.effects, node=np.append(each.effects.node, 0 * arms))
+        predictors.append(replace(each, baselines=baselines, effects=effects))
+    followup = np.append(real.course.followup, np.full(len(arms), real.course.followup.max()))
+    return replace(
+        real,
+        predictors=tuple(predictors),
+        blocks=(patients, _with_contrast(published, arms, events, 1.0)),
+        course=replace(real.course, followup=followup),
+    )
+
+
+def _with_outcomes(real: Plan, arms: Array, sizes: Array, sd: float | None) -> Plan:
+    return replace(real, blocks=(_with_rows(real, arms, sizes, sd or 1.0), *real.blocks[1:]))
+
+
 def _with_rows(real: Plan, arms: Array, sizes: Array, sd: float) -> Block:
     """The first block with the trial's rows. It gives arms if any real trial does, and else contrasts."""
     block, template = real.blocks[0], real.outcome.block
     if block.versus is not None:
-        studies = [
-            (np.append(block.versus[run.start], block.arm[run]), block.inputs["mean"][run], covariance)
-            for run, covariance in zip(block.runs, block.covariances, strict=True)
-        ]
-        covariance = sd**2 * (1 / sizes[0] + np.diag(1 / sizes[1:]))
-        return with_contrasts(block, [*studies, (arms, np.zeros(len(arms) - 1), covariance)])
+        return _with_contrast(block, arms, sizes, sd)
     each = len(template.arm)
     rows, n = template.rows(np.tile(np.arange(each), len(arms)), arms.repeat(each)), sizes.repeat(each)
     inputs = {**rows.inputs, "n": n, "total": n, "exposure": n, "se": sd / np.sqrt(n)}
