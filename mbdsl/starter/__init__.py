@@ -29,7 +29,7 @@ def starter_spec(data: Data, spec: Path) -> str:
     header = Origin(table.file, table.header_row)
     outcomes = find_outcomes(data, table, over_time=True)
     # Counts of the same patients cannot be joined by a curve, so each of their times has a model.
-    if any(drafts[0].time and drafts[0].likelihood != "normal" for drafts in outcomes):
+    if any(drafts[0].time and drafts[0].likelihood not in ("normal", "survival") for drafts in outcomes):
         outcomes = find_outcomes(data, table)
     if not outcomes:
         names = listing(filter(None, table.header), most=20)
@@ -71,8 +71,10 @@ def _first_that_compiles(drafts: list[Draft], data: Data, table: Table) -> Draft
             model = parse(spec_text(data, [draft]), "")["main"]
             arranged = arrange(model, model.data[0], table)
             layout = find_layout(model, arranged.data, arranged.table, Problems())
-            draft = replace(draft, reported=reported_only(layout, draft.rows))
+            if not draft.holds:
+                draft = replace(draft, reported=reported_only(layout, draft.rows))
             network = Networks().of(parse(spec_text(data, [draft]), "")["main"])
+            draft = replace(draft, study=network.studies[int(network.has_reference.argmax())])
         except InputError as failure:
             failures.append(failure)
             continue

@@ -16,7 +16,8 @@ from mbdsl.ir.data import ROLES, Data
 from mbdsl.ir.problems import InputError
 from mbdsl.starter.guesses import GUESSES, column_for, is_filled, role_lines, study_column, written
 from mbdsl.starter.measures import FORMS, WORDS, Measure, find_measures
-from mbdsl.starter.subsets import find_subsets
+from mbdsl.starter.subsets import by_endpoint, find_subsets
+from mbdsl.starter.survival import survival_drafts
 from mbdsl.starter.text import Draft
 
 ESTIMATE = re.compile(rf"(?i)(.+[ ._-])?({WORDS['diff']}|{WORDS['ratio']}|yi|.+.?ratio)([ ._-].+|[0-9]+)?")
@@ -37,6 +38,12 @@ def find_outcomes(data: Data, table: Table, over_time: bool = False) -> list[lis
 
     told_by = [name for name in (study, treatment, versus, *_dose_columns(view)) if name]
     keys = list(zip(*map(view.table.column, told_by), strict=True))
+    if drafts := list(survival_drafts(view, lines, len(set(keys)))):
+        return [
+            [replace(draft, title=f"{part.title} {draft.title}".strip(), where=part.where)]
+            for part in by_endpoint(view.table)
+            for draft in drafts
+        ]
     subsets = find_subsets(
         view.table, keys if study else [(str(i),) for i in range(len(view.table.rows))], over_time
     )

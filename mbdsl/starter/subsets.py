@@ -67,6 +67,14 @@ def find_subsets(table: Table, keys: list[tuple[str, ...]], over_time: bool = Fa
     return by_time
 
 
+def by_endpoint(table: Table) -> list[Subset]:
+    """For tables in which an arm has many rows anyway. PARAMCD is the name in CDISC's datasets."""
+    whole = Subset("", (), list(range(len(table.rows))))
+    names = [name for name in table.header if OUTCOME.fullmatch(name) or name.casefold() == "paramcd"]
+    names = [name for name in names if not any(map(NUMBER.fullmatch, table.column(name)))]
+    return list(_split(table, whole, names[:1])) if names else [whole]
+
+
 def _split(table: Table, subset: Subset, columns: list[str], named: bool = False) -> Iterator[Subset]:
     cells = [table.column(name) for name in columns]
     groups: dict[tuple[str, ...], list[int]] = defaultdict(list)

@@ -14,7 +14,7 @@ from mbdsl.ir.times import IN_YEARS
 
 HEAD = "# A first network meta-analysis. 'mbdsl check' shows how the data are read; 'mbdsl run' fits it."
 EFFECTS = "effects random    # or fixed, if all studies estimate the same effects"
-ABOUT_REFERENCE = "# Effects are reported against this treatment. Remove the # to choose another."
+ABOUT_REFERENCE, CHOOSE = "# Effects are reported against this treatment.", " Remove the # to choose another."
 FURTHER = (
     "# Check consistency against the unrelated mean effects model:",
     "# diagnose ume",
@@ -32,13 +32,15 @@ class Draft:
     link: str | None = None
     contrasts: bool = False
     dose: str | None = None
-    time: str | None = None  # the column of times, for a time course
+    time: str | None = None  # the column of times, for a time course; their unit, for survival
     title: str = ""  # of its outcome, if the table has several
     where: tuple[str, ...] = ()  # the conditions that pick out that outcome's rows
     rows: frozenset[int] | None = None  # the editor's numbers of those rows
     reported: tuple[str, ...] = ()  # the conditions that leave out arms without the outcome
     reference: str = ""
     states_reference: bool = False
+    holds: str | None = None  # the word after `data`, for times to an event
+    study: str = ""  # one that has the reference
 
 
 def spec_text(data: Data, drafts: Sequence[Draft], refused: Sequence[tuple[Draft, Problem]] = ()) -> str:
@@ -47,7 +49,9 @@ def spec_text(data: Data, drafts: Sequence[Draft], refused: Sequence[tuple[Draft
         parts = [
             [HEAD, *_data(data, draft), *_where(draft)],
             [*_outcome(draft), EFFECTS, *_dose(draft), *_time(draft)],
-            [ABOUT_REFERENCE, *_reference(draft)] if draft.reference else [],
+            [ABOUT_REFERENCE + CHOOSE * (not draft.states_reference), *_reference(draft)]
+            if draft.reference
+            else [],
             list(FURTHER),
         ]
     else:
@@ -96,7 +100,7 @@ def _model_name(title: str, taken: set[str]) -> str:
 def _data(data: Data, draft: Draft) -> list[str]:
     block = [f"  {name} = {quoted(value)}" for name in FILE_SETTINGS if (value := getattr(data, name))]
     block += [f"  {role} = {value}    # a guess: check it" for role, value in draft.roles.items()]
-    start = f"data wide {quoted(data.path)}" if draft.wide else f"data {quoted(data.path)}"
+    start = " ".join(filter(None, ["data", "wide" if draft.wide else draft.holds, quoted(data.path)]))
     return [f"{start} {{", *block, "}"] if block else [start]
 
 
@@ -106,6 +110,15 @@ def _where(draft: Draft) -> list[str]:
 
 
 def _outcome(draft: Draft) -> list[str]:
+    if draft.holds:
+        baseline = f"baseline from {quoted(draft.study)}    # a guess: whose patients the curves are for"
+        return [
+            "likelihood survival",
+            "hazard spline    # or weibull, gompertz, lognormal, loglogistic, gengamma and others",
+            "# treats level, shape    # if the hazards are not proportional",
+            *([baseline] if draft.study else []),
+            "diagnose proportional",
+        ]
     default, *others = ARM_LINKS[draft.likelihood]
     if draft.contrasts:
         about = "a guess: log for hazard or risk ratios, logit for odds ratios, identity for differences"
@@ -126,6 +139,8 @@ def _time(draft: Draft) -> list[str]:
     if not draft.time:
         return []
     unit = f"{draft.time.casefold().removesuffix('s')}s"
+    if draft.holds:
+        return [f"time_unit {unit}"]
     return [
         "# If the means are changes from baseline, add 'change = 1' to the data block.",
         "# For one time alone, replace the next two lines with, say: nearest time 12 within 4",
