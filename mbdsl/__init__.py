@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         Prior,
         Regression,
         Spec,
+        TargetPopulation,
         Transition,
         Weight,
     )
@@ -53,6 +54,7 @@ __all__ = [
     "Results",
     "Simulation",
     "Spec",
+    "TargetPopulation",
     "Transition",
     "Trial",
     "Weight",

@@ -352,7 +352,6 @@ def test_status_as_true_and_false_in_any_order_is_the_same_model():
         ({"time": lambda rows: rows.time - 1}, "", "count it from the start"),
         ({"entry": 5.0}, "", "the entry is not"),
         ({"event_after": 5.0}, "", "event_after is not between"),
-        ({"age": lambda rows: rows.index}, "regress age", "a value for each patient"),
         ({}, "hazard piecewise(99)", "not before the last time"),
         ({}, "hazard piecewise(4, 2)", "rising times"),
         ({}, "hazard fractional(-4)", "powers from -3 to 3"),

@@ -10,13 +10,13 @@ from mbdsl.data.audit import audit
 from mbdsl.data.combinations import one_spelling
 from mbdsl.data.explanations import explain
 from mbdsl.data.files import read_table
+from mbdsl.data.gathering import gather_patients
 from mbdsl.data.network import Network
 from mbdsl.data.ordering import build_network
 from mbdsl.data.pair_rows import count_arms_once
 from mbdsl.data.roles import Roles, expected_columns
 from mbdsl.data.series import arrange_times
 from mbdsl.data.studies import Study, group_studies
-from mbdsl.data.survival import gather_patients
 from mbdsl.data.table import Table, frame_table
 from mbdsl.data.used import as_used
 from mbdsl.data.wide import lengthen
@@ -62,7 +62,7 @@ class Networks:
         )
         files = tuple(data.origin.file for data in model.data)
         covariates = tuple((regression.column, regression.formula) for regression in model.regress)
-        columns = covariates, model.weights, model.bias, model.needs_classes
+        columns = covariates, model.adjust, model.weights, model.bias, model.needs_classes
         outcome = model.likelihood, model.link_name, model.describe, model.risk_of_bias, times, model.treats
         parts = model.components, model.inactive, model.component_classes
         frame = self.frame.get(model.name) if isinstance(self.frame, Mapping) else self.frame
@@ -123,8 +123,8 @@ def _read(model: Model, tables: Tables, problems: Problems) -> tuple[Reading, di
             problems.add(f"study {row.study}: {fault[0]}", row.origin, fault[1])
     one_spelling(model, reading, problems)
     arrange_times(model, reading, problems)
-    if model.hazard:
-        gather_patients([data for data, _ in tables], reading, problems)
+    if model.has_patients:
+        gather_patients(model, reading, problems)
     if model.time is None:
         count_arms_once(reading, problems)
     studies = group_studies(reading, problems)

@@ -1,34 +1,29 @@
 """The rows of a table to trial arms, with the checks on single cells."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from mbdsl.data.arithmetic import Array
-from mbdsl.data.characteristics import UNREPORTED
-from mbdsl.data.columns import Columns, Faults, Numbers
+from mbdsl.data.cells import RowCells, with_truths
+from mbdsl.data.columns import Columns, Numbers
 from mbdsl.data.follow_up import FollowUp
 from mbdsl.data.layout import Layout, find_layout
-from mbdsl.data.numbers import MISSING, rounded
+from mbdsl.data.margins import Margin
+from mbdsl.data.numbers import rounded
 from mbdsl.data.outcomes import CONTRAST, Fault
+from mbdsl.data.patient_rows import PatientRows
+from mbdsl.data.patient_table import PatientTable
 from mbdsl.data.remarks import remarks
 from mbdsl.data.selection import check_tested_labels, select
-from mbdsl.data.study_values import WEIGHT, StudyValues, bias_column
+from mbdsl.data.study_values import StudyValues
 from mbdsl.data.table import UNSAVED, UNSAVED_FAULT, Table
 from mbdsl.ir.data import LABEL_ROLES, LIST_ROLES, Data
-from mbdsl.ir.expression import Expression, Name
-from mbdsl.ir.expression_text import expression_text
+from mbdsl.ir.expression import Name
 from mbdsl.ir.model import Model
-from mbdsl.ir.problems import Origin, Problems, error, listing
-
-# Categories that start with a digit: 18-54, 65+, 2nd line, 3b. Others, such as "52.5 (8.1)", are numbers
-# gone wrong.
-CATEGORY = re.compile(r"[0-9.]+\s*((-|\u2013|to)\s*[0-9.]+|\+)[^-0-9]*|[0-9](st|nd|rd|th|[abL])\b.*")
-TRUTHS = ("TRUE", "FALSE")
-Cells = tuple[list[float] | list[str], Faults]
+from mbdsl.ir.problems import Origin, Problems, counted, error, listing
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +51,8 @@ class Arm:
     is_unchanged: bool = False  # whether it only says that a change is 0 at time 0
     patients: FollowUp | None = None  # in a survival model
     digitised: Array | None = None  # (points, 2): the times and heights that they were reconstructed from
+    individual: PatientRows | None = None  # the rows of all its patients
+    margins: dict[str, Margin] = field(default_factory=dict)  # of its patients' covariates
 
     @property
     def treatment(self) -> tuple[str, float]:
@@ -100,7 +97,7 @@ def read_arms(model: Model, tables: list[tuple[Data, Table]], problems: Problems
     for place, (data, table) in enumerate(tables):
         with fatal.gather():
             reading.layouts.append(layout := find_layout(model, data, table, problems))
-            reading.rows += _rows(model, layout, place, problems)
+            reading.rows += _rows(model, reading, place, problems)
     fatal.check()
     for layout in reading.layouts:
         roles = layout.roles
@@ -109,12 +106,16 @@ def read_arms(model: Model, tables: list[tuple[Data, Table]], problems: Problems
         if reading.cutoffs and roles.cutoffs and len(roles.cutoffs) != len(reading.cutoffs):
             raise error("the tables have different numbers of cut-offs", roles.place, "list the same in each")
         reading.cutoffs = reading.cutoffs or roles.cutoffs
+    for condition in model.where if not problems else ():
+        if not any(condition in layout.where for layout in reading.layouts):
+            problems.add("no table has the columns of this 'where'", condition.origin, "check their names")
     separator = model.components.separator if model.components else None
     check_tested_labels([layout.columns for layout in reading.layouts], problems, separator)
     return reading
 
 
-def _rows(model: Model, layout: Layout, place: int, problems: Problems) -> Iterator[Arm]:
+def _rows(model: Model, reading: Reading, place: int, problems: Problems) -> Iterator[Arm]:
+    layout = reading.layouts[-1]
     columns, roles = layout.columns, layout.roles.assigned
     wanted = {
         *layout.identity,
@@ -130,26 +131,39 @@ def _rows(model: Model, layout: Layout, place: int, problems: Problems) -> Itera
     used = [role for role in roles if role.partition(":")[0] in wanted]
     labels = {role: columns.labels(Name(name=role)) for role in used if role in LABEL_ROLES}
     numbers = {role: columns.numbers(Name(name=role)) for role in used if role not in LABEL_ROLES}
-    if "status" in numbers:
-        numbers["status"] = _with_truths(numbers["status"], columns.labels(Name(name="status")))
+    for role in numbers if layout.holds == "patients" else ():
+        if (kind := role.partition(":")[0]) in (
+            "status",
+            "events",
+            *LIST_ROLES,
+        ) and model.likelihood != "poisson":
+            numbers[role] = with_truths(numbers[role], columns.labels(Name(name=role)), kind)
     name_role = "agent" if "dose" in numbers else "treatment"
     sides = [columns]
     if layout.roles.paired:
         seconds = {name_role: "versus", "dose": "versus_dose", "n": "versus_n", "class": "versus_class"}
         mirrored = {first: roles[second] for first, second in seconds.items() if second in roles}
-        sides.append(Columns(columns.table, roles | mirrored))
+        sides.append(Columns(columns.table, {**columns.roles, **mirrored}))
     selected = select(layout.where, sides, labels["study"], problems)
     of_studies = StudyValues(sides, labels["study"], selected)
-    covariates = _of_studies(model, of_studies)
+    cells = RowCells.of(model, layout, of_studies)
     columns.tested += [test for side in sides[1:] for test in side.tested]
 
     table, contrast = columns.table, layout.outcome is CONTRAST
     classes = {role: columns.labels(Name(name=role)) for role in ("class", "versus_class") if role in roles}
-    described = {column: _described(of_studies, Name(name=column)) for column in model.describe}
-    if judged := model.risk_of_bias:
-        described[judged] = list(map(_judgement, columns.labels(Name(name=judged)))), {}
+    rows: Sequence[int] = range(columns.size)
+    individuals: Sequence[PatientRows | None] = [None] * columns.size
+    if layout.holds == "patients":
+        patients = PatientTable(layout, selected, labels, numbers)
+        individuals, cells = patients.gathered(cells, problems)
+        rows = patients.to_read(
+            cells, [*classes.values()], lambda row: bool(_outcome(layout, numbers, row)[1])
+        )
+        if left_out := int((~selected).sum()):
+            reading.notes.append(f"'where' leaves out {counted(left_out, 'patient')} of {table.name}.")
     first_row: dict[str, int] = {}
-    for row, study in enumerate(labels["study"]):
+    for row in rows:
+        study = labels["study"][row]
         faults = [fault for role, column in labels.items() for fault in _label_faults(role, column[row])]
         values, number_faults = _outcome(layout, numbers, row)
         name = labels[name_role][row]
@@ -165,14 +179,13 @@ def _rows(model: Model, layout: Layout, place: int, problems: Problems) -> Itera
             sound=True,
             contrast=contrast,
             group=classes["class"][row] if "class" in classes else None,
-            covariates={column: cells[row] for column, (cells, _) in covariates.items()},
-            described={column: cells[row] for column, (cells, _) in described.items()},
             relative_variance=_variance(numbers.get("arm_variance"), row, number_faults),
             table=place,
             index=row,
+            individual=individuals[row],
+            **cells.fields(row),
         )
-        number_faults += [unreadable[row] for _, unreadable in covariates.values() if row in unreadable]
-        number_faults += [unreadable[row] for _, unreadable in described.values() if row in unreadable]
+        number_faults += cells.faults(row)
         if layout.roles.paired:
             versus = replace(
                 arm,
@@ -196,64 +209,9 @@ def _rows(model: Model, layout: Layout, place: int, problems: Problems) -> Itera
         yield replace(arm, sound=False) if faults else arm
 
 
-def _with_truths(column: Numbers, labels: list[str]) -> Numbers:
-    """R, Excel and pandas may write a status as TRUE or FALSE."""
-    truths = {row: labels[row].upper() == "TRUE" for row in column.faults if labels[row].upper() in TRUTHS}
-    values = column.values.copy()
-    values[list(truths)] = list(truths.values())
-    hint = 'give 1 for an event and 0 for a censored time, or write as in { status = COLUMN == "dead" }'
-    faults = {row: (cause, hint) for row, (cause, _) in column.faults.items() if row not in truths}
-    return Numbers(values, faults)
-
-
 def subject(arm: Arm, table: Table) -> str:
     """What a message calls an arm's row."""
     return f"study {arm.study}, arm {table.arms[arm.index]}" if table.arms else f"study {arm.study}"
-
-
-def _of_studies(model: Model, values: StudyValues) -> dict[str, Cells]:
-    by_name = {
-        regression.column: _covariate(
-            values, regression.formula or Name(name=regression.column, origin=regression.origin)
-        )
-        for regression in model.regress
-        if not regression.latent
-    }
-    trust = {bias_column(bias): values.condition(bias.where) for bias in model.bias}
-    if model.weights:
-        trust[WEIGHT] = values.weights(model)
-    return by_name | {name: (numbers.tolist(), faults) for name, (numbers, faults) in trust.items()}
-
-
-def _covariate(of_studies: StudyValues, node: Expression) -> Cells:
-    """A column is text only if it has no number in it: one stray word must not turn ages into categories."""
-    columns = of_studies.sides[0]
-    if not (isinstance(node, Name) and columns.holds_labels(node)):
-        values, faults = columns.numbers(node) if isinstance(node, Name) else of_studies.numbers(node)
-        large = (f"{expression_text(node)} is too large", "check the cell")
-        return values.tolist(), faults | dict.fromkeys(np.flatnonzero(np.abs(values) > 1e15).tolist(), large)
-    labels = columns.labels(node)
-    blank = (f"{node.name} is blank", "fill it in, or leave the row out with 'where'")
-    faults = {row: blank for row, label in enumerate(labels) if MISSING.fullmatch(label)}
-    for row, label in enumerate(labels):
-        if re.match(r"[-+.]?[0-9]", label) and not CATEGORY.fullmatch(label):
-            hint = "enter the number alone; if these are categories, start each with a letter"
-            faults[row] = f"{node.name} is '{label[:40]}', which is neither a number nor a category", hint
-    return labels, faults
-
-
-def _described(of_studies: StudyValues, node: Name) -> tuple[list[float | str | None], Faults]:
-    """As a covariate, but it may be missing."""
-    (cells, faults), labels = _covariate(of_studies, node), of_studies.sides[0].labels(node)
-    missing = [MISSING.fullmatch(label) or label.casefold() == UNREPORTED for label in labels]
-    known: list[Any] = [None if lacking else cell for lacking, cell in zip(missing, cells, strict=True)]
-    return known, {row: fault for row, fault in faults.items() if not missing[row]}
-
-
-def _judgement(label: str) -> str | None:
-    """Cochrane's signs for high and unclear risk are not blanks."""
-    missing = MISSING.fullmatch(label) and label not in ("-", "\u2013", "?")
-    return None if missing or label.casefold() == UNREPORTED else label
 
 
 def _label_faults(role: str, label: str) -> Iterator[Fault]:

@@ -15,6 +15,7 @@ from mbdsl.ir.problems import Problems, error
 from mbdsl.ir.statements import Regression
 
 MAX_LEVELS = 20
+ByStudy = dict[str, dict[str | None, Array]]  # column: level, or None for numbers: each study's value
 
 
 def read_classes(
@@ -47,11 +48,12 @@ def read_classes(
     return {placebo: placebo.agent} | {treatment: arm.group or "" for treatment, arm in first.items()}
 
 
-def read_covariates(model: Model, studies: list[list[Arm]]) -> dict[str, dict[str | None, Array]]:
+def read_covariates(model: Model, studies: list[list[Arm]], of_patients: ByStudy) -> ByStudy:
+    """`of_patients` holds the studies' means of those that differ between patients."""
     problems, covariates = Problems(), {}
-    for regression in (regression for regression in model.regress if not regression.latent):
+    for each in model.covariates:
         with problems.gather():
-            covariates[regression.column] = _by_study(regression, studies)
+            covariates[each.column] = of_patients.get(each.column) or _by_study(each, studies)
     problems.check()
     return covariates
 
@@ -72,6 +74,8 @@ def read_trust(model: Model, studies: list[list[Arm]]) -> dict[str, Array]:
 
 def _by_study(regression: Regression, studies: list[list[Arm]]) -> dict[str | None, Array]:
     column, problems = regression.column, Problems()
+    if lacking := next((row for rows in studies for row in rows if column not in row.covariates), None):
+        raise error(f"study {lacking.study}: no table gives its {column}", lacking.origin, "add that column")
     values = {row.covariates[column] for rows in studies for row in rows}
     texts = sorted((value for value in values if isinstance(value, str)), key=natural)
     if 0 < len(texts) < len(values):

@@ -38,6 +38,8 @@ def audit(model: Model, reading: Reading, studies: dict[str, Study], problems: P
             continue  # That is reported already.
         if not rows[0].versus and (repeats := _repeats(rows, layout, problems)):
             repeating.append(f"{name} ({listing(repeats)})")
+        if layout.holds == "patients":
+            continue  # Their years and lengths of follow-up are their own.
         if len(problems) == before:
             _check_one_trial(rows, layout, trial_marks[rows[0].table], problems)
         if len(problems) == before:

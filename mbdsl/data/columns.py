@@ -9,7 +9,7 @@ import numpy as np
 from mbdsl.data.arithmetic import Array, evaluate
 from mbdsl.data.numbers import BLANKS, NumberReader, Unreadable
 from mbdsl.data.table import UNSAVED, UNSAVED_FAULT, Table, clean
-from mbdsl.ir.data import LABEL_ROLES
+from mbdsl.ir.data import LABEL_ROLES, ROLES
 from mbdsl.ir.expression import Binary, Call, Expression, Membership, Name, Number, Text, number_text
 from mbdsl.ir.expression_text import expression_text, quoted
 from mbdsl.ir.problems import error, suggest
@@ -36,6 +36,9 @@ class Columns:
         self.summaries: dict[Expression, Numbers] = {}  # of whole studies, which `where` works out
         # For each label that is tested for: the subject, the constant, its text, and the subject's labels.
         self.tested: list[tuple[Expression, Expression, str, set[str]]] = self.plain.tested if roles else []
+
+    def has(self, node: Name) -> bool:
+        return node.name in self.roles or node.name.casefold() in map(str.casefold, self.table.header)
 
     def find(self, node: Name) -> int:
         header = self.table.header
@@ -79,18 +82,12 @@ class Columns:
                 faults.update(reasons)
                 return values
             case Name():
-                column, values = self.find(node), np.full(self.size, np.nan)
-                for row in range(self.size):
-                    try:
-                        values[row] = self.reader.read(column, row)
-                    except Unreadable as fault:
-                        faults.setdefault(row, (f"{node.name} {fault.args[0]}", fault.args[1]))
-                return values
+                return self._read(node, faults)
             case Call() if node in self.summaries:
                 faults.update(self.summaries[node].faults)
                 return self.summaries[node].values
             case Call(function="missing", arguments=(Name() as name,)):
-                return self._blank(name).astype(float)
+                return self.blank(name).astype(float)
             case Binary(operator="==" | "!=", left=left, right=right):
                 item, choice = (right, left) if isinstance(left, Text | Number) else (left, right)
                 return self._among(item, (choice,), node.operator == "!=", faults)
@@ -98,7 +95,20 @@ class Columns:
                 return self._among(node.item, node.choices, node.negated, faults)
         return None
 
-    def _blank(self, node: Expression) -> Array:
+    def _read(self, node: Name, faults: Faults) -> Array:
+        """Each distinct cell is read once."""
+        column, numbers, reasons = self.find(node), {}, {}
+        cells = self.table.columns[column]
+        for cell, row in dict(zip(cells, range(self.size), strict=True)).items():
+            try:
+                numbers[cell] = self.reader.read(column, row)
+            except Unreadable as fault:
+                numbers[cell], reasons[cell] = np.nan, (f"{node.name} {fault.args[0]}", fault.args[1])
+        for row in (row for row in range(self.size) if cells[row] in reasons) if reasons else ():
+            faults.setdefault(row, reasons[cells[row]])
+        return np.array([numbers[cell] for cell in cells], float)
+
+    def blank(self, node: Expression) -> Array:
         # R writes a blank as NA, but a study or a treatment may really be called that.
         blanks = ("",) if self.is_label_role(node) else BLANKS
         return np.array([label in blanks for label in self.labels(node)])
@@ -120,11 +130,11 @@ class Columns:
         present = set(labels)
         self.tested += [(item, constant, label, present) for label, constant in stated.items()]
         matches = np.array([label in stated for label in labels])
-        unknown = ~matches & self._blank(item)
+        unknown = ~matches & self.blank(item)
         for choice in (c for c in choices if not isinstance(c, Text | Number)):
             others = self.labels(choice)
             matches |= np.array([label == other != "" for label, other in zip(labels, others, strict=True)])
-            unknown |= self._blank(choice)
+            unknown |= self.blank(choice)
         for row in np.flatnonzero(unknown).tolist():
             faults.setdefault(row, (f"{expression_text(item)} is blank", ""))
         for row in np.flatnonzero([label == UNSAVED for label in labels]).tolist():
@@ -137,6 +147,8 @@ class Columns:
     def holds_labels(self, node: Expression) -> bool:
         if not isinstance(node, Name):
             return False
+        if node.name in self.roles and node.name not in ROLES and ":" not in node.name:  # a covariate
+            return isinstance(self.roles[node.name], Text) or self.plain.holds_labels(self.roles[node.name])
         if node.name in self.roles or self.is_label_role(node):
             return self.is_label_role(node)
         column = self.find(node)

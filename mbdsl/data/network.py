@@ -8,6 +8,7 @@ import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.arms import Arm
+from mbdsl.data.case_mix import CaseMix
 from mbdsl.data.characteristics import Characteristics
 from mbdsl.data.observations import Contrasts, Observations
 from mbdsl.data.table import Table
@@ -33,6 +34,7 @@ class Network(Trials):
     rows: tuple[Arm, ...] = ()  # those that the network is made from, in the tables' order
     cutoffs: tuple[str, ...] = ()  # every one that the spec lists, whether or not a row reports it
     characteristics: Characteristics = field(default_factory=Characteristics)
+    case_mix: CaseMix | None = None  # if some trial gives patient rows
 
     @property
     def arm_studies(self) -> int:
@@ -76,5 +78,9 @@ class Network(Trials):
                 sizes = [np.ptp(np.r_[0, study.estimates[times == time]]) for time in np.unique(times)]
                 sizes += times.tolist()
             by_study[self.study[study.arms[0]]] = [f"{size:.7g}" for size in sizes]
+        # Patient rows and their totals give deviances that cannot be compared. Reconstructed rows do not.
+        if self.case_mix and not observed.patients:
+            for study in self.case_mix.by_study:
+                by_study[study].append("patients")
         content = roles, sorted(sorted(map(repr, points)) for points in by_study.values())
         return hashlib.sha256(repr(content).encode()).hexdigest()[:16]

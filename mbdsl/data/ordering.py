@@ -6,6 +6,7 @@ import numpy as np
 
 from mbdsl.data.arms import Arm, Reading
 from mbdsl.data.attributes import read_classes, read_covariates, read_trust
+from mbdsl.data.case_mix import read_case_mix
 from mbdsl.data.characteristics import Characteristics
 from mbdsl.data.combinations import Combinations
 from mbdsl.data.described import read_characteristics
@@ -54,7 +55,7 @@ def build_network(model: Model, reading: Reading, studies: dict[str, Study], sou
     if (size := sum(len(study.arms) for study in studies.values())) > MAX_ARMS:
         cause = f"a network can have {MAX_ARMS:,} arms, and this one has {size:,}"
         raise error(
-            cause, place, "check that each row is an arm and not a patient, or keep fewer with 'where'"
+            cause, place, "if a row is a patient, write 'data patients'; or keep fewer arms with 'where'"
         )
     if combinations and model.reference is not None:
         model = model.replace(reference=combinations.label_of(model.reference))
@@ -91,7 +92,9 @@ def build_network(model: Model, reading: Reading, studies: dict[str, Study], sou
             if combinations
             else read_classes(members, classless, placebo)
         )
-    covariates = read_covariates(model, rows) if sound else {}
+    study_of = np.repeat(np.arange(len(names)), list(map(len, ordered)))
+    mix = read_case_mix(model, arms, study_of) if sound else None
+    covariates = read_covariates(model, rows, mix.covariates if mix else {}) if sound else {}
     every = [*reading.arms, *reading.dropped]
 
     def labels(some: list[Arm]) -> set[str]:
@@ -102,7 +105,7 @@ def build_network(model: Model, reading: Reading, studies: dict[str, Study], sou
     return Network(
         tuple(names),
         tuple(treatments),
-        np.repeat(np.arange(len(names)), list(map(len, ordered))),
+        study_of,
         np.array([index[node(arm)] for arm in arms]),
         tuple(trialled(arm).label for arm in arms),
         observe(model, [study for study in ordered if sound and not study[0].contrast], reading.cutoffs),
@@ -125,6 +128,7 @@ def build_network(model: Model, reading: Reading, studies: dict[str, Study], sou
         _used_rows(reading, studies),
         reading.cutoffs,
         read_characteristics(model, rows, arms, covariates) if sound else Characteristics(),
+        mix,
     )
 
 

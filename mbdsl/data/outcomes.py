@@ -26,7 +26,7 @@ def check_count(value: float, name: str, least: int) -> Iterator[Fault]:
         yield f"{name} is {value:g}, which is not a whole number", "enter a count, not a rate or a percentage"
 
 
-def _sizes(values: Values, *positive: str) -> Iterator[Fault]:
+def check_sizes(values: Values, *positive: str) -> Iterator[Fault]:
     for role, value in values.items():
         if role in positive and value <= 0:
             yield f"{role} is {value:g}", "it must be above 0"
@@ -37,7 +37,7 @@ def _sizes(values: Values, *positive: str) -> Iterator[Fault]:
 def _binomial(values: Values) -> Iterator[Fault]:
     yield from check_count(values["events"], "events", 0)
     yield from check_count(values["n"], "n", 1)
-    yield from _sizes(values, "followup")
+    yield from check_sizes(values, "followup")
     if values["events"] > values["n"] * (1 + 1e-12) > 0:
         cause = f"there are {values['events']:g} events in {values['n']:g} patients"
         yield cause, "events cannot exceed n; check that the two are not swapped"
@@ -45,11 +45,11 @@ def _binomial(values: Values) -> Iterator[Fault]:
 
 def _poisson(values: Values) -> Iterator[Fault]:
     yield from check_count(values["events"], "events", 0)
-    yield from _sizes(values, "exposure")
+    yield from check_sizes(values, "exposure")
 
 
 def _normal(values: Values) -> Iterator[Fault]:
-    yield from _sizes(values, "se", "sd")
+    yield from check_sizes(values, "se", "sd")
     yield from check_count(values.get("n", 1), "n", 1)
 
 
@@ -63,7 +63,7 @@ def _log_normal(values: Values) -> Iterator[Fault]:
 
 
 def _standardised(values: Values) -> Iterator[Fault]:
-    yield from _sizes(values, "se", "sd")
+    yield from check_sizes(values, "se", "sd")
     yield from check_count(values["n"], "n", 2)
 
 
@@ -90,7 +90,7 @@ def _ordinal(values: Values) -> Iterator[Fault]:
 
 
 def _contrast(values: Values) -> Iterator[Fault]:
-    yield from _sizes(values, "se", *(("ratio", "lower", "upper") if "ratio" in values else ()))
+    yield from check_sizes(values, "se", *(("ratio", "lower", "upper") if "ratio" in values else ()))
     estimate = values.get("diff", values.get("ratio"))
     if estimate is not None and "lower" in values:
         lower, upper = values["lower"], values["upper"]

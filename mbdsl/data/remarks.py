@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from mbdsl.data.layout import Layout
+from mbdsl.data.layout import SUMMARIES, Layout
 from mbdsl.data.outcomes import CONTRAST
 from mbdsl.ir.expression import Name
+from mbdsl.ir.expression_text import expression_text
 from mbdsl.ir.model import Model
 from mbdsl.ir.statements import BASELINE_RISK
 
@@ -23,6 +24,9 @@ def remarks(model: Model, layout: Layout) -> Iterator[str]:
         )
     if model.link_name == "cloglog" and layout.outcome is not CONTRAST and "followup" not in assigned:
         yield f"{file} gives no followup, so the arms of each study are taken to have the same."
+    for condition in model.where if layout.outcome is not SUMMARIES else ():
+        if condition not in layout.where:
+            yield f"'where {expression_text(condition)}' chooses among patient rows, so {file} is used whole."
     if model.link_name == "smd" and layout.outcome is not CONTRAST and model.where:
         yield "Each study's SD is pooled over the arms that 'where' keeps."
     if any(r.latent for r in model.regress) and BASELINE_RISK in map(str.casefold, roles.table.header):

@@ -1,14 +1,12 @@
 """What a model works out from each row, to describe the row's study: covariates, its weight, and whether it
 is open to each bias."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.columns import Columns, Faults, Numbers
 from mbdsl.data.whole_study import study_calls, summarise_studies
-from mbdsl.ir.expression import Expression, Name
+from mbdsl.ir.expression import Expression
 from mbdsl.ir.expression_text import expression_text
 from mbdsl.ir.model import Model
 from mbdsl.ir.problems import error
@@ -20,14 +18,6 @@ WEIGHT = "(weight)"
 
 def bias_column(bias: Bias) -> str:
     return f"(bias: {bias.name})"
-
-
-def expressions(model: Model) -> Iterator[Expression]:
-    for regression in (regression for regression in model.regress if not regression.latent):
-        yield regression.formula or Name(name=regression.column, origin=regression.origin)
-    for weight in model.weights:
-        yield from filter(None, (weight.value, weight.where))
-    yield from (bias.where for bias in model.bias)
 
 
 class StudyValues:

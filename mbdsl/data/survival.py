@@ -1,6 +1,6 @@
 """The rows of survival tables to arms, each with the follow-up of its patients."""
 
-from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import pairwise
 
@@ -10,64 +10,16 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.data.arms import Arm, Reading
 from mbdsl.data.follow_up import FollowUp
 from mbdsl.data.reconstruction import from_curve, from_intervals
-from mbdsl.ir.data import Data
-from mbdsl.ir.problems import Problems, error
+from mbdsl.ir.problems import error
 
-MAX_PATIENTS = 500_000  # of one model, with those that are reconstructed
 MOST_RISE = 0.02  # of a digitised curve, which a hand that is not quite steady explains
 MOST_GAP = 0.05  # between the points and the curve of the patients that are made from them
 
 
-def gather_patients(tables: list[Data], reading: Reading, problems: Problems) -> None:
-    """Afterwards a row of the reading is one arm, as in any other table."""
-    groups: dict[object, list[Arm]] = defaultdict(list)
-    arms, total = [row for row in reading.rows if not tables[row.table].holds], 0.0
-    for row in (row for row in reading.rows if tables[row.table].holds):
-        groups[row.table, row.study, row.name, row.dose, row.tag].append(row)
-    for place, data in enumerate(tables):
-        if data.holds == "patients":
-            _check_status([row for row in reading.rows if row.table == place and row.selected], reading)
-    for every in groups.values():
-        rows = [row for row in every if row.selected]
-        arm = replace((rows or every)[0], values={}, time=None, sound=False)
-        if rows and all(row.sound for row in rows):
-            with problems.gather():
-                arm = _followed(arm, rows, tables[arm.table].holds or "", reading)
-        if (total := total + (arm.n or 0)) > MAX_PATIENTS:
-            raise error(
-                f"a model can have {MAX_PATIENTS:,} patients", arm.origin, "check the numbers at risk"
-            )
-        arms.append(arm)
-    reading.rows = arms
-
-
-def _check_status(rows: list[Arm], reading: Reading) -> None:
-    codes = {row.values["status"]: row for row in reversed(rows) if row.values}
-    if not (others := sorted(codes.keys() - {0, 1})):
-        return
-    column = reading.layouts[rows[0].table].roles.described()["status"]
-    if codes.keys() <= {1, 2}:
-        cause = "the status is coded 1 and 2, so which of them is the event?"
-        hint = f"in R's survival it is 2: if so, write {{ status = {column} == 2 }} in the data block"
-    else:
-        cause = f"the status is {others[0]:g} here, but it must be 1 for an event and 0 for a censored time"
-        hint = f"say which code is the event, as in {{ status = {column} == 1 }}"
-    raise error(cause, codes[others[0]].origin, hint)
-
-
-def _followed(arm: Arm, rows: list[Arm], holds: str, reading: Reading) -> Arm:
-    for row in rows:
-        own, first = ({"class": each.group, **each.described, **each.covariates} for each in (row, rows[0]))
-        if own != first:
-            column = next(column for column in own if own[column] != first[column])
-            cause = f"study {arm.study}: {column} differs between the rows of {arm}"
-            hint = "a model cannot use a value for each patient; give the arm's mean on every row"
-            raise error(cause, row.origin, hint)
-    points = None
-    if holds == "patients":
-        time, event = _column(rows, "time"), _column(rows, "status")
-        after = np.where(event > 0, np.fmin(_column(rows, "event_after"), time), time)
-        patients = FollowUp.of(time, event, np.nan_to_num(_column(rows, "entry")), after)
+def followed(arm: Arm, rows: list[Arm], reading: Reading) -> Arm:
+    holds, points = reading.layouts[arm.table].holds, None
+    if arm.individual:
+        patients = FollowUp.of(*follow_up(arm.individual.outcomes))
     elif holds == "intervals":
         patients = _of_intervals(sorted(rows, key=lambda row: row.values["start"]))
     else:
@@ -77,6 +29,13 @@ def _followed(arm: Arm, rows: list[Arm], holds: str, reading: Reading) -> Arm:
         raise error(f"study {arm.study}: nobody on {arm} was followed", arm.origin, "check the times")
     values = {"events": float(patients.event.sum()), "n": float(len(patients.time)), "exposure": exposure}
     return replace(arm, values=values, n=values["n"], sound=True, patients=patients, digitised=points)
+
+
+def follow_up(outcomes: Mapping[str, Array]) -> FollowUp:
+    """From the roles of patient rows, in their order."""
+    time, event = outcomes["time"], outcomes["status"] > 0
+    after = np.where(event, np.fmin(outcomes.get("event_after", time), time), time)
+    return FollowUp(time, event, np.nan_to_num(outcomes.get("entry", 0 * time)), after)
 
 
 def _column(rows: list[Arm], role: str) -> Array:

@@ -142,4 +142,6 @@ def check_size(rows: int, columns: int, file: str) -> None:
     if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
         limits = f"{MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns or {MAX_CELLS:,} cells"
         cause = f"this table is past the limit of {limits}"
-        raise error(cause, Origin(file), "give one row for each trial arm, not for each patient")
+        raise error(
+            cause, Origin(file), "give one row for each arm, or split the patients among files by trial"
+        )

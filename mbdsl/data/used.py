@@ -28,9 +28,10 @@ def as_used(model: Model, network: Network) -> tuple[Model, list[Table]]:
 
     A copy has one arm, or one comparison, a row, and a column for each role and covariate. The model has
     one `Data` for each copy, with the original's path. A table that no row was taken from has no copy.
-    Patients' rows are confidential, so a survival model has no copies, and reads the files of its own names.
+    Patients' rows are confidential, so a model that has them gets no copies, and reads the files of its own
+    names.
     """
-    if model.hazard:
+    if model.has_patients:
         return model.replace(data=[data.replace(path=PurePath(data.path).name) for data in model.data]), []
     rows = _without_traces(network)
     statements, copies = [], []

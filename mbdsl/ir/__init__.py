@@ -2,6 +2,7 @@
 
 from mbdsl.ir.cohort import Population, Transition
 from mbdsl.ir.components import Components
+from mbdsl.ir.covariates import TargetPopulation
 from mbdsl.ir.curves import Curve
 from mbdsl.ir.data import Data, Role
 from mbdsl.ir.decision import Decision
@@ -33,6 +34,7 @@ __all__ = [
     "Regression",
     "Role",
     "Spec",
+    "TargetPopulation",
     "Transition",
     "Weight",
 ]

@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from mbdsl.ir.components import COMPONENT, INTERACTION, check_components
+from mbdsl.ir.covariates import check_patients
 from mbdsl.ir.curves import BUILT_IN, FORMULAS, find_curve
 from mbdsl.ir.expression import WORD
 from mbdsl.ir.hazards import check_survival
@@ -52,7 +53,7 @@ def check_model(model: "Model") -> None:
         _forms(model, problems)
     with problems.gather():
         check_survival(model, problems)
-    checks = [check_times, _words, _where, _population]
+    checks = [check_times, _words, _where, _population, check_patients]
     if not problems:  # The checks of parameters need to know the curves.
         checks += [check_treated, _names, _sharing, _priors, check_components]
     for check in checks:
@@ -126,6 +127,8 @@ def _names(model: "Model", problems: Problems) -> None:
     taken |= {f"log_{name}" for curve in curves for name in curve.positive}
     if model.regress:
         taken.add("beta")
+    if model.has_patients:
+        taken |= {"prognostic", "sigma", "baseline"}
     if model.components:
         taken |= {COMPONENT, INTERACTION}
     if model.bias:
@@ -194,6 +197,7 @@ def _priors(model: "Model", problems: Problems) -> None:
         if earlier.subject == prior.subject:
             raise error(f"{prior.name} has two priors", prior.origin, "remove one of them")
     positive = model.positive | ({"gap"} if model.likelihood == "ordinal" else set())
+    positive |= {"sigma"} if model.has_patients else set()
     for prior in model.priors:
         is_sd = prior.name.rpartition(".")[2] == "tau" or prior.name.endswith(".sd")
         if prior.on_variance and not is_sd:

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import field_validator, model_validator
 
+from mbdsl.ir.covariates import Covariates
 from mbdsl.ir.expression import (
     Binary,
     Expression,
@@ -108,19 +109,23 @@ class Role(Record):
 
 
 class Data(Record):
-    """A table of trial results. `roles` may be given as a mapping, such as `{"study": "Study ID"}`."""
+    """A table of trial results. `roles` may be given as a mapping, such as `{"study": "Study ID"}`, and so
+    may `covariates`."""
 
     path: Line = ""
     wide: bool = False
-    holds: Literal["patients", "intervals", "curves"] | None = None  # in a survival model
+    holds: Literal["patients", "intervals", "curves"] | None = None  # if its rows are not arms
     sheet: Label | None = None
     encoding: Line | None = None
     roles: tuple[Role, ...] = ()
+    covariates: Covariates = ()
 
     @model_validator(mode="after")
     def _one_layout(self) -> Self:
         if self.wide and self.holds:
             raise error(f"a table of {self.holds} cannot be wide", self.origin)
+        for each in (each for each in self.covariates if each.name in (*ROLES, *FILE_SETTINGS)):
+            raise error(f"'{each.name}' already means something else", each.origin, "rename the covariate")
         return self
 
     @field_validator("path", mode="before")

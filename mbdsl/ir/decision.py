@@ -64,6 +64,7 @@ class Decision(OverTime):
     ] = ()
     solve: Annotated[tuple[Solve, ...], Field(max_length=MAX_OPTIONS)] = ()
     population: Population | None = None
+    target: Label | None = None  # the population, of its models, that it is for
 
     @field_validator("quantities", mode="before")
     @classmethod

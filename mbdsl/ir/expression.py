@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, InstanceOf, SerializeAsAny, model_validator
 
-from mbdsl.ir.priors import INPUTS, Distribution, usual_form
+from mbdsl.ir.priors import WRITTEN, Distribution, usual_form
 from mbdsl.ir.problems import choose, counted, error
 from mbdsl.ir.record import Label, Record
 
@@ -228,7 +228,8 @@ class FromModel(Expression):
 
 
 class Random(Expression):
-    """In a decision, a draw from a distribution. `keywords` are the names of the last arguments."""
+    """In a decision, a draw from a distribution; of a covariate, its spread among patients. `keywords` are
+    the names of the last arguments."""
 
     family: str
     arguments: tuple[Operand, ...]
@@ -240,7 +241,7 @@ class Random(Expression):
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
-        usual_form(self.family, len(self.arguments) - len(self.keywords), self.keywords, self.origin, INPUTS)
+        usual_form(self.family, len(self.arguments) - len(self.keywords), self.keywords, self.origin, WRITTEN)
         return self
 
 

@@ -18,6 +18,7 @@ from mbdsl.ir.components import (
     Components,
     as_components,
 )
+from mbdsl.ir.covariates import MAX_COVARIATES, MAX_POPULATIONS, TargetPopulation
 from mbdsl.ir.curves import NO_CURVE, Curve, canonical, find_curve
 from mbdsl.ir.data import Data
 from mbdsl.ir.expression import Expression, Operand, number_text
@@ -26,7 +27,7 @@ from mbdsl.ir.record import Label, Record
 from mbdsl.ir.statements import Baseline, Bias, Constant, Fix, Regression, Value, Weight
 from mbdsl.ir.treated import On
 
-MAX_CURVES, MAX_COVARIATES = 100, 50
+MAX_CURVES = 100
 MAX_ORDERED, MAX_TARGETS, MAX_TITLE = 2000, 20, 200
 MAX_PREDICTED = 200  # doses of one agent
 Dose = Annotated[float, Field(ge=1e-12, le=1e12)]
@@ -70,6 +71,8 @@ class Model(Record):
     common: tuple[str, ...] = ()
     fix: tuple[Fix, ...] = ()
     regress: Annotated[tuple[Regression, ...], Field(max_length=MAX_COVARIATES)] = ()
+    adjust: Annotated[tuple[Regression, ...], Field(max_length=MAX_COVARIATES)] = ()
+    populations: Annotated[tuple[TargetPopulation, ...], Field(max_length=MAX_POPULATIONS)] = ()
     weights: Annotated[tuple[Weight, ...], Field(max_length=MAX_COVARIATES)] = ()
     bias: Annotated[tuple[Bias, ...], Field(max_length=MAX_COVARIATES)] = ()
     consistency: str = "assumed"
@@ -104,6 +107,8 @@ class Model(Record):
         "common",
         "fix",
         "regress",
+        "adjust",
+        "populations",
         "weights",
         "treats",
         "on",
@@ -131,7 +136,7 @@ class Model(Record):
             return paths
         return [Data(path=str(path)) if isinstance(path, str | PathLike) else path for path in paths]
 
-    @field_validator("regress", mode="before")
+    @field_validator("regress", "adjust", mode="before")
     @classmethod
     def _from_columns(cls, value: Any) -> Any:
         columns = [value] if isinstance(value, str | Expression) else value
@@ -202,7 +207,7 @@ class Model(Record):
     def _by_condition(cls, weights: tuple[Weight, ...]) -> tuple[Weight, ...]:
         return tuple(sorted(weights, key=lambda weight: weight.subject))
 
-    @field_validator("curves", "regress", "bias")
+    @field_validator("curves", "regress", "adjust", "populations", "bias")
     @classmethod
     def _by_name(cls, items: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(
@@ -264,6 +269,23 @@ class Model(Record):
         """Whether it follows its arms over time."""
         return self.time is not None or self.hazard is not None
 
+    @property
+    def covariates(self) -> list[Regression]:
+        """Those of `regress` that the data give, and then the others of `adjust`."""
+        regressed = {each.column: each for each in self.regress if not each.latent}
+        return [*regressed.values(), *(each for each in self.adjust if each.column not in regressed)]
+
+    @property
+    def row_values(self) -> list[Expression]:
+        """What it works out from a row besides the outcome: covariates, weights and conditions of bias."""
+        weights = (part for weight in self.weights for part in (weight.value, weight.where) if part)
+        return [*(each.value for each in self.covariates), *weights, *(bias.where for bias in self.bias)]
+
+    @property
+    def has_patients(self) -> bool:
+        """Whether it reads confidential rows. So does a survival model, whatever its tables hold."""
+        return self.hazard is not None or any(data.holds for data in self.data)
+
     def form_of(self, agent: str) -> str:
         """Of several treated parameters, the form that keeps most apart."""
         return treated.finest(
@@ -311,9 +333,12 @@ class Model(Record):
     def free_parameters(self) -> list[str]:
         """The names that take a prior when this model is fitted."""
         model = self.as_fitted()
+        names = ["prognostic"] if model.has_patients and model.covariates else []
+        if model.has_patients and model.likelihood == "normal":
+            names.append("sigma")
         if treated.is_prefixed(model):
-            return treated.free_parameters(model)
-        names = ["mu", "tau"] if model.effects == "random" else ["mu"]
+            return [*treated.free_parameters(model), *names]
+        names += ["mu", "tau"] if model.effects == "random" else ["mu"]
         names += treated.untreated(model)
         if model.likelihood == "ordinal":
             names.append("gap")
@@ -365,7 +390,8 @@ class Model(Record):
         slopes = [
             r.replace(slopes="agent") if self.components and r.slopes == "class" else r for r in self.regress
         ]
-        dropped = ("exchangeable", "common", "predict_at", "predict_at_for", "predict_with", "splits")
+        dropped = ["exchangeable", "common", "predict_at", "predict_at_for", "predict_with", "splits"]
+        dropped += ["populations"]
         return self.replace(
             dose=plain[self.dose],
             dose_for=[(agent, plain[form]) for agent, form in self.dose_for],

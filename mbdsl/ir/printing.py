@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from mbdsl.ir.covariates import Covariate
 from mbdsl.ir.curves import Curve
 from mbdsl.ir.data import FILE_SETTINGS, Data, Role
 from mbdsl.ir.decision import Decision
@@ -22,11 +23,17 @@ def role_text(role: Role) -> str:
     return f"[{text}]" if isinstance(role.value, tuple) else text
 
 
+def _covariate_text(covariate: Covariate) -> str:
+    sign = "~" if covariate.is_spread else "="
+    return f"{column_text(covariate.name)} {sign} {expression_text(covariate.value)}"
+
+
 def _data_text(data: Data) -> str:
     lines = [
         f"{name} = {quoted(value)}" for name in FILE_SETTINGS if (value := getattr(data, name)) is not None
     ]
     lines += [f"{role.name} = {role_text(role)}" for role in data.roles]
+    lines += map(_covariate_text, data.covariates)
     text = " ".join(filter(None, ["data", "wide" if data.wide else data.holds, quoted(data.path)]))
     return f"{text} {{ {', '.join(lines)} }}" if lines else text
 
@@ -54,7 +61,7 @@ def curve_text(curve: Curve) -> str:
     return f"curve {curve.name}({', '.join(arguments)}) = {expression_text(curve.formula)}"
 
 
-def regression_text(regression: Regression) -> str:
+def regression_text(regression: Regression, word: str = "regress") -> str:
     centre = "" if regression.centre is None else f" centred at {value_text(regression.centre)}"
     slopes = {"shared": "", "exchangeable": " exchangeable"}.get(
         regression.slopes, f" by {regression.slopes}"
@@ -67,7 +74,7 @@ def regression_text(regression: Regression) -> str:
         else:
             subject = text if isinstance(regression.formula, Call) else f"({text})"
     on = f" on {', '.join(regression.on)}" if regression.on else ""
-    return f"regress {subject}{centre}{slopes}{on}"
+    return f"{word} {subject}{centre}{slopes}{on}"
 
 
 def weight_text(weight: Weight) -> str:
@@ -186,6 +193,11 @@ def _statements(model: Model) -> list[tuple[str, ...]]:
     lines += [f"{kind} {text}" for kind in ("exchangeable", "common") for text in getattr(model, kind)]
     lines += [f"fix {fix.parameter} = {number_text(fix.value)}{_for(fix.label)}" for fix in model.fix]
     lines += map(regression_text, model.regress)
+    lines += [regression_text(each, "adjust") for each in model.adjust]
+    lines += [
+        f"population {quoted(each.name)} {{ {', '.join(map(_covariate_text, each.covariates))} }}"
+        for each in model.populations
+    ]
     lines += [*map(weight_text, model.weights), *map(bias_text, model.bias)]
     if model.baseline:
         lines.append(baseline_text(model.baseline))
@@ -224,6 +236,8 @@ def _decision_lines(decision: Decision) -> list[str]:
     if decision.thresholds:
         lines.append(f"threshold {', '.join(map(number_text, decision.thresholds))}")
     lines += [f"solve {each.quantity} for {label_text(each.option)}" for each in decision.solve]
+    if decision.target is not None:
+        lines.append(f"population {quoted(decision.target)}")
     if decision.population:
         lines.append(f"population {decision.population}")
     return ["", f"decision {decision.name} {{", *(f"  {line}" for line in lines), "}"]

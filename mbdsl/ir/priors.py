@@ -92,6 +92,8 @@ _HAZARD: dict[tuple[str, ...], Callable[..., tuple[float, ...]]] = {
     ("median", "events"): lambda median, events: (math.log(math.log(2) / median), events**-0.5)
 }
 INPUTS = FAMILIES | {"hazard": Family(("median", "events"), ("median", "events"), POSITIVE, _HAZARD)}
+# What an expression may hold: those, and the spread of a covariate that is 0 or 1.
+WRITTEN = INPUTS | {"bernoulli": Family(("p",), (), (0, 1))}
 
 
 class Distribution(Record):

@@ -8,6 +8,7 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from mbdsl.ir.components import ABOUT_COMPONENTS, unused_parts
+from mbdsl.ir.covariates import POPULATION, unused_covariates
 from mbdsl.ir.decision import Decision
 from mbdsl.ir.expression_text import column_text
 from mbdsl.ir.model import Model
@@ -22,6 +23,8 @@ OWNERS = {
     "rho": "correlation exchangeable' or 'ar1",
     "start": "time",
     "beta": "regress",
+    "prognostic": "data patients', with 'regress' or 'adjust",
+    "sigma": "data patients', under 'likelihood normal",
     "component": "components",
     "interaction": "components, with an interaction",
     "bias": "bias where ..., without exchangeable",
@@ -86,6 +89,11 @@ class Spec(Record):
             model.replace(
                 priors=model.used_priors(),
                 predict_with=[p for p in model.predict_with if p[0] in known],
+                populations=[
+                    each.replace(covariates=[stated for stated in each.covariates if stated.name in known])
+                    for each in model.populations
+                    if POPULATION in known
+                ],
                 **changes,
             )
             for model in models
@@ -140,7 +148,9 @@ def rival_base_cases(models: Iterable[Model]) -> list[Problem]:
 
 
 def _depended_on(models: Sequence[Model]) -> list[str]:
-    columns = [regression.column for model in models for regression in model.regress]
+    columns = [regression.column for model in models for regression in (*model.regress, *model.adjust)]
+    if any(model.has_patients and model.covariates for model in models):
+        columns.append(POPULATION)
     if any(model.link_name == "cloglog" for model in models):
         columns.append("followup")
     if any(model.has_times for model in models):
@@ -151,6 +161,7 @@ def _depended_on(models: Sequence[Model]) -> list[str]:
 def unused_predictions(models: Sequence[Model]) -> list[Problem]:
     """A `predict` may be inherited by a model that has no use for it, but some model must have."""
     problems = unused_parts(models)
+    problems += unused_covariates(models)
     check_asked_times(list(models), problems)
     curved = any(model.used_curves for model in models)
     known = _depended_on(models)

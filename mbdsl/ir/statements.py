@@ -95,6 +95,10 @@ class Regression(Record):
         return self
 
     @property
+    def value(self) -> Expression:
+        return self.formula or Name(name=self.column, origin=self.origin)
+
+    @property
     def latent(self) -> bool:
         return self.column == BASELINE_RISK
 

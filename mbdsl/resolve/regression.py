@@ -9,7 +9,8 @@ import numpy as np
 from mbdsl.data import Network
 from mbdsl.data.arithmetic import Array
 from mbdsl.ir.components import inactive_parts
-from mbdsl.ir.model import MAX_COVARIATES, Model, Sharing
+from mbdsl.ir.covariates import MAX_COVARIATES
+from mbdsl.ir.model import Model, Sharing
 from mbdsl.ir.problems import Problems, choose, error, listing
 from mbdsl.ir.statements import Regression
 from mbdsl.plan.predictors import Covariate, Modifier

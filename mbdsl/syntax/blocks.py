@@ -13,6 +13,7 @@ from mbdsl.ir.problems import InputError, Origin, Problems, choose, error, sugge
 from mbdsl.ir.spec import Spec, rival_base_cases, unused_predictions, unused_priors
 from mbdsl.ir.statements import Fix
 from mbdsl.ir.treated import On, untreated
+from mbdsl.syntax.data import mistyped_roles
 from mbdsl.syntax.decisions import build_decision, check_new_cycle, read_line, without_idle_solves
 from mbdsl.syntax.parser import Node, Source
 from mbdsl.syntax.statements import CLEAR, SHARING, Said, Sayings, read_statement
@@ -71,6 +72,7 @@ def build_spec(tree: Node, source: Source, problems: Problems) -> Spec:
         stated = [said for sayings in every for said in sayings.values()]
         problems.extend(unused_priors(models, (said.value for said in stated if said.field == "priors")))
         problems.extend(unused_predictions(models))
+        problems.extend(mistyped_roles(models))
         problems.extend(rival_base_cases(models))
         known = dict.fromkeys(
             name for model in models for name in (*model.effect_parameters, *untreated(model))
@@ -96,7 +98,18 @@ def build_spec(tree: Node, source: Source, problems: Problems) -> Spec:
 def _readable(name: str, sayings: Sayings, origin: Origin) -> Iterator[Model]:
     """The statements that bear on the data and the network, or failing that on the data alone."""
     data = ("data", "where", "likelihood", "hazard", "time", "correlation", "nearest_time", "components")
-    whole = (*data, "link", "curves", "dose", "dose_for", "regress", "reference", "consistency", "inactive")
+    whole = (
+        *data,
+        "link",
+        "curves",
+        "dose",
+        "dose_for",
+        "regress",
+        "adjust",
+        "reference",
+        "consistency",
+        "inactive",
+    )
     for fields, consistency in ((whole, "assumed"), ((*data, "link"), "unrelated"), (data, "unrelated")):
         stand_ins = {"effects": "fixed", "consistency": consistency}
         kept: Sayings = {(field, None): Said(field, None, word, origin) for field, word in stand_ins.items()}
@@ -139,6 +152,8 @@ def _read_block(statements: list[Any], read: Reader, source: Source, problems: P
 def _subject(said: Said) -> str:
     if said.field == "priors":
         return f"the prior on {said.value.name}" + (f" for {said.value.label}" if said.value.label else "")
+    if said.field in ("populations", "target"):
+        return "this population"
     if said.field == "weights":
         return "the weight of these studies"
     if said.field in ("start", "transitions"):
@@ -148,7 +163,10 @@ def _subject(said: Said) -> str:
     if said.field == SHARING:
         return f"how agents share {said.item}" if isinstance(said.item, str) else "this value"
     words = said.field.replace("_at", " at").replace("_with", " with").replace("_for", " ... for")
-    if said.field in ("dose_for", "predict_at_for", "predict_with", "regress") and said.item != CLEAR:
+    if (
+        said.field in ("dose_for", "predict_at_for", "predict_with", "regress", "adjust")
+        and said.item != CLEAR
+    ):
         return f"'{words} {said.item}'"
     return f"'{words}'" if said.item is None else "this"
 

@@ -11,7 +11,7 @@ from mbdsl.ir.problems import Origin, choose, error, listing
 from mbdsl.syntax.parser import Source
 from mbdsl.syntax.statements import Said, Sayings
 from mbdsl.syntax.terms import SEVERAL, TERMS
-from mbdsl.syntax.values import build_expression, build_label, build_number, check_thousands
+from mbdsl.syntax.values import build_expression, build_label, build_number, check_thousands, unquote
 
 
 def read_line(tree: Any, source: Source) -> Iterator[Said]:
@@ -73,6 +73,8 @@ def read_line(tree: Any, source: Source) -> Iterator[Said]:
                 origin=with_places(quantity=name, option=option),
             )
             yield Said("solve", (solve.quantity, solve.option), solve, origin)
+        case "target":
+            yield Said("target", None, unquote(parts[0]), source.origin(parts[0]))
         case "affected":
             years: Any = None if parts[1] is None else float(parts[1])
             yield Said(

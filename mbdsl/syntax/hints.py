@@ -26,6 +26,8 @@ HINTS = (
         "name each state with one word, as in: states well, on_drug, dead",
     ),
     (r"^\s*population\s+[0-9][^,]*§[^,]", "write it as in: population 5000 a year for 10 years"),
+    (r"^\s*population\s+[^0-9][^{]*§", "write it as in: population UK { age ~ normal(60, 8) }"),
+    (r"\badjust\s[^§]*§(by|cent|exch|\+)", "write the covariates alone, as in: adjust age, sex"),
     (r"^\s*solve\s.*§", "write it as in: solve price for new"),
     (r"<§>", "for 'not equal', write !="),
     (r"\*§\*", "for a power, write ^"),

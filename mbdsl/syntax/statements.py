@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from mbdsl.ir.checks import WITHIN_CLASS
 from mbdsl.ir.curves import Curve
-from mbdsl.ir.data import FILE_SETTINGS, Data, Role
 from mbdsl.ir.expression import number_text
 from mbdsl.ir.priors import FAMILIES, Prior
-from mbdsl.ir.problems import Origin, Problems, choose, error, suggest
+from mbdsl.ir.problems import Origin, choose, error, suggest
 from mbdsl.ir.statements import Baseline, Bias, Fix, Regression, Weight
 from mbdsl.syntax.components import build_components, listed_labels
+from mbdsl.syntax.data import build_data, build_population
 from mbdsl.syntax.parser import Source
 from mbdsl.syntax.values import (
     build_distribution,
@@ -41,7 +41,7 @@ def read_statement(tree: Any, source: Source) -> Iterator[Said]:
     parts, origin = tree.children, source.origin(tree)
     match tree.data:
         case "data":
-            data = _data(tree, source)
+            data = build_data(tree, source)
             yield Said("data", (origin.line, origin.column), data, origin)
         case "where":
             first = parts[0].children[0]
@@ -103,6 +103,11 @@ def read_statement(tree: Any, source: Source) -> Iterator[Said]:
                 yield Said(SHARING, str(name) if label is None else (str(name), label), ("fix", fix), origin)
         case "regress":
             yield _regression(parts, source)
+        case "adjust":
+            yield from (_regression([part], source)._replace(field="adjust") for part in parts)
+        case "population":
+            population = build_population(tree, source)
+            yield Said("populations", population.name, population, population.origin)
         case "weight":
             yield _weight(parts, source)
         case "bias":
@@ -168,32 +173,6 @@ def _scoped(statement: Any, parameters: list[Any], source: Source) -> Iterator[S
         else:
             hint = "'on' follows effects, dose, exchangeable, common, independent, fix and regress"
             raise error("this statement is about the whole model", source.origin(parameters[0]), hint)
-
-
-def _data(tree: Any, source: Source) -> Data:
-    kind, path, *lines = tree.children
-    problems, roles = Problems(), []
-    settings: dict[str, Any] = {}
-    places = {}
-    for name, value in (line.children for line in lines):
-        origin = source.origin(name)
-        with problems.gather():
-            if name in settings:
-                raise error(f"'{name}' is given twice", origin, "remove one of them")
-            if name in FILE_SETTINGS:
-                if value.data not in ("text", "name", "number"):
-                    raise error(f"the {name} goes in quotes", source.origin(value))
-                settings[str(name)], places[str(name)] = unquote(value.children[0]), source.origin(value)
-            elif value.data == "columns":
-                parts = tuple(build_expression(part, source) for part in value.children)
-                roles.append(Role(name=str(name), value=parts, origin=origin))
-            else:
-                roles.append(Role(name=str(name), value=build_expression(value, source), origin=origin))
-    problems.check()
-    origin = source.origin(path, **places)
-    if kind:
-        settings |= {"wide": True} if kind == "wide" else {"holds": str(kind)}
-    return Data(path=unquote(path), roles=tuple(roles), origin=origin, **settings)
 
 
 def _check(word: Any, pairs: list[Any], source: Source) -> Iterator[Said]:

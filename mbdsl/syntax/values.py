@@ -25,7 +25,7 @@ from mbdsl.ir.expression import (
     Unary,
     number_text,
 )
-from mbdsl.ir.priors import FAMILIES, INPUTS, Distribution
+from mbdsl.ir.priors import FAMILIES, WRITTEN, Distribution
 from mbdsl.ir.problems import Origin, choose, error, nearest
 from mbdsl.ir.published import PUBLISHED
 from mbdsl.ir.terms import Vector
@@ -91,7 +91,7 @@ def build_expression(tree: Node, source: Source) -> Expression:
                 origin = source.origin(node, **dict.fromkeys(("function", "family"), source.origin(parts[0])))
                 values, named = _arguments(node.children[1:], source)
                 arguments = tuple(built[id(argument)] for argument in (*values, *named.values()))
-                if named or parts[0] in (*INPUTS, "dnorm"):
+                if named or parts[0] in (*WRITTEN, "dnorm"):
                     result = Random(
                         family=parts[0].value, arguments=arguments, keywords=tuple(named), origin=origin
                     )

@@ -44,13 +44,14 @@ def rename_columns(data: Data, table: Table) -> Arranged:
 
 
 def arrange(model: Model, data: Data, table: Table) -> Arranged:
-    arranged = rename_columns(data, table)
+    of_patients = data.holds == "patients"  # No other tool's layout has those.
+    arranged = Arranged(data, table) if of_patients else rename_columns(data, table)
     if data.wide:
         arranged = wide_rows.one_arm_a_row(arranged)
     if model.components and model.components.columns:
         arranged = component_columns.labelled_arms(arranged, model.components)
     layout = None
-    for step in CELL_STEPS:
+    for step in () if of_patients else CELL_STEPS:
         try:
             layout = layout or find_layout(model, arranged.data, arranged.table, Problems())
         except InputError:
