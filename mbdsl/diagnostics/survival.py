@@ -42,8 +42,11 @@ def check_applies(plan: Plan, word: str) -> None:
         raise NotApplicable(
             "This check needs one hazard ratio for each comparison, and here it changes with time."
         )
-    if word in ("nodesplit", "additivity") and plan.level.prefix:
-        raise NotApplicable("This check cannot be made of a survival model with a treated shape.")
+    if word == "nodesplit" and plan.level.prefix:
+        raise NotApplicable(
+            "A split compares one direct effect with one indirect, and here each is a whole curve. "
+            "'diagnose ume' checks the consistency of the curves."
+        )
 
 
 def by_study(plan: Plan) -> Iterator[tuple[str, dict[int, FollowUp]]]:
