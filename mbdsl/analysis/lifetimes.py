@@ -1,13 +1,13 @@
-"""The median and the mean time to the event, from the whole of each survival curve."""
+"""The median, the mean and the restricted mean time to the event, from each survival curve."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from mbdsl.analysis.estimates import Estimates
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import LEVEL, quantile_points
+from mbdsl.analysis.times import RESTRICTED_MEAN, course_of, integral
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Treatment
 from mbdsl.plan.comparable import within_reach
@@ -19,16 +19,6 @@ from mbdsl.plan.survival import CUMULATIVE
 STEP = 0.04
 GRID = np.arange(-3.5, 5.3, STEP)
 NEGLIGIBLE = 1e-4  # of the mean: what the tail beyond the grid may still add for each unit of log time
-
-
-def course_of(
-    estimates: Estimates, quantity: str, treatments: Sequence[Treatment], at: At | None = None
-) -> Callable[[float], Array]:
-    """From a time to (draws, treatments): one of the equations of a hazard, such as the cumulative hazard."""
-    plan = estimates.plan
-    assert plan.course
-    asking = replace(plan, course=replace(plan.course, outcome=quantity))
-    return replace(estimates, plan=asking).over_time(treatments, at, absolute=True)
 
 
 def medians_and_means(
@@ -55,13 +45,17 @@ def medians_and_means(
 def lifetimes(
     estimates: Estimates, treatments: Sequence[Treatment], at: At | None = None, level: float = LEVEL
 ) -> Iterator[Row]:
-    """A mean whose interval is not finite is left out. A mean always rests on extrapolation."""
-    treatments = within_reach(estimates.plan, treatments)
-    for answer, draws in zip(("median", "mean"), medians_and_means(estimates, treatments, at), strict=True):
+    """A mean whose interval is not finite is left out. A mean always rests on extrapolation. The restricted
+    mean is up to the time of the model's answers."""
+    treatments, end = within_reach(estimates.plan, treatments), float(estimates.population(at)[TIME])
+    answers = dict(zip(("median", "mean"), medians_and_means(estimates, treatments, at), strict=True))
+    answers[RESTRICTED_MEAN] = integral(estimates, treatments, end, at, absolute=True)
+    for answer, draws in answers.items():
         points = np.quantile(draws, quantile_points(level), axis=0, method="inverted_cdf").T.tolist()
         for treatment, (median, lower, upper) in zip(treatments, points, strict=True):
             if answer == "median" or np.isfinite(upper):
-                beyond = estimates.extrapolated(treatment, {TIME: median}, absolute=True)
+                reached = end if answer == RESTRICTED_MEAN else median
+                beyond = estimates.extrapolated(treatment, {TIME: reached}, absolute=True)
                 yield {
                     "answer": answer,
                     "treatment": treatment.label,

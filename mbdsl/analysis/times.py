@@ -1,13 +1,13 @@
 """Answers at a time: effects, outcomes, ranks and areas there, and the time that an effect takes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
 
 from mbdsl.analysis import ranks
 from mbdsl.analysis.estimates import Estimates
-from mbdsl.analysis.lifetimes import course_of
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import LEVEL, quantile_points, summarise
 from mbdsl.data.arithmetic import Array
@@ -43,6 +43,16 @@ def integral(
     curve = estimates.over_time(treatments, at, absolute=absolute)
     times, weights = _quadrature(end)
     return np.asarray(sum(weight * curve(time) for time, weight in zip(times, weights, strict=True)))
+
+
+def course_of(
+    estimates: Estimates, quantity: str, treatments: Sequence[Treatment], at: At | None = None
+) -> Callable[[float], Array]:
+    """From a time to (draws, treatments): one of the equations of a hazard, such as the cumulative hazard."""
+    plan = estimates.plan
+    assert plan.course
+    asking = replace(plan, course=replace(plan.course, outcome=quantity))
+    return replace(estimates, plan=asking).over_time(treatments, at, absolute=True)
 
 
 def has_area(estimates: Estimates) -> bool:

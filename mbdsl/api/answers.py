@@ -236,8 +236,8 @@ class Answers:
     def lifetimes(
         self, treatments: Labels = None, *, at: At | None = None, level: float = LEVEL
     ) -> "pd.DataFrame":
-        """The median and the mean time to the event, in a survival model. A mean that may be infinite is left
-        out."""
+        """The median, the mean and the restricted mean time to the event, in a survival model. A mean that
+        may be infinite is left out. The restricted mean, `rmst`, is up to the time of the model's answers."""
         record = self.record
         if not record.plan.survival:
             raise error(f"model '{record.name}' is not a survival model", hint="see predictions()")

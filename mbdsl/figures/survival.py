@@ -20,6 +20,7 @@ from mbdsl.plan.course import TIME, Course
 from mbdsl.plan.evidence import mean_coefficients
 from mbdsl.plan.formulas import Solved, evaluate
 from mbdsl.plan.survival import Survival
+from mbdsl.plan.timing import followup
 
 STEPS = 50
 BEYOND = 3  # An extrapolation runs to this multiple of the follow-up, unless a later time is asked for.
@@ -139,7 +140,8 @@ def extrapolation_figure(fits: Sequence[Fitted], until: float | None = None) -> 
     notes = [
         f"Posterior medians, for the patients of {plan.trials.studies[study]}. The upright line "
         "marks the end of "
-        "its follow-up. DIC judges a curve only up to there, so choose among them by outside evidence too.",
+        "its follow-up, or of the treatment's if that is sooner. DIC judges a curve only up to "
+        "there, so choose among them by outside evidence too.",
         among(len(treatments), len(every), "first"),
     ]
     keys_shown = [*keys, ("Kaplan-Meier, in that study", seen)]
@@ -148,7 +150,7 @@ def extrapolation_figure(fits: Sequence[Fitted], until: float | None = None) -> 
     for axes, treatment in zip(panels, treatments, strict=True):
         for arm in own[plan.trials.treatment[own] == plan.trials.place[treatment]].tolist():
             axes.plot(*_observed(plan, arm), **seen)
-        axes.axvline(last, **RULE)
+        axes.axvline(min(last, followup(plan, treatment)), **RULE)
         axes.set(xlim=(0, end), ylim=(0, 1.02))
     for fit, (_, style) in zip(fits, keys, strict=True):
         curve = thinned(fit).over_time(treatments, absolute=True)

@@ -29,6 +29,10 @@ def describe_times(fit: Fitted, marker: Marker) -> Iterator[Block]:
         if rows := [row for row in fit.times if row["answer"] == answer]:
             yield Text(", ".join(filter(None, [heading, covariates])) + " (95% CrI)", "heading")
             cells = estimate_column(rows, scale.is_ratio and answer == EFFECT)
+            if plan.survival and answer == OUTCOME:
+                cells = [
+                    "<0.001" if row["upper"] < 5e-4 else cell for row, cell in zip(rows, cells, strict=True)
+                ]
             marked = [
                 marker.label(cell, False, row["extrapolated"]) for row, cell in zip(rows, cells, strict=True)
             ]
@@ -60,16 +64,20 @@ def _lifetimes(fit: Fitted, marker: Marker) -> Iterator[Block]:
             marker.treatment(t.label, False),
             cells[t.label, "median"],
             cells.get((t.label, "mean"), "not finite"),
+            cells[t.label, RESTRICTED_MEAN],
         )
         for t in fit.plan.shown
         if (t.label, "median") in cells
     ]
     unit = f", in {fit.plan.course.unit}" if fit.plan.course.unit else ""
     yield Text(f"The time to the event{unit} (95% CrI)", "heading")
-    yield table(("treatment", "median", "mean"), lines)
-    if len(cells) < 2 * len(lines):
-        note = "A curve that may never fall to 0, or not fast enough, has no mean. For a restricted mean, "
-        yield Text(note + "use 'predict at time'.", "aside")
+    restricted = f"restricted mean, to {time_words(fit.plan, fit.plan.time)}"
+    yield table(("treatment", "median", "mean", restricted), lines)
+    if len(cells) < 3 * len(lines):
+        yield Text("A curve that may never fall to 0, or not fast enough, has no mean.", "aside")
+    if fit.plan.level.prefix and fit.plan.questions.better:
+        note = "Ranks are by the hazard at one time, so the first need not be best by these times."
+        yield Text(note, "aside")
     yield GAP
 
 
