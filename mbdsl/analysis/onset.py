@@ -11,9 +11,9 @@ from mbdsl.ir.problems import listing
 from mbdsl.plan import Plan, prediction
 from mbdsl.plan.course import TIME
 from mbdsl.plan.formulas import names_in
+from mbdsl.plan.linearity import linear_predictors
 from mbdsl.plan.predictors import Predictor
 from mbdsl.plan.variables import Draws
-from mbdsl.sampling.ensemble.gaussian import linear_predictors
 
 NEARLY_OVER, BARELY_BEGUN = 0.9, 0.5  # as shares of the plateau
 FAR = np.array([1e9, 1e18])  # times a visit: the curve has a plateau if it is the same at both

@@ -51,7 +51,10 @@ class GaussianScorer(NamedTuple):
 
     def densities(self, draws: Draws, study: int) -> Densities:
         plan, arms = self.plan, np.flatnonzero(self.plan.trials.study == study)
-        averaged = plan.level.baselines and plan.level.baselines.averaged[study]
+        if plan.gives_contrasts[study]:
+            whole = gaussian_density(plan, draws, arms)
+            return Densities(whole, np.zeros(len(whole)), np.zeros(len(whole)))
+        averaged = any(each.baselines and each.baselines.averaged[study] for each in plan.treated)
         each = [gaussian_density(plan, draws, arm[None]) for arm in (arms if averaged else arms[:1])]
         return Densities(gaussian_density(plan, draws, arms), each[0], np.mean(each, axis=0))
 

@@ -32,8 +32,9 @@ def prepare(fit: Fitted) -> Procedure:
     plan, reach = fit.plan, Reach(fit.plan, pooled)
     if len(plan.predictors) > 1 and not can_score(plan):
         raise NotApplicable(
-            "A study's own parameters can be integrated out only if it gives means that are linear in all of "
-            "them. Compare these models by DIC, and use 'diagnose influence'."
+            "A study's own parameters can be integrated out only if the curve is linear in all of them, "
+            "their priors are normal, and no arm has very few events or, on the log link, a mean near 0. "
+            "Compare these models by DIC, and use 'diagnose influence'."
         )
     if not can_score(plan):
         raise NotApplicable(
@@ -87,11 +88,8 @@ def _basis(plan: Plan) -> str:
     given."""
     given: list[object] = []
     for block in (block for block in plan.blocks if block.versus is None):
-        assert plan.level.baselines
-        first = (
-            np.isin(block.arm, plan.trials.baseline)
-            & ~plan.level.baselines.averaged[plan.trials.study[block.arm]]
-        )
+        averaged = np.any([each.baselines.averaged for each in plan.treated if each.baselines], axis=0)
+        first = np.isin(block.arm, plan.trials.baseline) & ~averaged[plan.trials.study[block.arm]]
         given.append(block.family.shown(block.inputs)[first].tolist())
     return hashlib.sha256(
         repr((plan.description.fingerprint, plan.trials.studies, given)).encode()

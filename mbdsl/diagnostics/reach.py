@@ -7,6 +7,7 @@ from mbdsl.data.trials import reached
 from mbdsl.plan import Plan
 from mbdsl.plan.design import Counting, Design, hidden
 from mbdsl.plan.evidence import Evidence
+from mbdsl.plan.timing import is_repeated
 
 
 class Reach:
@@ -60,6 +61,8 @@ class Reach:
 
     def predictable(self, study: int) -> bool:
         """Whether the other studies can estimate all of one study's contrasts."""
+        if self.plan.course and self.plan.course.only and not is_repeated(self.plan, study):
+            return False
         own = self.plan.trials.study == study
         nodes = self.plan.level.effects.node[own]
         pairs = np.column_stack([np.full(len(nodes), nodes[0]), nodes])

@@ -76,11 +76,18 @@ class CoordinatesText:
                 "chart.bounded(NAME, START, LIMITS)", NAME=site.name, START=start, LIMITS=limits
             )
         # A vague prior says little of the size of a step, so the size of the value itself caps it.
-        sizes = np.minimum(variable.spread, np.maximum(np.abs(variable.typical) / 4, 1))
+        sizes = np.minimum(variable.spread, np.maximum(np.abs(variable.typical) / 4, self._unit(variable)))
         stride = self.sampler.add(f"{site.name}_stride", site.own(sizes), dimension, "how far z = 1 moves it")
         return python.expression(
             "chart.free(NAME, START, STRIDE)", NAME=site.name, START=start, STRIDE=stride
         )
+
+    def _unit(self, variable: Variable) -> float:
+        """The size of an ordinary value. That of a trend, say, depends on the unit of time."""
+        for predictor in self.plan.predictors if variable.role != "nonlinear" else ():
+            if variable.symbol in (*predictor.symbols, predictor.baselines and predictor.baselines.symbol):
+                return predictor.unit
+        return 1.0
 
     def _approximately_normal(self) -> list[ast.stmt]:
         plan, level, body = self.plan, self.plan.level, []

@@ -21,6 +21,12 @@ class Runs(NamedTuple):
     lags: Array
 
 
+class Visits(NamedTuple):
+    place: Array  # of each row in its run
+    lag: Array  # from the row before it, which is infinite for a run's first
+    later: list[Array]  # the rows that are second in their runs, then those that are third, and so on
+
+
 @dataclass(frozen=True, eq=False)
 class Serial:
     """Two rows of a run have correlation `base` times rho to the power of their lag. Within an arm `base`
@@ -66,16 +72,52 @@ class Serial:
         `errors` are in SEs, and shaped (rows, ..., draws). The logs are (rows, draws or 1).
         """
         rho = np.ravel(variables[self.rho] if isinstance(self.rho, str) else self.rho)
-        rho = np.clip(np.nan_to_num(rho), 0, 1 - 1e-9)[:, None, None, None]
-        whitened, logs = np.array(errors, float), np.zeros((len(errors), len(rho)))
-        between = (None,) * (errors.ndim - 2)
+        rho = np.clip(np.nan_to_num(rho), 0, 1 - 1e-9)
+        whitened = errors + np.zeros(len(rho))
+        between = (slice(None), *(None,) * (errors.ndim - 2))
+        if self.of_arms:
+            slope, share = self._regressions(rho)
+            earlier = np.roll(whitened, 1, axis=0)  # The first row of a run has a slope of 0.
+            for rows in () if self.gap else self.of_arms.later[1:]:
+                earlier[rows] += earlier[rows - 1]
+            earlier *= slope[between]
+            whitened -= earlier
+            whitened /= np.sqrt(share)[between]
+            return whitened, np.log(share)
+        logs = np.zeros((len(errors), len(rho)))
         for rows, pattern, base, lags in self.by_length:
             # (length, length, runs, draws)
-            root = np.linalg.cholesky(base * rho**lags).transpose(2, 3, 1, 0)[:, :, pattern]
+            root = np.linalg.cholesky(base * rho[:, None, None, None] ** lags).transpose(2, 3, 1, 0)[
+                :, :, pattern
+            ]
             own = whitened[rows]
             for j in range(len(rows)):
-                own[j] /= root[(j, j, slice(None), *between)]
-                own[j + 1 :] -= root[(slice(j + 1, None), j, slice(None), *between)] * own[j]
+                own[j] /= root[(j, j, *between)]
+                own[j + 1 :] -= root[(slice(j + 1, None), j, *between)] * own[j]
                 logs[rows[j]] = 2 * np.log(root[j, j])
             whitened[rows] = own
         return whitened, logs
+
+    @cached_property
+    def of_arms(self) -> Visits | None:
+        """If each run is one series in order of time, whose correlations have a Cholesky factor in closed
+        form."""
+        if not all((base == 1).all() for base in self.base) or not all(
+            (np.diff(t) > 0).all() for t in self.times
+        ):
+            return None
+        place = np.concatenate([np.arange(len(times)) for times in self.times])
+        lag = np.concatenate([np.append(np.inf, lags.diagonal(1)) for lags in self.lags])
+        return Visits(place, lag, [np.flatnonzero(place == j) for j in range(1, place.max() + 1)])
+
+    def _regressions(self, rho: Array) -> tuple[Array, Array]:
+        """(rows, draws): each error's slope on the one before it or, if exchangeable, on the sum of those
+        before it; and the share of its variance that is left."""
+        assert self.of_arms
+        if self.gap:
+            lags, which = np.unique(self.of_arms.lag, return_inverse=True)
+            slope = rho ** lags[:, None]
+            return slope[which], (1 - slope**2)[which]
+        count = np.arange(len(self.of_arms.later) + 1)[:, None]
+        slope = (count > 0) * rho / (1 + (count - 1) * rho)
+        return slope[self.of_arms.place], (1 - count * rho * slope)[self.of_arms.place]

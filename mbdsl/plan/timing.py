@@ -1,5 +1,6 @@
 """The times at which a plan can answer, and those at which the trials speak for a treatment."""
 
+from dataclasses import replace
 from numbers import Real
 
 import numpy as np
@@ -49,6 +50,7 @@ def pieces_at(plan: Plan, time: float) -> list[set[Treatment]]:
     for block in plan.blocks:
         for arms in (block.arm, block.arm if block.versus is None else block.versus):
             there[arms[block.inputs[TIME] == time]] = True
+    there &= ~plan.omitted_arms
     pairs = trials.treatment[trials.pairs[there[trials.pairs].all(axis=1)]].tolist()
     pieces = reached([*pairs, *(pair[::-1] for pair in pairs)], range(len(trials.treatments)))
     return [{trials.treatments[i] for i in piece} for piece in pieces]
@@ -57,6 +59,20 @@ def pieces_at(plan: Plan, time: float) -> list[set[Treatment]]:
 def linked_at(plan: Plan, time: float) -> set[Treatment]:
     """The treatments that the rows of one time link to the reference."""
     return pieces_at(plan, time)[0]
+
+
+def is_repeated(plan: Plan, study: int) -> bool:
+    """Whether, at each of a study's times, the other studies link the treatments that it compares then."""
+    others, trials = replace(plan, omitted=plan.omitted | {study}), plan.trials
+    alone = replace(plan, omitted=frozenset(range(len(trials.studies))) - {study})
+    times = np.concatenate([block.inputs[TIME] for block in plan.blocks])[
+        trials.study[plan.row_arms] == study
+    ]
+    for time in set(times.tolist()) - {0}:
+        pieces = pieces_at(others, time)
+        if not all(any(own <= piece for piece in pieces) for own in pieces_at(alone, time)):
+            return False
+    return True
 
 
 def is_beyond(plan: Plan, treatment: Treatment, time: float) -> bool:

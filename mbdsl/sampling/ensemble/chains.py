@@ -6,6 +6,8 @@ import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.plan import Plan
+from mbdsl.plan.linearity import is_on_link_scale
+from mbdsl.sampling.ensemble.corrected import CorrectedWalkers
 from mbdsl.sampling.ensemble.exact import ExactWalkers
 from mbdsl.sampling.ensemble.moves import Movers
 from mbdsl.sampling.ensemble.start import spread_out, started
@@ -25,14 +27,19 @@ class Chains:
         self.plan, self.watch = plan, worker.watch
         rng = random_stream(plan, drawn)
         self.watch("warming up", 0)
+        # Once glibc has freed one large array, it keeps the memory of smaller ones for reuse. Otherwise it
+        # takes fresh pages from the system at every step.
+        np.empty(2 * VALUES_AT_ONCE)
         self.walkers: Movers
         if is_hierarchy(plan):
             self.walkers = started(Hierarchy(plan), rng)
             warm_up(self.walkers)
         else:
-            self.walkers = ExactWalkers(plan, rng)
-            spread_out(self.walkers)
-            warm_up_exact(self.walkers)
+            kind = ExactWalkers if is_on_link_scale(plan.blocks[0]) else CorrectedWalkers
+            self.walkers = walkers = kind(plan, rng)
+            spread_out(walkers)
+            warm_up_exact(walkers)
+            walkers.settle()
         self.cost = self.walkers.cost
 
     def advance(

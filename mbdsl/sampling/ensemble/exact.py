@@ -1,4 +1,7 @@
-"""Walkers of a Gaussian model. Only the shapes need Metropolis steps, and all else is drawn exactly."""
+"""Walkers of a time course that is Gaussian given its shapes. Only those need Metropolis steps, and all else
+is drawn exactly."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -6,41 +9,77 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.plan import Plan
 from mbdsl.plan.vagueness import vagueness
 from mbdsl.plan.variables import Draws
-from mbdsl.sampling.ensemble.gaussian import Gaussian, Reduced, is_gaussian, with_bending_predictors
+from mbdsl.sampling.ensemble.gaussian import Design, Gaussian, is_gaussian, with_bending_predictors
 from mbdsl.sampling.ensemble.least_squares import Solution
 from mbdsl.sampling.ensemble.moves import Movers, Moves
+from mbdsl.sampling.ensemble.panels import Reduced
 from mbdsl.sampling.ensemble.unknowns import Unknowns
 from mbdsl.sampling.hierarchy import PoorProposals
 
-MOST_SHAPES, MOST_LINEAR = 24, 150
-MOST_DESIGN = 300_000  # entries for one walker
-FEW_SHAPES = 2  # So many can move all at once.
+MOST_SHAPES, MOST_SEEN, MOST_LINEAR = 24, 250, 1500
+# Entries for one walker: of its studies' squares, and of a design that changes with the shapes. One that
+# does not is worked out only once.
+MOST_ENTRIES, MOST_CONSTANT_DESIGN = 300_000, 10_000_000
+FEW_SHAPES = 3  # So many can move all at once.
+
+
+def _design_entries(plan: Plan, unknowns: Unknowns) -> int:
+    return len(plan.trials.study) * len(plan.treated) * int(unknowns.linear.size)
 
 
 def suits(plan: Plan) -> bool:
     if not (plan.parameters and is_gaussian(plan)):
         return False
     unknowns = Unknowns(with_bending_predictors(plan))
-    entries = len(plan.trials.study) * len(plan.treated) * unknowns.linear.size
     return bool(
-        unknowns.shapes <= MOST_SHAPES and unknowns.linear.size <= MOST_LINEAR and entries <= MOST_DESIGN
+        unknowns.shapes <= MOST_SHAPES
+        and unknowns.linear.size <= MOST_LINEAR
+        and _design_entries(plan, unknowns) <= MOST_CONSTANT_DESIGN
     )
+
+
+class LinearPrior(NamedTuple):
+    """Of the linear parameters, of which the studies see some."""
+
+    precision: Array  # of those that are seen
+    # All of them are `carried` times those that are seen, plus `root` times standard normals.
+    carried: Array
+    root: Array
+
+    @classmethod
+    def of(cls, precision: Array, seen: Array) -> "LinearPrior":
+        others = np.delete(np.arange(len(precision)), seen)
+        covariance = np.linalg.inv(precision[np.ix_(others, others)])
+        carried, root = np.eye(len(precision))[:, seen], np.zeros((len(precision), len(others)))
+        carried[others] = -covariance @ precision[np.ix_(others, seen)]
+        root[others] = np.linalg.cholesky(covariance)
+        return cls(precision[seen] @ carried, carried, root)
 
 
 class ExactWalkers(Movers):
     """`z` holds the shapes alone."""
 
-    def __init__(self, plan: Plan, rng: np.random.Generator) -> None:
+    def __init__(self, plan: Plan, rng: np.random.Generator, near: Plan | None = None) -> None:
+        """`near` has normal rows in place of the plan's."""
         unknowns = Unknowns(with_bending_predictors(plan))
         super().__init__(plan, unknowns, Moves.first(unknowns), unknowns.shapes, rng)
-        self.model, self.vagueness, self.weights = Gaussian(plan), vagueness(plan), np.zeros(0)
+        self.model, self.vagueness, self.weights = Gaussian(near or plan), vagueness(plan), np.zeros(0)
         # Unless a shape enters the mean effects, one design serves every walker at every step.
-        shapes = self._shapes(self.z)[0]
-        design = self.model.design(shapes, unknowns.linear)
-        self.design = design if len(design) == 1 else None
+        design = self.model.design(self._shapes(self.z[:2])[0], unknowns.linear)
+        is_constant = len(design.matrices[0]) == 1
+        self.constant = self._with_prior(design) if is_constant else None
+        entries = sum(len(panel.study) * (panel.cells + 1) ** 2 for panel in self.model.panels)
+        if (
+            len(design.seen) > MOST_SEEN
+            or max(entries, not is_constant and _design_entries(plan, unknowns)) > MOST_ENTRIES
+        ):
+            raise PoorProposals
 
     def forget(self) -> None:
         self.weights = np.zeros(0)
+
+    def settle(self) -> None:
+        """The last stage of warm-up."""
 
     def _shapes(self, z: Array) -> tuple[Draws, Array]:
         """Also the log prior density of z, over the standard normal density."""
@@ -50,18 +89,24 @@ class ExactWalkers(Movers):
         log_prior += unknowns.bending.log_prior(standard) + log_slope + (z**2).sum(axis=1) / 2
         return unknowns.bending.added(shapes, standard), log_prior
 
-    def _solved(self, shapes: Draws) -> tuple[Reduced, Solution, Array]:
-        model, linear = self.model, self.unknowns.linear
-        reduced = model.reduced(*model.squares(shapes, len(self.z)), model.spreads(shapes))
-        design = model.design(shapes, linear) if self.design is None else self.design
-        return reduced, *model.solve(reduced, design, linear.precision)
+    def _with_prior(self, design: Design) -> tuple[Design, LinearPrior]:
+        return design, LinearPrior.of(self.unknowns.linear.precision, design.seen)
+
+    def _solved(self, shapes: Draws) -> tuple[list[Reduced], LinearPrior, Solution, Array]:
+        model, reduced = self.model, self.model.reduced(shapes, len(self.z))
+        design, prior = self.constant or self._with_prior(model.design(shapes, self.unknowns.linear))
+        solution, log_likelihood = model.solve(reduced, design, prior.precision)
+        # The prior's own constant matters, since a shape may decide which parameters are seen.
+        if not self.constant:
+            log_likelihood += np.linalg.slogdet(prior.precision)[1] / 2
+        return reduced, prior, solution, log_likelihood
 
     def weight(self, z: Array) -> Array:
         shapes, log_prior = self._shapes(z)
         # A walker that is refused anyway takes the place of one that is not, so that it upsets no algebra.
         sound = np.isfinite(log_prior)
         source = np.where(sound, np.arange(len(z)), sound.argmax())
-        weight = log_prior + self._solved({symbol: each[source] for symbol, each in shapes.items()})[2]
+        weight = log_prior + self._solved({symbol: each[source] for symbol, each in shapes.items()})[-1]
         if self.vagueness:
             weight += self.vagueness.log_density(shapes)
         return np.where(np.isfinite(weight), weight, -np.inf)
@@ -75,19 +120,29 @@ class ExactWalkers(Movers):
         return size > FEW_SHAPES and super()._is_tuned(block, size)
 
     def sweep(self) -> float:
+        if not self.unknowns.shapes:
+            return 1.0
         weights = self.weights if len(self.weights) else self.weight(self.z)
         self.z, self.weights, accepted = self.move_shapes(self.z, weights)
         return accepted
 
-    def drawn(self) -> tuple[Array, Array]:
-        shapes = self._shapes(self.z)[0]
-        reduced, solution, log_likelihood = self._solved(shapes)
-        if not (np.isfinite(log_likelihood).all() and self.model.is_exact(shapes)):
+    def parameters(self) -> tuple[list[Reduced], Draws]:
+        """The walkers' shapes with a draw of the linear parameters, and what the studies say given those."""
+        shapes, count = self._shapes(self.z)[0], len(self.z)
+        reduced, prior, solution, log_likelihood = self._solved(shapes)
+        if not (np.isfinite(log_likelihood).all() and self.model.is_exact(shapes, count)):
             raise PoorProposals
-        linear = self.unknowns.linear
-        values = linear.added(shapes, solution.at(self.rng.standard_normal((len(self.z), linear.size))))
+        seen, others = np.hsplit(self.rng.standard_normal((count, len(prior.root))), [len(prior.precision)])
+        standard = solution.at(seen) @ prior.carried.T + others @ prior.root.T
+        return reduced, self.unknowns.linear.added(shapes, standard)
+
+    def columns(self, values: Draws, etas: Draws) -> tuple[Array, Array]:
         parameters = np.hstack([values[variable.symbol] for variable in self.plan.parameters])
-        return parameters, self.model.predictors(reduced, values, self.rng)
+        return parameters, np.hstack(list(etas.values()))
+
+    def drawn(self) -> tuple[Array, Array]:
+        reduced, values = self.parameters()
+        return self.columns(values, self.model.predictors(reduced, values, self.rng))
 
     @property
     def cost(self) -> int:
