@@ -21,8 +21,11 @@ from mbdsl.sampling.weights import are_sound, efficiency
 
 REFITS = 3  # of the approximation, each about the mean of the last
 SAMPLES = (1, 4, 16)  # of each study. The fewest serve that reach the wanted efficiency of the weights
-WANTED_EFFICIENCY, LEAST_EFFICIENCY = 0.85, 0.5
+WANTED_EFFICIENCY, LEAST_EFFICIENCY = 0.75, 0.5
 SETTLING = 12  # sweeps, in which nearly every walker accepts several proposals
+# The log of a count has a longer tail than a normal one, so some linear parameters of each proposal are drawn
+# WIDE times as widely: at most this share of them, and about this many.
+WIDE, MOST_WIDE, WIDE_AT_ONCE = 2.5, 0.1, 0.4
 # Weights show only what was proposed, so they cannot reveal a long tail. A comparison has one if it rests on
 # a few events, which leaves it an SD above this on the link scale; so has a network of mostly such trials.
 WIDEST_COMPARISON, MOST_SKEWED = 0.5, 0.5
@@ -49,7 +52,7 @@ class CorrectedWalkers(ExactWalkers):
     def settle(self) -> None:
         plan, block = self.plan, self.plan.blocks[0]
         for _ in range(REFITS):
-            reduced, values = self.parameters()
+            reduced, values = self.parameters(self.noise())
             values = {**values, **self.model.predictors(reduced, values, self.rng)}
             levels = block.solved(by_row(plan, block, values))[LEVEL]
             self.model = Gaussian(linearised(plan, levels.mean(axis=0)))
@@ -72,7 +75,12 @@ class CorrectedWalkers(ExactWalkers):
             self.sweep()
 
     def _proposal(self) -> Proposal:
-        plan, (reduced, values) = self.plan, self.parameters()
+        plan, noise = self.plan, self.noise()
+        share = min(MOST_WIDE, WIDE_AT_ONCE / max(noise.shape[1], 1))
+        noise *= np.where(self.rng.random(noise.shape) < share, WIDE, 1)
+        # The density of that noise over the standard normal density.
+        excess = np.log1p(share * (np.exp(noise**2 * (1 - WIDE**-2) / 2) / WIDE - 1)).sum(axis=1)
+        reduced, values = self.parameters(noise)
         tried = [self.model.predictors(reduced, values, self.rng) for _ in range(self.samples)]
         logs = np.array([log_likelihood_ratios(plan, self.model.plan, {**values, **etas}) for etas in tried])
         chosen = (logs + self.rng.gumbel(size=logs.shape)).argmax(axis=0)[None, :, plan.trials.study]
@@ -80,7 +88,7 @@ class CorrectedWalkers(ExactWalkers):
             name: np.take_along_axis(np.array([each[name] for each in tried]), chosen, 0)[0]
             for name in tried[0]
         }
-        return Proposal(*self.columns(values, etas), np.logaddexp.reduce(logs).sum(axis=1))
+        return Proposal(*self.columns(values, etas), np.logaddexp.reduce(logs).sum(axis=1) - excess)
 
     def sweep(self) -> float:
         z, weights, accepted = self.z, self.weights, super().sweep()

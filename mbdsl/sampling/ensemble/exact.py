@@ -126,13 +126,17 @@ class ExactWalkers(Movers):
         self.z, self.weights, accepted = self.move_shapes(self.z, weights)
         return accepted
 
-    def parameters(self) -> tuple[list[Reduced], Draws]:
-        """The walkers' shapes with a draw of the linear parameters, and what the studies say given those."""
+    def noise(self) -> Array:
+        return self.rng.standard_normal((len(self.z), self.unknowns.linear.size))
+
+    def parameters(self, noise: Array) -> tuple[list[Reduced], Draws]:
+        """What the studies say given the walkers' shapes; and those, with the linear parameters at this
+        standard normal noise."""
         shapes, count = self._shapes(self.z)[0], len(self.z)
         reduced, prior, solution, log_likelihood = self._solved(shapes)
         if not (np.isfinite(log_likelihood).all() and self.model.is_exact(shapes, count)):
             raise PoorProposals
-        seen, others = np.hsplit(self.rng.standard_normal((count, len(prior.root))), [len(prior.precision)])
+        seen, others = np.hsplit(noise, [len(prior.precision)])
         standard = solution.at(seen) @ prior.carried.T + others @ prior.root.T
         return reduced, self.unknowns.linear.added(shapes, standard)
 
@@ -141,7 +145,7 @@ class ExactWalkers(Movers):
         return parameters, np.hstack(list(etas.values()))
 
     def drawn(self) -> tuple[Array, Array]:
-        reduced, values = self.parameters()
+        reduced, values = self.parameters(self.noise())
         return self.columns(values, self.model.predictors(reduced, values, self.rng))
 
     @property
