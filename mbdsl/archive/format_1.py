@@ -26,7 +26,7 @@ from mbdsl.plan import Plan
 from mbdsl.plan.evidence import Evidence
 from mbdsl.plan.priors import Prior
 from mbdsl.plan.questions import UsedPrior
-from mbdsl.plan.vague_doses import shared_doses
+from mbdsl.plan.vague_doses import vague_doses
 from mbdsl.resolve.model import Resolver
 from mbdsl.results import Run
 from mbdsl.sampling.posterior import HAMILTONIAN, Posterior, measure_convergence, share_lost
@@ -128,9 +128,9 @@ def _plan(model: ir.Model, network: Network, connected: bool) -> tuple[Resolver,
     resolver = Resolver(model.replace(priors=[*model.priors, *added]), network)
     plan = resolver.plan(connected)
     sd, crude, variables = VAGUE_SD * plan.level.unit, Evidence(plan).crude[plan.trials.baseline].tolist(), []
-    coefficients = {name for doses in shared_doses(plan, plan.level) for name in doses.coefficients}
+    coefficients = {name for doses in vague_doses(plan, plan.level) for name in doses.coefficients}
     for variable in plan.variables:
-        is_plain = variable.name in coefficients  # A stated prior gets no term.
+        is_plain = variable.name.removesuffix(".mean") in coefficients  # A stated prior gets no term.
         priors = [prior._replace(group=None, stated=prior.stated or is_plain) for prior in variable.priors]
         typical, spread = variable.typical.copy(), variable.spread.copy()
         for i in (i for i, prior in enumerate(priors) if prior.arguments == stand_in.arguments):

@@ -1,5 +1,5 @@
-"""What the agents' own coefficients multiply, and how precisely the trials see it, where their dose curves
-share a shape. `vagueness` makes its term from these."""
+"""What the coefficients of dose curves multiply, and how precisely the trials see it. `vagueness` makes its
+term from these."""
 
 from typing import NamedTuple
 
@@ -15,34 +15,39 @@ from mbdsl.plan.variables import Source, Variable
 
 
 class Doses(NamedTuple):
-    """The rows of a term whose agents share a shape, and have a default prior on a coefficient of their
-    own."""
+    """The rows of a term whose shape is estimated, with coefficients that have default priors and one kind of
+    owner: an agent, a class or the whole network."""
 
     term: Term
     rows: Array
     coefficients: list[str]
-    agents: list[str]  # of each row
+    owners: list[str]  # of each row
     sds: Array  # (rows, coefficients), and 0 where the prior is not a default
 
 
-def shared_doses(plan: Plan, predictor: Predictor) -> list[Doses]:
+def vague_doses(plan: Plan, predictor: Predictor) -> list[Doses]:
     sources, found = predictor.effects.sources, []
     for term in (term for term in predictor.effects.terms if term.curve):
-        shared, sds = np.zeros(len(term.node), bool), {}
+        estimated = np.zeros(len(term.node), bool)
+        by_kind: dict[str | None, dict[str, tuple[Array, Array]]] = {}
         for name, index in term.index.items():
             if not (variable := _variable(plan, sources[name])):
                 continue
-            is_own = variable.dimension == "agent" and not variable.exchangeable
-            if variable.role == "nonlinear" and not is_own:
-                shared |= index < variable.size
-            elif variable.role == "linear" and is_own:
-                free = [prior.numbers[1] if prior.is_vague else 0.0 for prior in variable.priors]
-                sds[name] = np.append(free, np.zeros(len(sources[name].constants)))[index]
-        if sds and len(rows := np.flatnonzero(shared & np.any(list(sds.values()), axis=0))):
-            first = next(iter(sds))
-            agent = {place: label for label, place in sources[first].index.items()}
-            agents = [agent[place] for place in term.index[first][rows].tolist()]
-            found.append(Doses(term, rows, list(sds), agents, np.column_stack(list(sds.values()))[rows]))
+            if variable.role == "nonlinear":
+                estimated |= index < variable.size
+                continue
+            # The vague prior of exchangeable members is that of their mean.
+            root = plan.variable[variable.exchangeable[0]] if variable.exchangeable else variable
+            elements = variable.classes if variable.exchangeable else np.arange(variable.size)
+            element = np.append(elements, [root.size] * len(sources[name].constants)).astype(int)[index]
+            sds = np.array([*(prior.numbers[1] if prior.is_vague else 0.0 for prior in root.priors), 0.0])
+            labels = np.array([*(root.labels or ["all"]), ""])
+            by_kind.setdefault(root.dimension, {})[name] = sds[element], labels[element]
+        for kind, own in by_kind.items():
+            sds, labels = (np.column_stack(each) for each in zip(*own.values(), strict=True))
+            if len(rows := np.flatnonzero(estimated & sds.any(axis=1))):
+                owners = [f"{list(own)} {kind} {max(each)}" for each in labels[rows].tolist()]
+                found.append(Doses(term, rows, list(own), owners, sds[rows]))
     return found
 
 
@@ -53,15 +58,15 @@ def _variable(plan: Plan, source: Source) -> Variable | None:
 def dose_shapes(
     plan: Plan, predictor: Predictor, doses: list[Doses]
 ) -> tuple[dict[str, Datum], list[Equation]]:
-    """For each k, what an agent's kth coefficient multiplies at each dose, and the SD of its prior."""
+    """For each k, what an owner's kth coefficient multiplies at each dose, and the SD of its prior."""
     data: dict[str, Datum] = {}
     size = max(len(each.coefficients) for each in doses)
     shapes: list[list[Formula]] = [[] for _ in range(size)]
     for number, (term, rows, coefficients, _, _) in enumerate(doses, 1):
         assert term.curve
-        stem = f"shared_{number}"
+        stem = f"shaped_{number}"
         parts: dict[str, Formula] = {DOSE: f"{stem}_dose", TOP_DOSE: f"{stem}_top_dose"}
-        data[f"{stem}_dose"] = Datum(term.dose[rows], stem, "each dose on a curve with a shared shape")
+        data[f"{stem}_dose"] = Datum(term.dose[rows], stem, "each dose on a curve whose shape is estimated")
         data[f"{stem}_top_dose"] = Datum(term.top[rows], stem, "the agent's top trialled dose")
         for place, (name, index) in enumerate(term.index.items(), 1):
             source, key = predictor.effects.sources[name], f"{stem}_parameter_{place}"
@@ -87,7 +92,7 @@ def dose_shapes(
     sds = np.vstack([np.pad(each.sds, ((0, 0), (0, size - len(each.coefficients)))) for each in doses])[
         firsts
     ]
-    data["vague_owner"] = Datum(np.arange(len(sds)), "vague", "the agent of each vague prior")
+    data["vague_owner"] = Datum(np.arange(len(sds)), "vague", "the agent or class of each vague prior")
     equations = []
     for k, own in enumerate(shapes):
         data[f"vague_sd_{k}"] = Datum(sds[:, k], "vague", "the SD of each vague prior")
@@ -99,13 +104,13 @@ def dose_shapes(
 
 
 def _owners(doses: list[Doses]) -> Array:
-    return np.unique([agent for each in doses for agent in each.agents], return_inverse=True)[1]
+    return np.unique([owner for each in doses for owner in each.owners], return_inverse=True)[1]
 
 
 def pairs_of_doses(
     plan: Plan, predictor: Predictor, doses: list[Doses], precision: Array
 ) -> dict[str, Datum]:
-    """W for each agent, as a sparse matrix, from the `precision` of each arm.
+    """W for each owner, as a sparse matrix, from the `precision` of each arm.
 
     With a free baseline, every two arms of a study are like one observation of their difference (Ruecker
     2012, Res Synth Methods 3:312).
@@ -121,7 +126,7 @@ def pairs_of_doses(
     matrix = by_node[np.ix_(node, node)] * np.equal.outer(owner, owner)
     first, second = np.nonzero((matrix != 0) | np.eye(len(node), dtype=bool))
     return {
-        "pair_owner": Datum(owner[first], "pair", "the agent of each pair of doses"),
+        "pair_owner": Datum(owner[first], "pair", "the agent or class of each pair of doses"),
         "pair_first": Datum(first, "pair", "the first of each pair of doses"),
         "pair_second": Datum(second, "pair", "the second"),
         "pair_precision": Datum(matrix[first, second], "pair", "their entry in the precision"),

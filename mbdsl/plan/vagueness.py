@@ -34,7 +34,7 @@ from mbdsl.plan.formulas import (
 from mbdsl.plan.plan import Plan
 from mbdsl.plan.predictors import Predictor
 from mbdsl.plan.priors import EFFECT_SD, Prior, as_normal, log_density
-from mbdsl.plan.vague_doses import dose_shapes, pairs_of_doses, shared_doses
+from mbdsl.plan.vague_doses import dose_shapes, pairs_of_doses, vague_doses
 from mbdsl.plan.variables import Draws
 
 PENALTY = "vague_penalty"
@@ -80,8 +80,8 @@ def vagueness(plan: Plan) -> Vagueness | None:
 
 
 def _of_doses(plan: Plan, predictor: Predictor) -> Vagueness | None:
-    """None unless agents share a shape, and a default prior is on each one's own coefficient of it."""
-    if not (doses := shared_doses(plan, predictor)):
+    """None unless a curve's shape is estimated, and a default prior is on what multiplies it."""
+    if not (doses := vague_doses(plan, predictor)):
         return None
     data, shapes = dose_shapes(plan, predictor, doses)
     data |= pairs_of_doses(plan, predictor, doses, _arm_precisions(plan, predictor))
