@@ -51,10 +51,12 @@ class Parent(NamedTuple):
         if an interval widens by much: weights cannot reach beyond the draws, so they would understate
         that."""
         # This term follows the priors and the studies that are fitted, so it differs between the two plans.
+        # The baselines of an onset are not kept, but no reweighted change alters their part of it.
+        values = {**self.fit.plan.typical, **self.fit.draws}
         if before := vagueness(self.fit.plan):
-            log_weights = log_weights - before.log_density(self.fit.draws)
+            log_weights = log_weights - before.log_density(values)
         if after := vagueness(plan):
-            log_weights = log_weights + after.log_density(self.fit.draws)
+            log_weights = log_weights + after.log_density(values)
         if not are_sound(log_weights, LEAST_EFFICIENCY):
             return None
         (draws,), shares = self.fit.posterior.draws, np.exp(smoothed(log_weights).log_weights)

@@ -67,7 +67,6 @@ class ModelText:
     def functions(self) -> list[ast.stmt]:
         plan, functions = self.plan, []
         body = [line for variable in plan.variables for line in self._prior(variable)]
-        body += self._vagueness()
         for symbol, dimension, size in self.equations.deviates:
             sample = python.expression("numpyro.sample(NAME, dist.Normal(0, 1))", NAME=symbol)
             body += self._plate(dimension, size, symbol, python.assign(symbol, sample), range(size))
@@ -83,6 +82,7 @@ class ModelText:
                 body += python.assign(effect, self.call_effects(predictor))
             for equation in self.needed(eta, given=[effect]):
                 body += self._equation(equation, recorded=equation.name == eta)
+        body += self._vagueness()
         for block in plan.fitted_blocks:
             body += [python.BLANK, *self._block(block)]
         if plan.derived:

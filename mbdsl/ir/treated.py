@@ -193,7 +193,11 @@ def free_parameters(model: "Model") -> list[str]:
     fixed = {fix.parameter for fix in model.fix}
     names = [name for name in untreated(model) if name not in fixed]
     for parameter in treated(model):
-        own = part(model, parameter).free_parameters()
+        alone = part(model, parameter)
+        own = alone.free_parameters()
+        is_shape = model.time and parameter in arm_parameters(model).positive
+        if is_shape and not any(prior.name == "mu" for prior in alone.priors):
+            own += ["mu.mean", "mu.sd"]
         names += [*own, *(f"{parameter}.{name}" for name in own)]
     if model.time == SPLIT:
         names += part(model, LEVEL).free_parameters()

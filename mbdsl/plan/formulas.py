@@ -6,7 +6,7 @@ A formula is plain data: an operation and its operands. `evaluate` works it out 
 
 import ast
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import lru_cache, reduce
 from statistics import NormalDist
 from typing import NamedTuple, TypeAlias
@@ -167,6 +167,20 @@ def names_in(whole: Formula) -> Iterator[str]:
     elif isinstance(whole, Apply):
         for operand in whole.operands:
             yield from names_in(operand)
+
+
+def degree(whole: Formula, names: Collection[str], equations: Mapping[str, Formula] | None = None) -> int:
+    """0 if it is constant in the names, 1 if it is linear in them, and otherwise more."""
+    if isinstance(whole, str):
+        if equations and whole in equations:
+            return degree(equations[whole], names, equations)
+        return int(whole in names)
+    if not isinstance(whole, Apply):
+        return 0
+    degrees = [degree(operand, names, equations) for operand in whole.operands]
+    if whole.operation in ("+", "-", "negative") or (whole.operation == "/" and not degrees[1]):
+        return max(degrees)
+    return sum(degrees) if whole.operation == "*" else 2 * any(degrees)
 
 
 def evaluate(whole: Formula, values: Mapping[str, Array]) -> Array:

@@ -19,7 +19,7 @@ from mbdsl.ir.treated import is_prefixed, part
 from mbdsl.plan.effects import Effects
 from mbdsl.plan.plan import Nodes
 from mbdsl.plan.predictors import Baselines, Heterogeneity, Predictor
-from mbdsl.plan.priors import EFFECT_SD
+from mbdsl.plan.priors import EFFECT_SD, Parent, Prior
 from mbdsl.plan.renaming import renamed_predictor, renamed_variable
 from mbdsl.resolve.bias import resolve_biases
 from mbdsl.resolve.declarations import Declarations, Element, normal
@@ -74,7 +74,8 @@ def treated_predictor(
         scale = f"log({parameter.name})" if parameter.positive else parameter.name
         hint = f"state one on each study's {scale}, as in: prior {parameter.name}.mu ~ normal(..., ...)"
         raise error(f"{parameter.name}.mu has no default prior in model '{whole.name}'", whole.origin, hint)
-    baselines = _baselines(own, network, parameter, "mu", "mu", averaged=not own.stated("mu"))
+    is_drawn = bool(whole.time and parameter.positive and not own.stated("mu"))
+    baselines = _baselines(own, network, parameter, "mu", "mu", not own.stated("mu"), is_drawn)
 
     prefix = parameter.name if is_prefixed(whole) else ""
     predictor = Predictor(
@@ -92,7 +93,13 @@ def random_effects(declared: Declarations, scale: float) -> Heterogeneity:
 
 
 def _baselines(
-    declared: Declarations, network: Network, parameter: Parameter, name: str, symbol: str, averaged: bool
+    declared: Declarations,
+    network: Network,
+    parameter: Parameter,
+    name: str,
+    symbol: str,
+    averaged: bool,
+    is_drawn: bool = False,
 ) -> Baselines | None:
     if not len(studies := parameter.studies):
         return None
@@ -102,6 +109,15 @@ def _baselines(
         for study, centre in zip(studies.tolist(), centres, strict=True)
     ]
     text = f"normal(the study's crude value, {spread:.4g})" if spread and np.ndim(parameter.centres) else ""
+    if is_drawn:
+        # Unrelated priors on the studies' onsets would add up, and pass for evidence that the onset is
+        # typical.
+        overall = [elements[0]._replace(label=None)]
+        mean = declared.declare("mu.mean", "mu_mean", "nonlinear", "study", overall)
+        sd = declared.standard_deviation("mu.sd", "mu_sd", 1.0)
+        drawn = Prior("normal", (Parent(mean.symbol), Parent(sd.symbol)))
+        elements = [element._replace(default=drawn, typical=centres[0]) for element in elements]
+        text = f"normal({parameter.name}.mu.mean, {parameter.name}.mu.sd)"
     declared.declare(name, symbol, "baseline", "study", elements, default_text=text)
     return Baselines(symbol, studies, np.isin(np.arange(len(network.studies)), studies) & averaged)
 

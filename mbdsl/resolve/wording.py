@@ -23,7 +23,11 @@ Paragraph = tuple[Passage, ...]
 VAGUENESS = (
     "So that vague priors did not favour a flat curve, the posterior was multiplied by √(1 + vI) for "
     "each default prior on a coefficient of the curve, where v is its variance and I is the information that "
-    "the data give on that coefficient."
+    "the data give on that coefficient at the curve's current shape, as in Jeffreys' prior."
+)
+CHANCE = (
+    " So that chance in the studies' own curves did not pass for evidence on their shape, that evidence was "
+    "weighed as under Zellner's g-prior on their coefficients, with g estimated."
 )
 SLOPES = {
     "shared": "one slope for all treatments",
@@ -91,6 +95,8 @@ def notation(model: Model, plan: Plan, likelihood: Likelihood) -> Iterator[Parag
 
 
 def of_answers(model: Model, plan: Plan) -> Iterator[Paragraph]:
+    if term := vagueness(plan):
+        yield (Passage(VAGUENESS + CHANCE * term.discounts_chance),)
     if (at := _values(plan.questions.effects_at)) and plan.has_effects:
         yield (Passage(f"Effects and ranks were reported at {at}."),)
     yield from ((Passage(sentence),) for sentence in _baseline(model, plan))
@@ -116,8 +122,6 @@ def opening(model: Model, plan: Plan) -> Iterator[Paragraph]:
 
 def of_effects(model: Model, plan: Plan) -> Iterator[Paragraph]:
     yield from ((Passage(sentence),) for sentence in (*_published_prior(model), *_correlated_priors(plan)))
-    if vagueness(plan):
-        yield (Passage(VAGUENESS),)
     yield from component_methods(plan)
     yield from _doses(model, plan)
     sentences = (*_sharing(model), *_covariates(model, plan))
@@ -128,7 +132,7 @@ def equations(plan: Plan, likelihood: Likelihood) -> Iterator[Paragraph]:
     """These hold no text of the user's, so the printed program can open with them."""
     if plan.level.baselines:
         link = likelihood.notation + " = μ_{i} + δ_{ik}"
-        if plan.level.baselines.averaged.any() and not _estimates_baselines(plan):
+        if plan.level.baselines.averaged.any() and not (plan.level.risk and _estimates_baselines(plan)):
             link += " \u2212 mean(δ_{i})"
         lines = filter(None, [likelihood.outcomes.distribution, link])
         ending = " ".join(filter(None, [likelihood.explanation, *_baselines(plan)]))
@@ -202,7 +206,12 @@ def _estimates_baselines(plan: Plan) -> bool:
 def _baselines(plan: Plan) -> Iterator[str]:
     assert plan.level.baselines
     averaged = plan.level.baselines.averaged.any()
-    if _estimates_baselines(plan):
+    if _estimates_baselines(plan) and not plan.level.risk:
+        yield (
+            "δ was 0 in each study's first arm. The baseline μ, which is the average of a study's arms, was "
+            "normal across the studies, with a mean and a standard deviation that were estimated."
+        )
+    elif _estimates_baselines(plan):
         yield (
             "δ was 0 in each study's first arm. In the studies with a reference arm, the baselines μ were "
             "normal, with a mean and a standard deviation that were estimated."

@@ -59,11 +59,13 @@ def check_prior(plan: Plan, stated: Mapping[str, Array]) -> None:
         for variable in unknowns(plan)
         for prior, value in zip(variable.priors, stated[variable.symbol], strict=True)
         if np.isnan(value)
-        and not prior.stated
+        and not (prior.stated or prior.family == "uniform")  # as that of rho is, over its whole range
         and not (prior.parents and _parents(variable) <= stated.keys())
     }
     if names:
-        cause = f"default priors look at the data, so they cannot be drawn from: {listing(names)}"
+        cause = (
+            f"default priors are vague or look at the data, so they cannot be drawn from: {listing(names)}"
+        )
         raise error(cause, hint="state a prior on each, narrow enough to give plausible trials")
 
 
