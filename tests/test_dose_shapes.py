@@ -1,4 +1,4 @@
-"""Default priors must not choose a shape that dose curves share. All the trials here are simulated."""
+"""Default priors must not choose the shape of a dose curve. All the trials here are simulated."""
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,7 @@ def trials(likelihood="normal", curve="emax", emax=-0.5, agents=10, seed=0):
     for study in range(2 * agents):
         for dose, eta in zip(doses, rng.normal(0, 0.3) + emax * CURVES[curve](doses), strict=True):
             row = {"study": f"s{study}", "agent": f"a{study // 2}" if dose else "placebo", "dose": dose}
+            row["class"] = f"c{study // 4}" if dose else ""
             if likelihood == "normal":
                 rows.append(row | {"mean": rng.normal(eta, 0.15), "se": 0.15})
             else:
@@ -65,6 +66,33 @@ def test_null_data_give_no_effect(likelihood, sharing):
     assert -0.15 < low < 0 < high < 0.15
 
 
+@pytest.mark.parametrize("sharing", ["common", "exchangeable"])
+def test_many_classes_do_not_flatten_the_curve(sharing):
+    text = spec("likelihood normal", MODEL, f"dose emax\ncommon ed50\n{sharing} emax within class")
+    ed50 = mbdsl.run(text, trials(emax=-0.3, agents=24, seed=1))["main"].draws.posterior["ed50"]
+    low, median, high = np.quantile(ed50, [0.025, 0.5, 0.975])
+    assert low < 3 < high and 1 < median < 9
+
+
+@pytest.mark.parametrize("effects", ["fixed", "random"])
+def test_an_ed50_that_one_dose_cannot_show_keeps_its_prior(effects):
+    data = trials(agents=3).query("dose in (0, 4)")
+    text = spec(f"likelihood normal\nreference placebo\neffects {effects}\ndose emax")
+    logs = np.log(np.asarray(mbdsl.run(text, data)["main"].draws.posterior["ed50"]))
+    assert logs.mean() == pytest.approx(np.log(4), abs=0.15) and logs.std() == pytest.approx(1.5, abs=0.15)
+
+
+def test_the_factor_is_free_of_units_names_and_order():
+    def slopes(data, ed50):
+        plan = compiled(data, "dose emax\ncommon ed50\nexchangeable emax within class").plan
+        return np.diff(vagueness(plan).log_density({"ed50": ed50 * np.array([[0.5], [3.0], [40.0]])}))
+
+    data = trials(agents=4).assign(se=np.random.default_rng(0).uniform(0.1, 0.3, 40))
+    other = data.assign(dose=1000 * data.dose, mean=data["mean"] / 50, se=data.se / 50)
+    other = other.replace({"agent": {"a0": "z"}, "class": {"c0": "y"}, "study": {"s0": "x"}})[::-1]
+    assert slopes(other, 1000) == pytest.approx(slopes(data, 1))
+
+
 @pytest.mark.parametrize(
     ("lines", "expected"),
     [
@@ -72,13 +100,14 @@ def test_null_data_give_no_effect(likelihood, sharing):
         ("exchangeable ed50", True),
         ("common ed50\nprior emax ~ normal(0, 10) for a0", True),
         ("common ed50\nprior emax ~ normal(0, 10)", False),
-        ("common ed50\nexchangeable emax", False),
-        ("common ed50, emax", False),
-        ("independent ed50", False),
+        ("common ed50\nexchangeable emax", True),
+        ("common ed50\nexchangeable emax\nprior emax.mean ~ normal(0, 10)", False),
+        ("common ed50, emax", True),
+        ("independent ed50", True),
         ("fix ed50 = 3", False),
     ],
 )
-def test_only_own_default_priors_under_a_shared_shape_have_the_factor(lines, expected):
+def test_only_default_priors_under_an_estimated_shape_have_the_factor(lines, expected):
     assert ("vague_penalty" in compiled(trials(agents=2), "dose emax", lines).source) == expected
 
 
