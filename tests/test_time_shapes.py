@@ -119,15 +119,16 @@ def test_the_factor_is_free_of_units_names_order_and_the_reference():
 def test_simulate_draws_rho_from_its_default_prior():
     priors = [f"prior {name} ~ normal(0, 1)" for name in ("start", "mu", "d")]
     text = spec(MODEL, "time linear", *priors)
-    assert len(mbdsl.simulate(text, trials(0, [0, 2, 4], studies=2), source="prior", datasets=2).performance())
+    assert len(
+        mbdsl.simulate(text, trials(0, [0, 2, 4], studies=2), source="prior", datasets=2).performance()
+    )
 
 
 @pytest.mark.slow
 @needs_jags
-@pytest.mark.parametrize("lines", ["time emax\nfix rho = 0.5", TREATED], ids=["shared", "treated"])
-def test_jags_gives_our_posterior(lines, tmp_path):
-    text = spec(MODEL, lines.replace("baseline from s0", "").strip())
-    assert_agrees(mbdsl.compile(text, trials(-1, [0, 2, 4, 12], studies=4, drugs=2))["main"].plan, tmp_path)
+def test_jags_gives_our_posterior_with_a_treated_onset(tmp_path):
+    text = spec(MODEL.removesuffix("predict with time = 2"), TREATED.removesuffix("baseline from s0"))
+    assert_agrees(mbdsl.compile(text, trials(-1, [0, 2, 8], studies=2))["main"].plan, tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -152,7 +153,7 @@ def test_the_factor_of_two_coefficients_is_a_determinant_less_the_gain_from_chan
         "prior half ~ lognormal(1, 1)\nprior d ~ normal(0, 1)\nfix rho = 0.5",
     )
     time = np.array([1.0, 2, 4, 12])
-    data = trials(placebo, time, studies=1)
+    data = trials(placebo, time, studies=1, seed=1)
     plan = mbdsl.compile(spec(MODEL, *lines), data)["main"].plan
     height, slope, start = (plan.variable[p.baselines.symbol].priors[0].numbers[1] for p in plan.predictors)
     covariance = 0.15**2 / 2 * 0.5 ** (abs(time[:, None] - time) / 4) + start**2

@@ -124,7 +124,12 @@ def likeliest_arms(plan: Plan, draws: Draws, free: Predictor | None = None) -> t
     chosen = free or plan.level
     real, trials = unweighted(plan), plan.trials
     blocks = [block.given(draws) for block in real.blocks]
-    solved = Equations(plan).solved({**plan.typical, **draws})
+    centres = {
+        each.symbol: np.column_stack([prior.given(draws)[0] for prior in each.priors])
+        for each in plan.variables
+        if each.role == "baseline" and all(prior.parents for prior in each.priors)
+    }
+    solved = Equations(plan).solved({**plan.typical, **centres, **draws})
     start = np.array([np.ravel(solved[predictor.named("eta")]) for predictor in plan.predictors])
     arms = np.split(np.arange(len(trials.study)), trials.baseline[1:])
     priors = [_prior_roots(plan, draws, free, study, len(own)) for study, own in enumerate(arms)]
@@ -174,7 +179,7 @@ def _prior_roots(plan: Plan, draws: Draws, chosen: Predictor | None, study: int,
         baselines, heterogeneity = predictor.baselines, predictor.heterogeneity
         if baselines and study in baselines.studies:
             prior = plan.variable[baselines.symbol].priors[np.searchsorted(baselines.studies, study)]
-            root[k, :, k, -1] = as_normal(prior)[1]
+            root[k, :, k, -1] = prior.given(draws)[1].item() if prior.parents else as_normal(prior)[1]
         if predictor is chosen:
             root[k, :, k, :-1] = FLAT * predictor.unit * (np.eye(arms) - 1 / arms)
         elif heterogeneity:

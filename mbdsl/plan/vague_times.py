@@ -263,5 +263,6 @@ def _scores(seen: list[Seen], starts: dict[int, Prior], owners: Array, sds: Arra
         "score_visit": Datum(np.concatenate([each.visits for each in telling]), "score", "its visit"),
         "score": Datum(np.concatenate([each.score for each in telling]), "score", "precision times means"),
         "vague_count": Datum(1.0 * counts, "vague", "how many of its coefficients have scores"),
-        "vague_all": Datum(np.zeros(len(owners), int), "vague", "zeros"),
+        "vague_all": Datum(np.zeros(len(owners), int), "vague", "the sum of them all"),
+        "vague_first": Datum(np.zeros(len(owners), int), "vague", "the place of that sum"),
     }

@@ -120,12 +120,12 @@ def _penalty(data: dict[str, Datum], size: int) -> list[Equation]:
     if "vague_power" in data:
         penalty = formula("determinant ** vague_power", determinant=penalty)
     if has_scores:
-        mean = "-sum_by(left, vague_all, 1)[vague_all] / count"
+        mean = "-sum_by(left, vague_all, 1) / count"
         signal = formula(mean, left=cells[size, size], count=float(data["vague_count"].values.sum()))
         meaning = "The mean squared z value of the studies' coefficients, which chance alone makes 1."
         equations.append(Equation("vague_signal", signal, meaning))
-        chance = "(exp(min(vague_signal, 1.0) - 1) * max(vague_signal, 1.0)) ** vague_count"
-        penalty = formula(f"penalty / {chance}", penalty=penalty)
+        chance = "(exp(min(signal, 1.0) - 1) * max(signal, 1.0)) ** vague_count"
+        penalty = formula(f"penalty / {chance}", penalty=penalty, signal=formula("vague_signal[vague_first]"))
     meaning = (
         "Each vague default prior would favour a flat curve. To cancel that, the posterior is multiplied by "
         "the root of this."
