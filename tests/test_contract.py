@@ -22,6 +22,7 @@ from mbdsl.plan.equations import Equations
 from mbdsl.plan.evidence import Evidence, deviance, fitted_values
 from mbdsl.plan.formulas import Equation, formula
 from mbdsl.plan.rewrites import regrouped, without
+from mbdsl.plan.vagueness import vagueness
 from mbdsl.resolve.likelihoods import LIKELIHOODS
 from mbdsl.sampling import sample_all
 from mbdsl.sampling.hamiltonian.executable import jax_settings
@@ -160,7 +161,7 @@ def log_prior(plan, values):
             total += stats.multivariate_normal.logpdf(
                 members, cov=prior.numbers[1] ** 2 * (1 + np.eye(len(members))) / 2
             )
-    return total
+    return total + (term.log_density(values).item() if (term := vagueness(plan)) else 0)
 
 
 def log_likelihood(plan, values):

@@ -21,6 +21,7 @@ from mbdsl.emit.approximations import Approximations
 from mbdsl.ir.curves import Curve, find_curve
 from mbdsl.ir.priors import FAMILIES
 from mbdsl.plan import priors
+from mbdsl.plan.vagueness import vagueness
 from mbdsl.sampling.hamiltonian.executable import jax_settings
 from mbdsl.sampling.hamiltonian.kernel import load
 from mbdsl.syntax import expression
@@ -145,7 +146,10 @@ def test_the_log_density_is_the_textbook_formula(case, stated):
         eta = mu + delta if stated else mu + delta - delta.mean()
         expected += stats.binom.logpmf(study.events, study.n, special.expit(eta)).sum()
 
-    names, data, _ = loaded(program(DOSES, statements))
+    compiled = program(DOSES, statements)
+    if term := vagueness(compiled.plan):  # test_dose_shapes.py checks this against its closed form.
+        expected += term.log_density({"ed50": values["ed50"]})
+    names, data, _ = loaded(compiled)
     found = jax.jit(lambda values: log_density(names["model"], (data,), {}, values)[0])(values)
     assert found == pytest.approx(expected, abs=1e-8)
 

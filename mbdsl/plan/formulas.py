@@ -183,6 +183,22 @@ def degree(whole: Formula, names: Collection[str], equations: Mapping[str, Formu
     return sum(degrees) if whole.operation == "*" else 2 * any(degrees)
 
 
+def multiplier(whole: Formula, name: str) -> Formula:
+    """What a name is multiplied by, in a formula that is linear in it."""
+    if whole == name or name not in names_in(whole):
+        return float(whole == name)
+    assert isinstance(whole, Apply)
+    own = tuple(multiplier(operand, name) for operand in whole.operands)
+    match whole.operation, whole.operands, own:
+        case ("*", (_, other), (part, 0.0)) | ("*", (other, _), (0.0, part)):
+            return other if part == 1.0 else Apply("*", (part, other))
+        case "/", (_, other), (part, _):
+            return Apply("/", (part, other))
+        case ("+" | "-", _, (part, 0.0)) | ("+", _, (0.0, part)):
+            return part
+    return Apply(whole.operation, own)
+
+
 def evaluate(whole: Formula, values: Mapping[str, Array]) -> Array:
     if isinstance(whole, str):
         return values[whole]

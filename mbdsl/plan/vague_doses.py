@@ -8,7 +8,7 @@ import numpy as np
 from mbdsl.data.arithmetic import Array
 from mbdsl.plan.effects import DOSE, TOP_DOSE, Term
 from mbdsl.plan.equations import Datum
-from mbdsl.plan.formulas import Apply, Equation, Formula, formula, substituted
+from mbdsl.plan.formulas import Apply, Equation, Formula, formula, multiplier, names_in, substituted
 from mbdsl.plan.plan import Plan
 from mbdsl.plan.predictors import Predictor
 from mbdsl.plan.variables import Source, Variable
@@ -64,7 +64,7 @@ def dose_shapes(
     shapes: list[list[Formula]] = [[] for _ in range(size)]
     for number, (term, rows, coefficients, _, _) in enumerate(doses, 1):
         assert term.curve
-        stem = f"shaped_{number}"
+        stem = f"vague_curve_{number}"
         parts: dict[str, Formula] = {DOSE: f"{stem}_dose", TOP_DOSE: f"{stem}_top_dose"}
         data[f"{stem}_dose"] = Datum(term.dose[rows], stem, "each dose on a curve whose shape is estimated")
         data[f"{stem}_top_dose"] = Datum(term.top[rows], stem, "the agent's top trialled dose")
@@ -73,21 +73,19 @@ def dose_shapes(
             if not (variable := _variable(plan, source)):
                 data[key] = Datum(np.array(source.constants)[index[rows]], stem, "a parameter that is fixed")
                 parts[name] = key
-            elif variable.role == "linear":
-                parts[name] = 0.0
-            else:
+            elif variable.role != "linear":
                 data[key] = Datum(index[rows], stem, f"which {variable.symbol} each dose takes")
-                data[f"{key}_fixed"] = Datum(
-                    np.array([*source.constants, 0]), key, "any fixed values, then 0"
-                )
-                parts[name] = formula(f"join(free, {key}_fixed)[{key}]", free=variable.symbol)
-        zero = substituted(term.curve.formula, parts)
+                values: Formula = variable.symbol
+                if source.constants:
+                    data[f"{key}_fixed"] = Datum(np.array(source.constants), key, "the values that are fixed")
+                    values = formula(f"join(free, {key}_fixed)", free=values)
+                is_one = not (source.constants or variable.dimension)
+                parts[name] = values if is_one else formula(f"values[{key}]", values=values)
         for k, own in enumerate(shapes):
-            if k < len(coefficients):
-                one = substituted(term.curve.formula, parts | {coefficients[k]: 1.0})
-                own.append(formula("one - zero", one=one, zero=zero))
-            else:
-                own.append(formula(f"0 * {stem}_dose"))
+            shape = multiplier(term.curve.formula, coefficients[k]) if k < len(coefficients) else 0.0
+            if DOSE not in names_in(shape):  # Every dose needs a value.
+                shape = formula(f"shape + 0 * {DOSE}", shape=shape)
+            own.append(substituted(shape, parts))
     firsts = np.unique(_owners(doses), return_index=True)[1]
     sds = np.vstack([np.pad(each.sds, ((0, 0), (0, size - len(each.coefficients)))) for each in doses])[
         firsts

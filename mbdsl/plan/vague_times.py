@@ -12,7 +12,16 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.plan.blocks import Block
 from mbdsl.plan.course import TIME
 from mbdsl.plan.equations import Datum
-from mbdsl.plan.formulas import Equation, Formula, degree, evaluate, formula, names_in, substituted
+from mbdsl.plan.formulas import (
+    Equation,
+    Formula,
+    degree,
+    evaluate,
+    formula,
+    multiplier,
+    names_in,
+    substituted,
+)
 from mbdsl.plan.plan import Plan
 from mbdsl.plan.predictors import Predictor
 from mbdsl.plan.priors import EFFECT_SD, Prior, as_normal, log_density
@@ -33,12 +42,7 @@ def multiplied(plan: Plan) -> dict[Predictor, Formula]:
     for predictor in plan.treated:
         if degree(curve, [each.name for each in (*linear, predictor)]) == 1:
             linear.append(predictor)
-    nothing: dict[str, Formula] = {each.name: 0.0 for each in linear}
-    zero = substituted(curve, nothing)
-    return {
-        each: formula("one - zero", one=substituted(curve, nothing | {each.name: 1.0}), zero=zero)
-        for each in linear
-    }
+    return {each: multiplier(curve, each.name) for each in linear}
 
 
 def _typical(plan: Plan) -> Draws:
