@@ -155,7 +155,10 @@ def test_calibration_fails_without_a_jacobian_term(monkeypatch):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"source": "prior"}, "default priors are vague or look at the data, so they cannot be drawn from: d"),
+        (
+            {"source": "prior"},
+            "default priors are vague or look at the data, so they cannot be drawn from: d",
+        ),
         ({"true": {"dd": 1}}, "unknown parameter 'dd'"),
         ({"trial": mbdsl.Trial({"A": 9, "B": 9})}, "give the SD"),
         ({"trial": mbdsl.Trial({"A": 9, "C": 9}, 1)}, "has no treatment 'C'"),
