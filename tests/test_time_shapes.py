@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import spec
+from matplotlib.text import Text
 from test_jags import assert_agrees, needs_jags, rjags  # noqa: F401
 
 import mbdsl
@@ -167,3 +168,23 @@ def test_the_factor_of_two_coefficients_is_a_determinant_less_the_gain_from_chan
     scale = np.r_[0, np.logspace(-3, 4, 20_000)]
     expected += np.max(q * scale / (1 + scale) - 2 * np.log1p(scale)) - q + 2
     assert vagueness(plan).log_density({"half_": np.array([[3.0]])}) == pytest.approx([expected / 2])
+
+
+def drawn_text(figure):
+    return " ".join(" ".join(each.get_text() for each in figure.findobj(Text)).split())
+
+
+def test_a_curve_with_a_pole_is_drawn_from_the_first_visit_and_changes_are_called_so():
+    data = trials(-1, [2, 4, 8], studies=2).assign(change=1)
+    lines = 'data "" { change = change }\ntime fractional(-1)\nfix rho = 0.5\nbaseline from s1'
+    plot = mbdsl.run(spec(MODEL, lines), data)["main"].plot
+    figure = plot.over_time(absolute=True)
+    assert min(min(line.get_xdata()) for line in figure.axes[0].lines if len(line.get_xdata())) == 2
+    assert "changes from baseline in the patients of study s1" in drawn_text(figure)
+    assert "changes from baseline: 2 trials" in drawn_text(plot.observed_times())
+
+
+def test_without_a_curve_no_mark_doubts_the_times_that_are_drawn():
+    data = trials(-1, [0, 2, 4], studies=2, drugs=2).query("time != 2 or study == 's0'")
+    fit = mbdsl.run(spec(MODEL, "time split\nfix rho = 0.5"), data)["main"]
+    assert "d[drug1]" in fit.record.unidentified and "*" not in drawn_text(fit.plot.over_time())

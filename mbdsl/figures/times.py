@@ -48,6 +48,19 @@ def thinned(fit: Fitted) -> Estimates:
     return Estimates(fit.plan, draws, fit.estimates.pooled)
 
 
+def _times(estimates: Estimates, end: float, least: float, count: int) -> Array:
+    """They are closest early on, where a curve changes fastest. One with a pole starts at the first visit."""
+    start = estimates.earliest
+    return start + (end - start) * np.linspace(0 if start else least, 1, count) ** 2
+
+
+def _changes(plan: Plan) -> Array:
+    """Whether each study gives changes from baseline, and so has no start."""
+    starts = [each.baselines.studies for each in plan.predictors if each.baselines and not each.treated]
+    has_start = np.isin(np.arange(len(plan.trials.studies)), starts)
+    return np.asarray(~has_start & ~plan.gives_contrasts & (not plan.survival))
+
+
 def observed_times_figure(plan: Plan) -> Figure:
     """A panel for each agent, in which the other arms of its trials are grey if they have the reference."""
     _course(plan)
@@ -63,6 +76,8 @@ def observed_times_figure(plan: Plan) -> Figure:
     own: Style = {"color": BLUE, "lw": 0.8, "marker": "o", "ms": 2.2}
     keys = [("An arm", own), (f"{trials.treatments[0].label}, in the same trials", own | {"color": LIGHT})]
     notes = [among(MOST_PANELS, len(every), "first")]
+    if changes := int(_changes(plan).sum()):
+        notes.append(f"Shown as changes from baseline: {counted(changes, 'trial')}.")
     if published := int(plan.gives_contrasts.sum()):
         notes.append(f"Not shown, as they give only contrasts: {counted(published, 'trial')}.")
     sheet = Sheet("Observed outcomes over time", "", notes, keys, time_axis(plan), axis)
@@ -104,6 +119,13 @@ def _split_points(split: Fitted, treatments: Sequence[Treatment]) -> list[Array]
     return [np.reshape(own, (-1, 4)).T for own in points]
 
 
+def _source(plan: Plan) -> str:
+    if (study := plan.baseline_study) is None:
+        return ""
+    what = "changes from baseline" if _changes(plan)[study] else "outcomes"
+    return f"They are the {what} in the patients of study {plan.trials.studies[study]}."
+
+
 def over_time_figure(
     fit: Fitted,
     labels: Sequence[str] | None = None,
@@ -126,7 +148,7 @@ def over_time_figure(
     if absolute:
         lasts = np.minimum(lasts, course.followup[plan.baseline_arms].max(initial=0) or np.inf).tolist()
     end = max([course.followup.max(), *plan.questions.times])
-    grid = np.union1d(end * np.linspace(0.02, 1, STEPS) ** 2, [last for last in lasts if last])
+    grid = np.union1d(_times(estimates, end, 0.02, STEPS), [last for last in lasts if last])
     style: Style = {"color": BLUE, "lw": 1.3}
     keys, curves = [], np.zeros((3, len(treatments), 0))
     if not course.only:
@@ -137,11 +159,14 @@ def over_time_figure(
     points = _split_points(split, treatments) if split else [np.zeros((4, 0))] * len(treatments)
     keys += [(f"at each time alone ({split.name})", SPLIT | {"ls": ""})] if split else []
 
-    doubtful = [f"d[{treatment.label}]" in fit.unidentified for treatment in treatments]
+    # Without a curve, only the times that the trials inform are drawn.
+    doubtful = [not course.only and f"d[{each.label}]" in fit.unidentified for each in treatments]
     covariates = conditions(plan, estimates.effects_at(at), timed=False)
     notes = [
         "Medians with 95% credible intervals.",
         f"They are {covariates}." if covariates else "",
+        _source(plan) if absolute else "",
+        "The curve has a pole at time 0, so it starts at the first visit." if estimates.earliest else "",
         MARKS["*"] if any(doubtful) else "",
         among(len(treatments), len(every), "first"),
     ]
@@ -191,7 +216,7 @@ def surface_figure(fit: Fitted, at: At | None = None) -> Figure:
     if not agents:
         cause = f"the trials compare no agent alone with {trials.treatments[0].label}"
         raise error(cause, hint="make a background treatment 'inactive'")
-    agents, times = agents[:MOST_PANELS], course.followup.max() * np.linspace(0.1, 1, 22) ** 2
+    agents, times = agents[:MOST_PANELS], _times(estimates, course.followup.max(), 0.1, 22)
     doses, surfaces = {}, {}
     for agent in agents:
         least = dosing[agent].top / 100 if estimates.vanishes(agent) else dosing[agent].trialled[0]

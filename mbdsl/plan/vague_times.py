@@ -15,13 +15,13 @@ from mbdsl.plan.equations import Datum
 from mbdsl.plan.formulas import (
     Equation,
     Formula,
-    degree,
     evaluate,
     formula,
     multiplier,
     names_in,
     substituted,
 )
+from mbdsl.plan.linearity import linear_predictors
 from mbdsl.plan.plan import Plan
 from mbdsl.plan.predictors import Predictor
 from mbdsl.plan.priors import EFFECT_SD, Prior, as_normal, log_density
@@ -38,11 +38,7 @@ def _curve(plan: Plan) -> Formula:
 
 def multiplied(plan: Plan) -> dict[Predictor, Formula]:
     """The treated parameters that the curve is linear in, with what each is multiplied by at `time`."""
-    curve, linear = _curve(plan), list[Predictor]()
-    for predictor in plan.treated:
-        if degree(curve, [each.name for each in (*linear, predictor)]) == 1:
-            linear.append(predictor)
-    return {each: multiplier(curve, each.name) for each in linear}
+    return {each: multiplier(_curve(plan), each.name) for each in linear_predictors(plan) if each.treated}
 
 
 def _typical(plan: Plan) -> Draws:
