@@ -59,7 +59,7 @@ COLUMNS = {
     "ordinal": {"r1": COUNT, "r2": COUNT // 2, "r3": COUNT // 5, "n": 40},
     "contrasts": {"diff": (COUNT / 20).mask(FIRST), "se": np.where(FIRST, 0.3, 0.45)},
 }
-# test_survival.py holds its own models to their printed programs.
+# A survival model has rows of another kind, and a test of its own below.
 OUTCOMES = [*(each for each in LIKELIHOODS if each[0] != "survival"), ("contrasts", "identity")]
 EFFECTS = {
     "fixed": "effects fixed",
@@ -120,7 +120,7 @@ def printed_program(plan):
     program = emit(plan)
     names = load(program)
     data = names["Data"](**jax.tree.map(jax.numpy.asarray, program.data))
-    observed = {"events", "mean", "contrast_likelihood"}
+    observed = {"events", "mean", "contrast_likelihood", "arm_likelihood"}
 
     @jax.jit
     def run(sites):
@@ -228,6 +228,38 @@ def test_every_back_end_agrees_with_the_printed_program(likelihood, link, kind):
         )
         outcomes = prediction.outcomes(plan, typical, eta[None], {})[0, block.arm, 0]
         assert (outcomes * size)[kept] == pytest.approx(mean[kept])
+
+
+@pytest.mark.parametrize(
+    ("form", "kind"),
+    [
+        ("exponential", "unrelated"),
+        ("weibull\ntreats level, shape", "a covariate"),
+        ("gompertz", "weights and a bias"),
+        ("piecewise(4)", "node-split"),
+        ("fractional(-1)", "fixed"),
+        ("lognormal", "curves and a class"),
+        ("loglogistic", "a study left out"),
+        ("gengamma\ntreats level, shape", "fixed"),
+        ("spline\ntreats level, shape", "fixed"),
+    ],
+)
+def test_a_survival_model_agrees_with_its_printed_program(form, kind):
+    rng, table = np.random.default_rng(3), DESIGN.loc[DESIGN.index.repeat(6)].drop(columns="count")
+    table["time"], table["status"] = rng.uniform(1, 12, len(table)), 1 * (np.arange(len(table)) % 6 > 0)
+    table["entry"] = np.where(rng.random(len(table)) < 0.2, 0.5, 0)
+    table["event_after"] = np.where(rng.random(len(table)) < 0.2, 0.9 * table.time, np.nan)
+    plan = mbdsl.compile(spec("likelihood survival", f"hazard {form}", EFFECTS[kind]), table)["main"].plan
+    if kind == "node-split":
+        plan = split_node(plan, (0, 3))
+    plan = without(plan, [1]) if kind == "a study left out" else plan
+    values = some_values(plan, rng) | Equations(plan).fresh_deviates(rng, 1)
+    total, likelihood_part, predictors, _ = printed_program(plan)(values)
+    for predictor in plan.treated:
+        eta = predictor.named("eta")
+        assert Equations(plan).solved(values)[eta][0] == pytest.approx(predictors[eta])
+    assert log_likelihood(plan, values)[0] == pytest.approx(likelihood_part)
+    assert log_prior(plan, values) + likelihood_part == pytest.approx(total, abs=1e-7)
 
 
 @pytest.mark.parametrize(("likelihood", "link", "kind"), [case for case in CASES if case[2] not in UNSCORED])

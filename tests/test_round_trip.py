@@ -117,7 +117,7 @@ def models(draw, name):
         name=name,
         data=draw(st.lists(tables, max_size=2)),
         where=draw(st.lists(conditions, max_size=2)),
-        # Survival takes other statements, whose round trip is in test_survival.py.
+        # Survival takes other statements, which `survival_models` gives.
         likelihood=(likelihood := draw(st.sampled_from([each for each in LINKS if each != "survival"]))),
         link=draw(st.sampled_from([None, *LINKS[likelihood]])),
         effects=draw(st.sampled_from(["fixed", "random", "common"])),
@@ -143,9 +143,27 @@ def models(draw, name):
 
 
 @st.composite
+def survival_models(draw, name):
+    hazards = ["weibull", "gompertz", "piecewise(0.5, 12)", "fractional(-2, 0.5)", "spline", "gengamma"]
+    holds = st.sampled_from([None, "patients", "intervals", "curves"])
+    return mbdsl.Model(
+        name=name,
+        data=[table.replace(wide=False, holds=draw(holds)) for table in draw(st.lists(tables, max_size=2))],
+        likelihood="survival",
+        hazard=draw(st.sampled_from(hazards)),
+        treats=draw(st.sampled_from([(), ("level",), ("level", "shape")])),
+        effects=draw(st.sampled_from(["fixed", "random"])),
+        reference=draw(texts),
+        baseline=draw(st.none() | st.builds(mbdsl.Baseline, study=texts)),
+        time_unit=draw(st.sampled_from([None, "days", "months"])),
+        diagnose=draw(st.sampled_from([(), ("proportional", "loo")])),
+    )
+
+
+@st.composite
 def specs(draw):
     chosen = draw(st.lists(words | st.just("main"), min_size=1, max_size=3, unique=True))
-    return mbdsl.Spec(models=[draw(models(name)) for name in chosen])
+    return mbdsl.Spec(models=[draw(models(name) | survival_models(name)) for name in chosen])
 
 
 @given(expressions)

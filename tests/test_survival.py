@@ -9,7 +9,7 @@ from io import BytesIO
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import ROOT, command, loaded, problems, spec
+from conftest import ROOT, command, problems, spec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import integrate, interpolate, stats
@@ -24,7 +24,6 @@ from mbdsl.plan.formulas import Solved
 from mbdsl.plan.survival import arm_terms, likelihood, patient_terms
 from mbdsl.resolve.hazards import HAZARDS, Times, spline_basis
 from mbdsl.sampling import independence
-from mbdsl.sampling.hamiltonian.executable import jax_settings
 
 pytestmark = pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")
 FORMS = ["exponential", "weibull", "gompertz", "piecewise(4, 11)", "fractional(0, 1)", "spline"]
@@ -143,22 +142,6 @@ def test_an_arms_condensed_likelihood_is_the_sum_over_its_patients(form, seed, s
     assert total(arm_terms([patients], made.breaks)) == pytest.approx(by_hand, abs=1e-3)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("form", ["spline", "gengamma"])
-def test_the_printed_program_has_the_same_likelihood(form):
-    table = trial().assign(event_after=lambda rows: np.floor(rows.time).where(rows.index % 4 == 0))
-    program, rng = compiled(table, f"hazard {form}", "treats level, shape"), np.random.default_rng(0)
-    plan = program.plan
-    draws = {v.symbol: v.typical + rng.uniform(0, 0.1, v.size) for v in plan.variables}
-    given = {v.symbol: draws[v.symbol] if v.dimension else draws[v.symbol][0] for v in plan.variables}
-    with jax_settings():
-        names, data = loaded(program)
-        trace = names["log_density"](names["model"], (data,), {}, given)[1]
-    arms = {p.name: np.asarray(trace[p.named("eta")]["value"]) for p in plan.predictors}
-    ours = plan.blocks[0].fitted(draws | arms).sum()
-    assert float(trace["arm_likelihood"]["fn"].log_factor) == pytest.approx(ours, rel=1e-9)
-
-
 # Against R's survival package, version 3.8.12, on `trial`.
 
 
@@ -261,6 +244,8 @@ def test_answers_under_a_constant_hazard_have_their_closed_forms(constant):
         assert times.loc[answer]["median"].tolist() == pytest.approx(np.median(draws, axis=0), rel=1e-6)
     for answer, draws in {"median": math.log(2) / rate, "mean": 1 / rate}.items():
         assert lifetimes.loc[answer]["median"].tolist() == pytest.approx(np.median(draws, axis=0), rel=1e-3)
+    restricted = np.median(-np.expm1(-fit.record.plan.time * rate) / rate, axis=0)
+    assert lifetimes.loc["rmst"]["median"].tolist() == pytest.approx(restricted, rel=1e-3)
 
 
 def test_loo_under_a_constant_hazard_has_its_closed_form(constant):
@@ -293,7 +278,7 @@ def test_a_decision_follows_the_curve_in_years_with_waning_and_a_floor(constant)
 def test_a_curve_with_no_finite_mean_has_only_its_restricted_mean():
     table = trial().assign(time=lambda rows: rows.time**3)
     fit = fitted(table, "hazard loglogistic", "baseline from S", "predict at time 100")
-    assert set(fit.lifetimes().index.get_level_values("answer")) == {"median"}
+    assert set(fit.lifetimes().index.get_level_values("answer")) == {"median", "rmst"}
     assert np.isfinite(fit.times().loc["rmst"]["upper"]).all()
 
 

@@ -118,6 +118,9 @@ def compare(checks: Mapping[str, Check]) -> list[Row]:
     for number, models in enumerate(groups.values(), 1):
         shared = sorted(set.intersection(*map(set, models.values())))
         scores = {name: np.array([by_study[study] for study in shared]) for name, by_study in models.items()}
+        # A survival model has totals of groups of its patients, which match if its studies do.
+        if all("group_totals" in scored[name].facts and len(models[name]) == len(shared) for name in models):
+            scores = {name: np.array(scored[name].facts["group_totals"]) for name in models}
         order = sorted(scores, key=lambda name: -scores[name].sum())
         for name in order:
             values = (*total(scores[name].tolist()), *total((scores[name] - scores[order[0]]).tolist()))
