@@ -443,13 +443,19 @@ def test_a_treated_onset_gives_effects_on_the_references_own_curve():
 @pytest.mark.slow
 @needs_jags
 def test_jags_draws_the_same_posterior(tmp_path):
-    lines = "time emax", AR1, "fix rho = 0.6", "prior tau ~ lognormal(-1.5, 0.4)"
-    for name, content in mbdsl.compile(spec(NORMAL, *lines), DATA, to="jags")["main"].files("main").items():
+    lines = "time emax", AR1, "prior tau ~ lognormal(-1.5, 0.4)", 'weight 0.2 where study == "s1"'
+    lines += ("prior rho ~ beta(3, 2)", "predict at time 2")
+    for name, content in (
+        mbdsl.compile(spec(NORMAL, *lines, "sampler ess = 400"), DATA, to="jags")["main"]
+        .files("main")
+        .items()
+    ):
         (tmp_path / name).write_bytes(content)
     summary, deviance = run_script(tmp_path, "main")
     found = run(*lines, ess=4000)
-    ours = found.parameters().loc[summary.index, summary.columns]
-    assert {"et50", "plateau.tau", "plateau.d[a]"} <= set(summary.index)
+    early = found.times().loc["effects", 2].rename(lambda label: f"d[{label}] at time 2")
+    ours = pd.concat([found.parameters(), early]).loc[summary.index, summary.columns]
+    assert {"et50", "rho", "plateau.tau", "plateau.d[a]", "d[b]", "d[a] at time 2"} <= set(summary.index)
     assert (ours - summary).abs().div(ours.upper - ours.lower, axis=0).max(axis=None) < 0.08
     assert deviance == pytest.approx(found.goodness.residual_deviance, abs=0.6)
 

@@ -172,6 +172,20 @@ def _own_contrasts(plan: Plan, draws: Draws, chosen: Predictor) -> Block:
     return block.weighted(weight[block.arm]) if (weight < 1).any() else block
 
 
+def study_precisions(plan: Plan, draws: Draws) -> list[Array]:
+    """For each study, the information in its rows on the mean effects of its arms, with its own unknowns
+    integrated out. It runs over each predictor's arms in turn, and is at one draw of the parameters."""
+    arms = np.split(np.arange(len(plan.trials.study)), plan.trials.baseline[1:])
+    blocks, found = [block.given(draws) for block in plan.blocks], []
+    for study, (design, _) in enumerate(
+        _linearised(plan, blocks, draws, likeliest_arms(plan, draws)[0], arms)
+    ):
+        own = design @ _prior_roots(plan, draws, None, study, len(arms[study]))
+        information = design.T @ np.linalg.solve(own @ own.T + np.eye(len(own)), design)
+        found.append(information * (study not in plan.omitted))
+    return found
+
+
 def _prior_roots(plan: Plan, draws: Draws, chosen: Predictor | None, study: int, arms: int) -> Array:
     """(predictors * arms, unknowns). The chosen parameter's arms are all but free."""
     root = np.zeros((len(plan.predictors), arms, len(plan.predictors), arms + 1))

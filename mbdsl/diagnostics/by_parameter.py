@@ -34,7 +34,7 @@ def finish_each(finish: Finish, fit: Fitted, refits: Mapping[Any, Refit]) -> Che
             for key, each in refits.items()
         }
         checks[name] = finish(view, {key: each._replace(row=rows[key]) for key, each in refits.items()})
-    return _together(checks)
+    return together(checks)
 
 
 def of_each(prepare: Callable[[Fitted], Procedure], fit: Fitted) -> Procedure:
@@ -51,10 +51,10 @@ def _made_of_each(prepare: Callable[[Fitted], Procedure], fit: Fitted, _: object
             checks[name] = prepare(view).finish({})
         except NotApplicable as reason:
             checks[name] = Check(str(reason))
-    return _together(checks)
+    return together(checks)
 
 
-def _together(checks: Mapping[str, Check]) -> Check:
+def together(checks: Mapping[str, Check]) -> Check:
     """`Fitted.of_parameter` takes it apart again."""
     fullest = max(checks.values(), key=lambda check: len(check.rows))
     verdicts = {name: check.verdict for name, check in checks.items()}

@@ -1,6 +1,6 @@
 """Sensitivity to the priors: the fit with each one half as wide, and twice as wide."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
@@ -20,6 +20,7 @@ from mbdsl.plan.variables import Variable, joint_log_prior
 from mbdsl.sampling import Worker
 
 CHANGES = {"halved": 0.5, "doubled": 2.0}
+LEANINGS = {"leaning low": (1.0, 3.0), "leaning high": (3.0, 1.0)}  # beta priors, with means of 1/4 and 3/4
 # Each is about five times its Monte Carlo error at an ESS of 1000.
 MARKED_SHIFT, MARKED_RATIO = 0.25, 1.25
 MOST_WIDENING = 1.12  # that reweighting may report. It is well short of what is marked
@@ -39,8 +40,8 @@ def prepare(fit: Fitted) -> Procedure:
         for name in dict.fromkeys(
             v.name for v in variables if each is fit or v.symbol not in fit.plan.variable
         ):
-            for change, factor in CHANGES.items() if name not in _whole_ranges(each.plan) else ():
-                plan = with_priors(each.plan, name, partial(widened, factor=factor))
+            for change, changed in _changes(each.plan, name).items():
+                plan = with_priors(each.plan, name, changed)
                 title, read = f"with the prior on {name} {change}", partial(_read, name, change)
                 tasks["prior", name, change] = partial(_changed, parent, plan, title, read)
     return Procedure(tasks, partial(_finish, fit))
@@ -69,12 +70,24 @@ def _log_weights(parent: Fitted, plan: Plan) -> Array | None:
     return log_weights if np.isfinite(log_weights).any() else None
 
 
-def _whole_ranges(plan: Plan) -> list[str]:
-    """A uniform prior on a correlation cannot be made wider, and a narrower one only rules values out."""
-    rhos = (
-        plan.variable[block.serial.symbol] for block in plan.blocks if block.serial and block.serial.symbol
-    )
-    return [rho.name for rho in rhos if rho.priors[0].family == "uniform"]
+def _changes(plan: Plan, name: str) -> dict[str, Callable[[Prior], Prior]]:
+    """A uniform prior on all of a correlation's range cannot be made wider, and a narrower one only rules
+    values out. So it is made to lean each way."""
+    symbols = (block.serial.symbol for block in plan.blocks if block.serial)
+    rho = next((plan.variable[each] for each in symbols if each and plan.variable[each].name == name), None)
+    if not rho or rho.priors[0].family != "uniform":
+        return {change: partial(widened, factor=factor) for change, factor in CHANGES.items()}
+    if rho.priors[0].numbers == (0, 1):
+        return {
+            change: partial(Prior._replace, family="beta", arguments=shapes)
+            for change, shapes in LEANINGS.items()
+        }
+    low, high = rho.priors[0].numbers
+    middle, half = (low + high) / 2, (high - low) / 2
+    ends = {
+        change: (max(middle - k * half, 0.0), min(middle + k * half, 1.0)) for change, k in CHANGES.items()
+    }
+    return {change: partial(Prior._replace, arguments=each) for change, each in ends.items()}
 
 
 def _with_own_priors(plan: Plan) -> list[Variable]:
@@ -152,9 +165,15 @@ def _finish(fit: Fitted, refits: Mapping[tuple[str, str, str], Refit]) -> Check:
         ]
     if selves:
         sentences.append(f"Changing its own prior moves the estimate of {listing(selves)}.")
-    sentences.append("Priors of another shape or centre were not tried.")
+    method = METHOD
+    if any(row["change"] in LEANINGS for row in rows):
+        leaning = "In place of its uniform prior, rho was given beta(1, 3) and beta(3, 1)."
+        sentences.append(f"{leaning} No other prior was given another shape or centre.")
+        method += f" {leaning}"
+    else:
+        sentences.append("Priors of another shape or centre were not tried.")
     every, facts = [each.row for each in refits.values()], {"depends_on": list(effects)}
-    return Check(" ".join([*sentences, *dropped]), every, ("parameter", "change"), facts, method=METHOD)
+    return Check(" ".join([*sentences, *dropped]), every, ("parameter", "change"), facts, method=method)
 
 
 def _is_marked(ratio: float) -> bool:

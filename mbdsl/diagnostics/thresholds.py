@@ -6,6 +6,7 @@ for normal data, and nearly so for counts. So no refit is needed.
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +23,8 @@ from mbdsl.analysis.direct.results import (
 from mbdsl.analysis.direct.weights import arm_weights
 from mbdsl.analysis.rows import Row
 from mbdsl.data.arithmetic import Array
-from mbdsl.diagnostics.arm_influence import influence, is_linear, unknowns_of
-from mbdsl.diagnostics.by_parameter import of_each
+from mbdsl.diagnostics.arm_influence import influence, influence_over_time, is_linear, unknowns_of
+from mbdsl.diagnostics.by_parameter import together
 from mbdsl.diagnostics.refits import NotApplicable, Procedure, needs_consistency
 from mbdsl.ir.problems import counted, listing
 from mbdsl.plan import Plan
@@ -42,25 +43,18 @@ METHOD = (
 
 
 def prepare_any(fit: Fitted) -> Procedure:
-    if fit.plan.questions.better and not all(view.plan.questions.better for view in fit.views.values()):
-        raise NotApplicable(
-            "Thresholds need one treated parameter whose effects rank the treatments. Here the "
-            "best treatment "
-            "rests on several, or on the reference's own curve."
-        )
-    return of_each(prepare, fit)
-
-
-def prepare(fit: Fitted) -> Procedure:
     needs_consistency(fit)
     plan = fit.plan
     if not plan.questions.better:
         raise NotApplicable("Thresholds need a best treatment. Add 'better higher' or 'better lower'.")
     unknowns = unknowns_of(plan)
-    if plan.level.risk or not all(map(is_linear, unknowns)):
+    bends = plan.level.prefix and plan.course and plan.course.needs_baseline
+    if plan.level.risk or bends or not all(map(is_linear, unknowns)):
         cause = (
             "baseline risk" if plan.level.risk else "a curve that bends, or an effect confined to one sign"
         )
+        if bends:
+            cause = "a treated parameter that the curve is not linear in"
         raise NotApplicable(
             f"With {cause}, the estimates are not linear in the data, so thresholds would mislead. "
             "Ask for them in a model without that."
@@ -70,7 +64,15 @@ def prepare(fit: Fitted) -> Procedure:
     known = [i for i, t in enumerate(plan.trials.treatments) if f"d[{t.label}]" not in fit.unidentified]
     if len(known) < 2:
         raise NotApplicable("The data identify no effect, so there is no best treatment to change.")
-    return Procedure({}, lambda _: _check(fit, known))
+    return Procedure({}, lambda _: _of_parameters(fit, known) if fit.views else _check(fit, fit, known))
+
+
+def _of_parameters(fit: Fitted, known: list[int]) -> Check:
+    """A move in any treated parameter may change the best treatment at the time of the answers."""
+    moves = influence_over_time(fit)
+    check = together({name: _check(fit, view, known, moves[name]) for name, view in fit.views.items()})
+    shapes = "The shape of the curve, and any correlation over time, were held at their medians too."
+    return replace(check, method=f"{check.method} {shapes}")
 
 
 class Moves(NamedTuple):
@@ -184,20 +186,24 @@ def invariant_texts(rows: Sequence[Row], scale: Scale) -> list[str]:
     return texts
 
 
-def _check(fit: Fitted, known: list[int]) -> Check:
+def _check(whole: Fitted, fit: Fitted, known: list[int], by_arm: Array | None = None) -> Check:
+    """`fit` has the results that move: it is the `whole` fit, or one of its parameters. Then `by_arm` is
+    their influence."""
     plan, pairs = fit.plan, fit.pairs
-    sign, weight = 1 if plan.questions.better == "higher" else -1, arm_weights(plan, pairs.variables)
+    sign, weight = 1 if whole.plan.questions.better == "higher" else -1, arm_weights(plan, pairs.variables)
+    by_arm = influence(fit, weight) if by_arm is None else by_arm
     treatments = [plan.trials.treatments[i] for i in known]
-    labels, draws = [t.label for t in treatments], sign * fit.estimates.effects(treatments)
+    labels, draws = [t.label for t in treatments], sign * whole.estimates.effects(treatments)
     benefit = draws.mean(axis=0)
-    by_group = np.array([pairs.by_group(each) for each in influence(fit, weight)[known]])
+    by_group = np.array([pairs.by_group(each) for each in by_arm[known]])
     rows = [
         row
         for moves in (_of_comparisons(fit, by_group, weight), _of_studies(pairs, by_group))
         for row in _thresholds(moves, benefit, labels, sign, BEYOND_BELIEF * plan.level.unit)
     ]
     best = [label for label, value in zip(labels, benefit, strict=True) if value == benefit.max()]
-    sentences = [f"{listing(best)} {'have' if best[1:] else 'has'} the best mean effect."]
+    when = "" if fit is whole else f" at time {whole.plan.time:g}"
+    sentences = [f"{listing(best)} {'have' if best[1:] else 'has'} the best mean effect{when}."]
     if len(known) < len(plan.trials.treatments):
         sentences.append("That is among the treatments whose effects the data identify.")
     leads = draws[:, [benefit.argmax()]] - draws[:, benefit < benefit.max()]

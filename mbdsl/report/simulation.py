@@ -8,7 +8,7 @@ from mbdsl.analysis.rows import Row
 from mbdsl.ir.problems import counted, listing
 from mbdsl.report.layout import GAP, Block, Text, facts, table
 from mbdsl.results.decision_findings import roughly
-from mbdsl.results.wording import amount
+from mbdsl.results.wording import amount, time_words
 from mbdsl.simulation import Series, Simulated
 
 SOURCES = {"posterior": "drawn from the fitted posterior", "prior": "drawn from the prior"}
@@ -54,6 +54,8 @@ def describe_series(series: Series) -> Iterator[Block]:
     design, left_out = "simulated outcomes on the spec's own design", ", and are left out"
     if simulated.now is not None:
         design, left_out = "the real trials, with a simulated one added", f"{left_out} of the precision"
+        if simulated.plan.course and not simulated.plan.survival:
+            design += f" that has one visit, at {time_words(simulated.plan, simulated.plan.time)}"
     if len(series.runs) > 1:
         design += ", at each size"
     fits = f"{failed} of {count * len(series.runs):,} could not be trusted{left_out if failed else ''}"

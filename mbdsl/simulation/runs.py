@@ -130,7 +130,7 @@ def _measured(truth: Truth, planned: Planned | None, draws: Draws) -> tuple[list
             f"{t.label} vs {control.label}": d - of_control for t, d in zip(others, of_others, strict=True)
         }
         if plan.tau:
-            columns["tau"] = draws[plan.tau.symbol][:, 0]
+            columns[plan.tau.name] = draws[plan.tau.symbol][:, 0]
     return list(columns), np.column_stack(list(columns.values()))
 
 

@@ -23,7 +23,8 @@ def trial_summaries(planned: Planned, trial: Trial, estimates: Estimates, size: 
     eta = reference + replace(estimates, draws=draws).effects(
         planned.treatments, real.questions.population, new_study=True, risk=reference
     )
-    block = planned.plan.blocks[-1 if real.survival else 0]
+    plan = planned.as_ordinary(planned.plan)
+    block = plan.blocks[-1 if real.survival else 0]
     if block.versus is not None:
         observed = rng.normal(eta, (trial.sd or 1) / np.sqrt(np.array(list(trial.arms.values()), float)))
         return np.asarray(observed[:, 1:] - observed[:, :1])
@@ -32,12 +33,12 @@ def trial_summaries(planned: Planned, trial: Trial, estimates: Estimates, size: 
     one = block.rows(rows, np.arange(len(arms)).repeat(len(rows) // len(arms)))
     if block.limits:
         eta = eta.clip(block.limits[0] + 1e-9, block.limits[1] - 1e-9)
-    (fitted,) = fitted_values(real, {**draws, real.level.named("eta"): eta}, (one,))
+    (fitted,) = fitted_values(plan, {**draws, plan.level.named("eta"): eta}, (one,))
     # All the trials as one block, with each one's rows after the last one's.
     every = one.rows(np.tile(np.arange(len(rows)), size), np.tile(one.arm, size))
     every = replace(every, inputs={**every.inputs, **every.simulated(fitted.ravel(), rng)})
     crude = np.ravel(
-        every.crude_values(real.level.name, {symbol: real.typical[symbol] for symbol in block.symbols})
+        every.crude_values(plan.level.name, {symbol: real.typical[symbol] for symbol in block.symbols})
     )
     total, count = (
         each.reshape(size, len(arms), -1).sum(axis=2) for each in (crude * every.is_point, every.is_point)

@@ -18,11 +18,11 @@ from mbdsl.plan.blocks import Block
 from mbdsl.plan.comparable import check_comparable
 from mbdsl.plan.evidence import Evidence
 from mbdsl.plan.formulas import names_in
-from mbdsl.plan.population import covariate_values
-from mbdsl.plan.predictors import Baselines
+from mbdsl.plan.predictors import Baselines, Predictor
 from mbdsl.plan.priors import EFFECT_SD, Prior
 from mbdsl.plan.rewrites import NO_CONTRASTS, as_rates, with_contrasts, with_level, with_variables
 from mbdsl.plan.variables import Draws
+from mbdsl.simulation import visit
 from mbdsl.simulation.success import USUAL, parsed_rule, succeeds
 
 NAME = "(planned)"
@@ -73,6 +73,7 @@ class Planned:
     pairs: Array  # (the other arms, 2): the control's arm, and each other
     references: Array  # values that the reference could have in it, on the link scale
     rule: Expression  # for success
+    rows: Block | None  # in a time course, its rows as an ordinary model would have them
 
     @property
     def study(self) -> int:
@@ -80,10 +81,13 @@ class Planned:
 
     def with_baseline(self, truth: Draws, rng: np.random.Generator) -> Draws:
         """The truth with the trial's own baseline."""
-        if self.real.survival or not (baselines := self.real.level.baselines):
-            return truth
-        trials, reference = self.plan.trials, rng.choice(self.references, 1)
+        trials = self.plan.trials
         first = trials.treatments[trials.treatment[trials.baseline[self.study]]]
+        if self.rows and self.rows.versus is None:
+            return visit.with_true_baselines(self.real, truth, first, rng)
+        if self.real.course or not (baselines := self.real.level.baselines):
+            return truth
+        reference = rng.choice(self.references, 1)
         effect = prediction.effects(self.real, truth, [first], self.real.questions.population, reference)
         return {**truth, baselines.symbol: np.hstack([truth[baselines.symbol], reference + effect])}
 
@@ -92,10 +96,14 @@ class Planned:
         effects = prediction.effects(self.real, draws, self.treatments, self.real.questions.population)
         return np.broadcast_to(effects, (len(draws["d"]), len(self.treatments)))
 
+    def as_ordinary(self, plan: Plan) -> Plan:
+        """One in which the trial's arms have a single predictor, on which its results are judged."""
+        return visit.as_ordinary(plan, self.rows) if self.rows else as_rates(plan)
+
     def successes(self, simulated: Plan, truth: Draws) -> list[bool]:
         """Whether each arm succeeds, by the trial's own data alone; then whether any does, with
         Bonferroni's correction."""
-        estimate, se = Evidence(as_rates(simulated), truth).own_results(self.pairs)
+        estimate, se = Evidence(self.as_ordinary(simulated), truth).own_results(self.pairs)
         each, corrected = (succeeds(self.rule, estimate, se, count) for count in (1, len(se)))
         return [*each.tolist(), bool(corrected.any())]
 
@@ -106,11 +114,12 @@ def check_trial(plan: Plan, trial: Trial) -> list[Treatment]:
             f"a planned trial gives one hazard ratio for each arm, and those of model '{plan.name}' change"
         )
         raise error(f"{cause} with time", hint="plan it on a model with proportional hazards")
-    if plan.predictors[1:] and not plan.survival:
-        hint = "plan it on a model of the time that decides its success, as in 'nearest time 12 within 4'"
-        raise error(
-            f"a planned trial has one outcome for each arm, and model '{plan.name}' has a curve", hint=hint
+    if plan.course and plan.course.needs_baseline and not plan.survival:
+        cause = (
+            f"a planned trial has one visit, which cannot show the curve of its own that model '{plan.name}' "
+            "gives each trial"
         )
+        raise error(cause, hint="plan it on a model that treats only what the curve is linear in")
     if trial.success is not None:
         parsed_rule(trial.success)
     if not (plan.consistent and (plan.questions.better or trial.success)):
@@ -122,7 +131,7 @@ def check_trial(plan: Plan, trial: Trial) -> list[Treatment]:
         raise error(
             f"a planned trial needs 2 to {MAX_ARMS_IN_STUDY} different arms", hint="give the control first"
         )
-    block, gives_arms = plan.outcome.block, plan.level.baselines is not None
+    block, gives_arms = plan.outcome.block, plan.blocks[0].versus is None
     uses = {name for equation in block.equations for name in names_in(equation.formula)}
     if not all(isinstance(size, Real) and 0 < float(size) <= 1e9 for size in trial.arms.values()):
         raise error("each arm's size must be a number above 0")
@@ -141,6 +150,9 @@ def check_trial(plan: Plan, trial: Trial) -> list[Treatment]:
         raise error(f"give the SD of {of}, above 0", hint="see --sd")
     if not needs_sd and trial.sd is not None:
         raise error("this outcome takes no SD", hint="see --sd")
+    if gives_arms and plan.course and not visit.like_studies(plan):
+        cause = f"no trial shows the outcome of {plan.trials.treatments[0].label} at time {plan.time:g}"
+        raise error(cause, hint="choose a time of one of its arms, with 'predict with time = ...'")
     if gives_arms and not (
         plan.questions.baseline or (plan.trials.has_reference & ~plan.gives_contrasts).any()
     ):
@@ -162,31 +174,27 @@ def add_trial(fit: Fitted, trial: Trial) -> Planned:
         np.append(old.treatment, list(map(every.index, own))),
         (*old.arm_labels, *(treatment.label for treatment in own)),
     )
-    modifiers = tuple(
-        replace(
-            modifier,
-            covariate=replace(modifier.covariate, values=np.append(modifier.covariate.values, value)),
-            index=modifier.with_arms(own, old),
-        )
-        for modifier, value in zip(
-            level.modifiers, covariate_values(level.modifiers, real.questions.population), strict=True
-        )
-    )
+    sd, rows, references = trial.sd or 1.0, None, np.zeros(1)
+    if real.survival:
+        plan = _with_hazard_ratios(real, arms, sizes)
+    elif real.course:
+        rows = _rows(real, arms, sizes, sd)
+        plan = visit.with_baselines(visit.with_visit(real, rows, len(arms)), real, NAME)
+        references = visit.reference_values(fit) if rows.versus is None else references
+    else:
+        plan = replace(real, blocks=(_with_rows(real, arms, sizes, sd), *real.blocks[1:]))
+    asked = prediction.new_study(real, every[1:], real.questions.population).predictors
     labels = tuple(treatment.label for treatment in every[1:])
     plan = replace(
-        _with_hazard_ratios(real, arms, sizes)
-        if real.survival
-        else _with_outcomes(real, arms, sizes, trial.sd),
+        plan,
         trials=trials,
-        derived=tuple(replace(each, labels=labels) if each.name == "d" else each for each in real.derived),
+        predictors=tuple(
+            _with_arms(*pair, own, old, trials) for pair in zip(plan.predictors, asked, strict=True)
+        ),
+        derived=tuple(replace(d, labels=labels) if d.dimension == "treatment" else d for d in real.derived),
         questions=replace(real.questions, predicted=(), checks=()),
     )
-    effects = level.effects.for_treatments(every, old.place, trials.treatment)
-    plan, references = (
-        with_level(plan, replace(plan.level, effects=effects, modifiers=modifiers)),
-        np.zeros(1),
-    )
-    if level.baselines and not real.survival:
+    if level.baselines and not real.course:
         if real.questions.baseline:
             references = fit.estimates.baseline(new_study=True).ravel()
         else:
@@ -194,7 +202,26 @@ def add_trial(fit: Fitted, trial: Trial) -> Planned:
         plan = _with_baseline(plan, level.baselines, references)
     control, *others = arms[np.argsort(order)]
     rule = parsed_rule(trial.success or USUAL[real.questions.better or ""])
-    return Planned(real, plan, treatments, np.array([(control, arm) for arm in others]), references, rule)
+    return Planned(
+        real, plan, treatments, np.array([(control, arm) for arm in others]), references, rule, rows
+    )
+
+
+def _with_arms(
+    predictor: Predictor, asked: Predictor, own: list[Treatment], old: Trials, trials: Trials
+) -> Predictor:
+    """`asked` is that of a new study with every treatment, and `own` are the planned trial's."""
+    modifiers = tuple(
+        replace(
+            modifier,
+            covariate=replace(
+                new.covariate, values=np.append(modifier.covariate.values, new.covariate.values)
+            ),
+            index=modifier.with_arms(own, old),
+        )
+        for modifier, new in zip(predictor.modifiers, asked.modifiers, strict=True)
+    )
+    return replace(predictor, effects=replace(asked.effects, node=trials.treatment), modifiers=modifiers)
 
 
 def _with_baseline(plan: Plan, before: Baselines, references: Array) -> Plan:
@@ -234,8 +261,7 @@ def _with_hazard_ratios(real: Plan, arms: Array, events: Array) -> Plan:
     for each in real.predictors:
         assert each.baselines
         baselines = replace(each.baselines, averaged=np.append(each.baselines.averaged, False))
-        effects = replace(each.effects, node=np.append(each.effects.node, 0 * arms))
-        predictors.append(replace(each, baselines=baselines, effects=effects))
+        predictors.append(replace(each, baselines=baselines))
     followup = np.append(real.course.followup, np.full(len(arms), real.course.followup.max()))
     return replace(
         real,
@@ -245,24 +271,29 @@ def _with_hazard_ratios(real: Plan, arms: Array, events: Array) -> Plan:
     )
 
 
-def _with_outcomes(real: Plan, arms: Array, sizes: Array, sd: float | None) -> Plan:
-    return replace(real, blocks=(_with_rows(real, arms, sizes, sd or 1.0), *real.blocks[1:]))
-
-
-def _with_rows(real: Plan, arms: Array, sizes: Array, sd: float) -> Block:
-    """The first block with the trial's rows. It gives arms if any real trial does, and else contrasts."""
-    block, template = real.blocks[0], real.outcome.block
-    if block.versus is not None:
-        return _with_contrast(block, arms, sizes, sd)
+def _rows(real: Plan, arms: Array, sizes: Array, sd: float) -> Block:
+    """The trial's own. It gives arms if any real trial does, and else contrasts."""
+    if real.blocks[0].versus is not None:
+        return _with_contrast(with_contrasts(NO_CONTRASTS, []), arms, sizes, sd)
+    template = real.outcome.block
     each = len(template.arm)
     rows, n = template.rows(np.tile(np.arange(each), len(arms)), arms.repeat(each)), sizes.repeat(each)
     inputs = {**rows.inputs, "n": n, "total": n, "exposure": n, "se": sd / np.sqrt(n)}
     inputs["later"] = 1.0 * (rows.inputs["cut"] > 0)
     for name in real.outcome.settings:
         inputs[name] = np.full(len(n), real.questions.population.get(name, 1.0))
+    return replace(rows, inputs=inputs)
+
+
+def _with_rows(real: Plan, arms: Array, sizes: Array, sd: float) -> Block:
+    """The first block with the trial's rows."""
+    block = real.blocks[0]
+    if block.versus is not None:
+        return _with_contrast(block, arms, sizes, sd)
+    rows = _rows(real, arms, sizes, sd)
     return replace(
         block,
         arm=np.append(block.arm, rows.arm),
         labels=(*block.labels, *rows.labels),
-        inputs={name: np.append(values, inputs[name]) for name, values in block.inputs.items()},
+        inputs={name: np.append(values, rows.inputs[name]) for name, values in block.inputs.items()},
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from mbdsl.emit.bugs.formulas import BY_ARM, Printer
 from mbdsl.emit.bugs.links import simplified
-from mbdsl.emit.bugs.text import Statement, cannot_express
+from mbdsl.emit.bugs.text import Loops, Statement, cannot_express
 from mbdsl.emit.model import INPUTS
 from mbdsl.plan.blocks import WEIGHT, Block
 from mbdsl.plan.equations import Datum
@@ -55,8 +55,6 @@ class BlockText:
     def __init__(self, printer: Printer, block: Block, prefix: str) -> None:
         if block.family_name not in LIKELIHOODS:
             raise cannot_express(printer.plan.name, f"a {block.family_name} likelihood")
-        if block.serial and block.serial.symbol and WEIGHT in block.inputs:
-            raise cannot_express(printer.plan.name, "weights together with a rho that is estimated")
         self.printer, self.prefix, self.likelihood = printer, prefix, LIKELIHOODS[block.family_name]
         # BUGS takes no fraction of a count, so counts are given whole, beside their weights.
         self.tempered = WEIGHT in block.inputs and not block.family.variance
@@ -165,6 +163,18 @@ class BlockText:
             rows[run, : len(matrix)] = matrix
         return rows
 
+    def _weighted_determinant(self, loops: Loops, covariance: str, first_rows: np.ndarray) -> Statement:
+        printer, block, prefix = self.printer, self.block, self.prefix
+        logs = [2 * np.log(block.inputs["se"][run]).sum() for run in block.runs if run.stop - run.start > 1]
+        variances = printer.give(f"{prefix}log_variances", logs, "the sum of the logs of a run's variances")
+        weight = printer.give(f"{prefix}run_weight", block.inputs[WEIGHT][first_rows], "a run's weight")
+        zero = printer.give(f"{prefix}run_zero", np.zeros(len(logs)), "zeros")
+        precision = f"exp((1 - {weight}[j]) * (logdet({covariance}) - {variances}[j]))"
+        comment = (
+            "With this observation of 0, the determinant of the correlations is raised to the weight too."
+        )
+        return Statement(loops, f"{zero}[j] ~ dnorm(0, {precision})", comment)
+
     def _correlated(self) -> Iterator[Statement]:
         """Rows that are correlated with no other come first, as `dmnorm` needs two or more."""
         printer, block, prefix = self.printer, self.block, self.prefix
@@ -200,6 +210,8 @@ class BlockText:
             cell = f"{prefix}Sigma[r,c] <- {v}[r,c] * pow({rho}, {lag}[r,c])"
             yield Statement((*loops, f"r in {rows}", f"c in 1:{size}[j]"), cell)
             v = f"{prefix}Sigma"
+            if WEIGHT in block.inputs:
+                yield self._weighted_determinant(loops, f"{v}[{rows},1:{size}[j]]", together[:, 0] - 1)
         y, theta = (printer.element(self.names[name], rows) for name in ("mean", "theta"))
         cells, error = f"[{rows},1:{size}[j]]", f"{prefix}error[{rows}]"
         omega, place = f"{prefix}Omega{cells}", f"j + {len(alone)}" if alone else "j"

@@ -12,6 +12,7 @@ from mbdsl.emit.bugs.blocks import BlockText
 from mbdsl.emit.bugs.formulas import BY_ARM, BY_STUDY, SCALAR, VECTOR, Printer, Shape
 from mbdsl.emit.bugs.priors import Priors
 from mbdsl.emit.bugs.text import ARMS, STUDIES, Statement, commented, lines
+from mbdsl.emit.bugs.times import effects_at_times
 from mbdsl.plan import Plan
 from mbdsl.plan.equations import Equations
 from mbdsl.plan.formulas import Apply, formula, names_in
@@ -40,6 +41,9 @@ class BugsText:
             ),
             "What keeps vague priors from flattening the curve": list(self._vagueness()),
             "What else is reported": [*self._derived(), *self.printer.helpers()],
+            "The effects at a time, which are those of a new study with every treatment": list(
+                effects_at_times(self.printer)
+            ),
         }
 
     def _name_things(self, equations: Equations) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from mbdsl.data.arithmetic import Array
 from mbdsl.emit.bugs.model import DEVIANCE, BugsText
 from mbdsl.emit.bugs.text import WIDTH, commented, number
+from mbdsl.emit.bugs.times import timed_nodes
 from mbdsl.ir.problems import counted, error
 from mbdsl.plan import Plan
 from mbdsl.plan.comparable import within_reach
@@ -123,9 +124,14 @@ def _key(whole: Plan, text: BugsText) -> Iterator[tuple[str, str, str]]:
         for quantity in (*plan.parameters, *plan.derived)
         for key, node in zip(quantity.keys, _nodes(text, quantity), strict=True)
     }
+    for node, time in timed_nodes(plan).items():
+        suffix = "" if time == plan.time else f" at time {time:g}"
+        for place, treatment in enumerate(plan.tabulated[1:], 2):
+            nodes[f"d[{treatment.label}]{suffix}"] = f"{node}[{place}]"
     beyond = {f"d[{t.label}]" for t in set(whole.tabulated) - set(within_reach(whole, whole.tabulated))}
     yield from (
-        ("beyond the data" if key in beyond else "parameter", node, key) for key, node in nodes.items()
+        ("beyond the data" if key.rpartition("]")[0] + "]" in beyond else "parameter", node, key)
+        for key, node in nodes.items()
     )
     for kind, labels in (
         ("treatment", [t.label for t in plan.trials.treatments]),
@@ -157,14 +163,15 @@ def _header(whole: Plan, text: BugsText) -> Iterator[str]:
             names[theirs] = "the effects against placebo of the treatments that have no curve"
         if quantity.symbol in taus and not plan.absolute:
             names[theirs] += ", which is the between-study SD and not a precision"
+    names |= {f"{node}[j]": f"d[TREATMENT] at time {time:g}" for node, time in timed_nodes(plan).items()}
     yield from ("#", "# The names here, and in mbdsl:", *_table(names | {DEVIANCE: "the residual deviance"}))
     indices = ("", "[]", "[,]")
     data = {name + indices[given.values.ndim]: given.meaning for name, given in printer.given.items()}
     yield from ("#", "# The data. What is given by arm has a row for each study.", *_table(data), "#")
     left_out = "It has the model alone, and no ranks, absolute outcomes, checks or decisions."
-    if whole.level.prefix:
-        left_out += " It gives each treated parameter's effects, and not the effects at a time."
-    elif whole.questions.effects_at:
+    if plan.consistent and not plan.has_effects:
+        left_out += " Without a baseline it gives each treated parameter's effects, and none at a time."
+    elif whole.questions.effects_at and not whole.level.prefix:
         left_out += (
             " Its d is at the covariates' centres, and not at the values that mbdsl reports effects for."
         )
