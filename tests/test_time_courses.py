@@ -25,6 +25,9 @@ DESIGN = {
     "s5": (["placebo", "a"], [0, 4]),
 }
 NORMAL, FIXED, AR1 = "likelihood normal\nreference placebo", "effects fixed", "correlation ar1(4)"
+# With exact data and equal onsets, the default's SD of the onsets would be all but 0, which is slow to
+# sample.
+UNRELATED_ONSETS = "prior onset.mu ~ normal(-2, 1.5)"
 
 
 def table(seed=0):
@@ -433,7 +436,7 @@ def test_a_treated_onset_gives_effects_on_the_references_own_curve():
     data = DATA.assign(
         mean=8 + (DATA.treatment.map(PLATEAUS) - 1) * (1 - np.exp(-onset * DATA.time)), se=0.002
     )
-    lines = FIXED, "time exponential", "treats plateau, onset", "correlation none"
+    lines = FIXED, "time exponential", "treats plateau, onset", "correlation none", UNRELATED_ONSETS
     found = run(*lines, "baseline from s1", "predict with time = 3", data=data)
     assert found.parameters()["median"]["onset.d[a]"] == pytest.approx(np.log(4), abs=0.02)
     truth = -np.array([2, 3]) * (1 - np.exp(-3 * np.array([0.4, 0.2]))) + (1 - np.exp(-0.3))
@@ -561,7 +564,8 @@ def test_an_unseen_onset_is_found_for_one_treatment_and_beside_another_coefficie
     data = DATA.assign(
         mean=8 + (DATA.treatment.map(PLATEAUS) - 1) * (1 - np.exp(-onset * DATA.time)), se=0.02
     )
-    found = run(FIXED, "time exponential", "treats plateau, onset", "correlation none", data=data)
+    lines = FIXED, "time exponential", "treats plateau, onset", "correlation none", UNRELATED_ONSETS
+    found = run(*lines, data=data)
     (warning,) = found.record.warnings
     assert warning.parameters == ("onset.d[b]",) and "Under b, the onset is all but over" in warning.cause
     lines = "curve two(t, top, drift, rate) = top * (1 - exp(-rate * t)) + drift * t", "time two"

@@ -1,7 +1,6 @@
 """Which of an arm's predictors its time course is linear in, and a plan's rows as normal ones on that
 scale."""
 
-from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from mbdsl.data.arithmetic import Array
 from mbdsl.plan.blocks import Block
 from mbdsl.plan.evidence import by_row
-from mbdsl.plan.formulas import OPERATIONS, Apply, Equation, Formula, evaluate
+from mbdsl.plan.formulas import OPERATIONS, Equation, degree, evaluate
 from mbdsl.plan.plan import Plan
 from mbdsl.plan.predictors import LEVEL, Predictor
 from mbdsl.plan.variables import Draws
@@ -20,24 +19,12 @@ STEP = 1e-5
 WIDEST = {"binomial": 0.52, "poisson": 0.52, "normal": 0.2}
 
 
-def _degree(whole: Formula, names: Collection[str], equations: Mapping[str, Formula]) -> int:
-    """0 if it is constant in the names, 1 if it is linear in them, and otherwise more."""
-    if isinstance(whole, str):
-        return _degree(equations[whole], names, equations) if whole in equations else int(whole in names)
-    if not isinstance(whole, Apply):
-        return 0
-    degrees = [_degree(operand, names, equations) for operand in whole.operands]
-    if whole.operation in ("+", "-", "negative") or (whole.operation == "/" and not degrees[1]):
-        return max(degrees)
-    return sum(degrees) if whole.operation == "*" else 2 * any(degrees)
-
-
 def linear_predictors(plan: Plan) -> list[Predictor]:
     """Those that an arm's value on the link scale is jointly linear in. The treated ones come first."""
     assert plan.course
     found, equations = list[Predictor](), {each.name: each.formula for each in plan.course.equations}
     for predictor in plan.predictors:
-        if _degree(LEVEL, [each.name for each in (*found, predictor)], equations) <= 1:
+        if degree(LEVEL, [each.name for each in (*found, predictor)], equations) <= 1:
             found.append(predictor)
     return found
 
@@ -45,7 +32,7 @@ def linear_predictors(plan: Plan) -> list[Predictor]:
 def is_on_link_scale(block: Block) -> bool:
     """Whether its rows are normal, with a mean that is linear in the arm's value on the link scale."""
     later = {each.name: each.formula for each in block.equations if each.name != LEVEL}
-    return block.family_name == "normal" and _degree(block.family.parameter, [LEVEL], later) <= 1
+    return block.family_name == "normal" and degree(block.family.parameter, [LEVEL], later) <= 1
 
 
 def crude_levels(plan: Plan) -> Array:
