@@ -66,6 +66,7 @@ def worker():
 def blocked(monkeypatch):
     """No fit in this process goes to the independence sampler."""
     monkeypatch.setattr(independence, "is_simple", lambda plan: False)
+    monkeypatch.setattr(independence, "is_nearly_normal", lambda plan: False)
 
 
 @pytest.fixture

@@ -20,8 +20,8 @@ from mbdsl.sampling import ensemble, extend, independence, sample
 from mbdsl.sampling.hamiltonian import attempts
 from mbdsl.sampling.independence.chains import LEAST_EFFICIENCY
 from mbdsl.sampling.independence.linear import is_simple
-from mbdsl.sampling.independence.tabulated import Tabulated
 from mbdsl.sampling.posterior import ENSEMBLE, HAMILTONIAN, INDEPENDENCE
+from mbdsl.sampling.tabulated import Tabulated
 from mbdsl.sampling.weights import are_sound, efficiency, smoothed
 
 pytestmark = pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")

@@ -23,7 +23,6 @@ from mbdsl.ir.hazards import find_hazard
 from mbdsl.plan.formulas import Solved
 from mbdsl.plan.survival import arm_terms, likelihood, patient_terms
 from mbdsl.resolve.hazards import HAZARDS, Times, spline_basis
-from mbdsl.sampling import independence
 
 pytestmark = pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")
 FORMS = ["exponential", "weibull", "gompertz", "piecewise(4, 11)", "fractional(0, 1)", "spline"]
@@ -165,24 +164,6 @@ def test_one_trial_agrees_with_survreg(form, effect, se, scale, log_likelihood):
     assert fit.goodness.dic == pytest.approx(
         -2 * log_likelihood + (4 if form == "exponential" else 6), abs=0.4
     )
-
-
-@pytest.mark.slow
-def test_proposals_at_the_mode_and_the_hamiltonian_sampler_agree(monkeypatch):
-    lines = "hazard weibull", "treats level, shape", "baseline from S"
-    quick = fitted(trial(), *lines, ess=8000).record
-    monkeypatch.setattr("mbdsl.sampling.independence.is_nearly_normal", lambda plan: False)
-    slow = fitted(trial(), *lines, ess=8000).record
-    assert quick.posterior.method != slow.posterior.method
-    for key, summary in slow.summaries.items():
-        for point, error in (("mean", 0.06), ("lower", 0.16), ("upper", 0.16)):
-            assert quick.summaries[key][point] == pytest.approx(summary[point], abs=error * summary["sd"])
-
-
-def test_proposals_at_the_mode_give_up_on_an_effect_that_is_bounded_on_one_side(worker):
-    table = trial().assign(status=lambda rows: rows.status * (rows.treatment == "P"))
-    assert independence.sample(compiled(trial(), "hazard weibull").plan, worker)
-    assert independence.sample(compiled(table, "hazard weibull").plan, worker) is None
 
 
 def test_interval_censoring_has_the_likelihood_of_survreg():

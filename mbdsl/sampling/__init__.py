@@ -19,6 +19,9 @@ __all__ = ["Posterior", "Progress", "Task", "Worker", "extend_all", "run_all", "
 
 def sample(plan: Plan, worker: Worker, start: Tuning | None = None) -> Posterior:
     """`start` is from a fit of the same structure and nearly the same posterior. It shortens any warm-up."""
+    # Once glibc has freed one large array, it keeps the memory of smaller ones for reuse. Otherwise it takes
+    # fresh pages from the system at every step.
+    np.empty(4_000_000)
     quick = independence.sample(plan, worker) or ensemble.sample(plan, worker)
     return quick if quick and quick.converged else _hamiltonian(plan, worker, start, quick)
 

@@ -1,7 +1,7 @@
 """Metropolis sampling by many short chains at once, in NumPy alone, with no gradient and nothing to compile.
 
-It serves curves, classes, rare events and normal time courses. It gives up if its chains mix too slowly, so
-that Hamiltonian Monte Carlo can take over.
+It serves curves, classes, rare events, normal time courses and survival. It gives up if its chains mix too
+slowly, so that Hamiltonian Monte Carlo can take over.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from mbdsl.plan import Plan
-from mbdsl.sampling.ensemble import exact
+from mbdsl.sampling.ensemble import exact, studywise
 from mbdsl.sampling.ensemble.chains import Chains
 from mbdsl.sampling.ensemble.unknowns import Unknowns
 from mbdsl.sampling.hierarchy import PoorProposals, is_hierarchy
@@ -28,7 +28,7 @@ MOST_DRIFT = 4.5  # standard errors
 
 
 def suits(plan: Plan) -> bool:
-    if exact.suits(plan):
+    if exact.suits(plan) or studywise.suits(plan):
         return True
     if (
         len(plan.trials.study) > MOST_ARMS
@@ -50,7 +50,8 @@ def sample(plan: Plan, worker: Worker) -> Posterior | None:
     if not suits(plan):
         return None
     strict = replace(plan, ess=max(plan.ess, LEAST_ESS))
-    return _judged(lambda: draw(Chains(strict, worker), MOST_DRAWS, MOST_MOVES), plan.ess)
+    most_draws = studywise.MOST_DRAWS if studywise.suits(plan) else MOST_DRAWS
+    return _judged(lambda: draw(Chains(strict, worker), most_draws, MOST_MOVES), plan.ess)
 
 
 def extend(plan: Plan, posterior: Posterior, count: int, worker: Worker) -> Posterior | None:

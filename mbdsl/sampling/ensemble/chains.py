@@ -7,6 +7,7 @@ import numpy as np
 from mbdsl.data.arithmetic import Array
 from mbdsl.plan import Plan
 from mbdsl.plan.linearity import is_on_link_scale
+from mbdsl.sampling.ensemble import studywise
 from mbdsl.sampling.ensemble.corrected import CorrectedWalkers
 from mbdsl.sampling.ensemble.exact import ExactWalkers
 from mbdsl.sampling.ensemble.moves import Movers
@@ -27,11 +28,10 @@ class Chains:
         self.plan, self.watch = plan, worker.watch
         rng = random_stream(plan, drawn)
         self.watch("warming up", 0)
-        # Once glibc has freed one large array, it keeps the memory of smaller ones for reuse. Otherwise it
-        # takes fresh pages from the system at every step.
-        np.empty(2 * VALUES_AT_ONCE)
-        self.walkers: Movers
-        if is_hierarchy(plan):
+        self.walkers: Movers | studywise.StudyWalkers
+        if studywise.suits(plan):
+            self.walkers = studywise.StudyWalkers(plan, rng)
+        elif is_hierarchy(plan):
             self.walkers = started(Hierarchy(plan), rng)
             warm_up(self.walkers)
         else:

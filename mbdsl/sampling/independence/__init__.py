@@ -10,10 +10,11 @@ from mbdsl.plan import Plan
 from mbdsl.sampling.hierarchy import PoorProposals
 from mbdsl.sampling.independence.approximation import approximate
 from mbdsl.sampling.independence.chains import Chains
-from mbdsl.sampling.independence.laplace import Laplace, is_nearly_normal
 from mbdsl.sampling.independence.linear import Linear, is_simple
+from mbdsl.sampling.independence.near_mode import ModeProposer
 from mbdsl.sampling.independence.proposal import GridProposer
 from mbdsl.sampling.jobs import Worker
+from mbdsl.sampling.laplace import is_nearly_normal
 from mbdsl.sampling.posterior import Posterior
 from mbdsl.sampling.stopping import draw, draw_on
 
@@ -22,7 +23,7 @@ MOST_DRAWS = 12  # times the ESS that is wanted
 
 def _chains(plan: Plan, worker: Worker, drawn: int = 0) -> Chains:
     if not is_simple(plan):
-        return Chains(plan, Laplace(plan), worker, drawn)
+        return Chains(plan, ModeProposer(plan), worker, drawn)
     model = Linear(plan)
     if (approximation := approximate(model)) is None:
         raise PoorProposals

@@ -12,8 +12,8 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.emit.approximations import Approximations
 from mbdsl.plan.evidence import Evidence
 from mbdsl.sampling.independence.linear import Linear
-from mbdsl.sampling.independence.tabulated import TAIL_RATE, Tabulated
 from mbdsl.sampling.studies import LOOSE_SD, SILENT, Nodes
+from mbdsl.sampling.tabulated import TAIL_RATE, Tabulated
 
 COARSE = np.arange(-16.0, 13.0)  # on the scale of log tau, around a typical value
 QUANTILES = np.array([NormalDist().cdf(z) for z in np.linspace(-3.6, 3.6, 25)])

@@ -15,8 +15,8 @@ from mbdsl.sampling.hierarchy import PoorProposals
 from mbdsl.sampling.independence.approximation import Approximation, Grid
 from mbdsl.sampling.independence.chains import Proposals
 from mbdsl.sampling.independence.linear import Linear
-from mbdsl.sampling.independence.tabulated import Tabulated
 from mbdsl.sampling.studies import Studies, Working
+from mbdsl.sampling.tabulated import Tabulated
 
 WIDE_SHARE = 0.05  # of the linear unknowns' draws
 VALUES_AT_ONCE = 30_000  # so that the work stays in the cache

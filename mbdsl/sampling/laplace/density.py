@@ -119,6 +119,12 @@ class Density:
         names = (predictor.named("eta") for predictor in self.plan.predictors)
         return {name: np.broadcast_to(solved[name], shape) for name in names}
 
+    def drawn(self, points: Array, sds: Draws) -> tuple[Array, Array]:
+        """The plan's parameters, and its arms' predictors."""
+        values = {**self.by_symbol(points / self.scales(sds)), **sds}
+        parameters = np.hstack([values[variable.symbol] for variable in self.plan.parameters])
+        return parameters, np.hstack(list(self.etas(values).values()))
+
     def row_log_likelihoods(self, values: Draws) -> Array:
         """From each predictor's `eta`, and the blocks' own variables."""
         parts = []

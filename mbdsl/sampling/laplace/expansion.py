@@ -9,7 +9,7 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.plan.formulas import OPERATIONS
 from mbdsl.plan.priors import EFFECT_SD, Parent, as_normal, correlation_precision
 from mbdsl.plan.variables import Draws
-from mbdsl.sampling.independence.density import Density, turns
+from mbdsl.sampling.laplace.density import Density, turns
 
 STEP = 1e-3  # of a finite difference, as a share of an ordinary effect
 
@@ -112,8 +112,12 @@ class SharedPrior:
 
 
 def _inverse_root(precision: Array) -> tuple[Array, Array]:
-    """The inverse of its Cholesky factor, and the log determinant of that."""
-    root = np.linalg.inv(np.linalg.cholesky(precision))
+    """The inverse of its Cholesky factor, and the log determinant of that. NumPy has no triangular solver,
+    and its general one takes four times as long as this."""
+    factor, root = np.linalg.cholesky(precision), np.zeros_like(precision)
+    for i in range(precision.shape[-1]):
+        root[..., i, i] = 1 / factor[..., i, i]
+        root[..., i, :i] = -(factor[..., i, None, :i] @ root[..., :i, :i])[..., 0, :] * root[..., i, i, None]
     return root, np.log(np.diagonal(root, axis1=-2, axis2=-1)).sum(axis=-1)
 
 
@@ -139,6 +143,10 @@ class Normal:
         self.log_size = log_size + own_log_size.sum(axis=1)  # of the map from standard normals to a point
         gained = ((self.shift**2).sum(axis=(1, 2)) + (shift**2).sum(axis=(1, 2))) / 2
         self.log_marginal = gained + self.log_size + height - np.log(sd).sum(axis=(1, 2))
+
+    def adopt(self, other: "Normal", rows: Array) -> None:
+        for name, values in vars(other).items():
+            getattr(self, name)[rows] = values[rows]
 
     def points(self, z: Array, z_own: Array) -> Array:
         """From standard normals, shaped (draws, shared) and (..., draws, studies, own)."""

@@ -16,6 +16,17 @@ class Tabulated(NamedTuple):
     x: Array  # ascending
     log_density: Array  # up to a constant
 
+    @property
+    def median(self) -> float:
+        return float(self.quantiles(np.array([0.5]))[0][0])
+
+    def at(self, x: Array) -> Array:
+        """The log density, less its greatest value."""
+        heights = np.maximum(self.log_density - self.log_density.max(), -FLOOR)
+        return np.asarray(
+            np.interp(x, self.x, heights) - TAIL_RATE * np.abs(x - x.clip(self.x[0], self.x[-1]))
+        )
+
     def quantiles(self, shares: Array) -> tuple[Array, Array]:
         """And the log density at each, less its greatest value."""
         if len(self.x) == 1:
