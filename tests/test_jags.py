@@ -14,11 +14,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import ROOT, command, problems, spec
-from test_contract import with_a_trend
+from test_contract import log_likelihood, with_a_trend
+from test_survival import FORMS, trial
 
 import mbdsl
 from mbdsl.analysis import Fitted
 from mbdsl.emit.bugs import blocks, emit_bugs, priors
+from mbdsl.emit.bugs.program import _r_list
 from mbdsl.ir import priors as stated
 from mbdsl.plan.families import FAMILIES
 from mbdsl.plan.formulas import Apply, Equation
@@ -66,7 +68,7 @@ EFFECTS = {"ordinal": "effects fixed", "poisson": "prior tau^2 ~ lognormal(-2, 0
 CASES = {
     f"{likelihood} {link}": (likelihood, f"link {link}\ndose lumped\n{EFFECTS.get(likelihood, '')}", "main")
     for likelihood, link in LIKELIHOODS
-    if likelihood != "survival"  # which is refused
+    if likelihood != "survival"  # which has tests of its own
 } | {
     "fixed effects": (
         "binomial",
@@ -212,6 +214,57 @@ def test_a_plan_with_two_predictors_needs_nothing_new(tmp_path):
     assert_agrees(plan, tmp_path)
 
 
+def counts_by_interval(folder):
+    rows = [
+        (study, label, start, start + 3, 60 - 5 * start, 4 + (start + len(label) + study) % 7)
+        for study in (1, 2)
+        for label in ("P", "drug")
+        for start in (0, 3, 6)
+    ]
+    columns = ["study", "treatment", "start", "time", "at_risk", "events"]
+    pd.DataFrame(rows, columns=columns).to_csv(folder / "t.csv", index=False)
+    return f'data intervals "{(folder / "t.csv").as_posix()}"', *SURVIVAL
+
+
+SURVIVAL = "likelihood survival", "effects fixed", "reference P"
+
+
+@needs_jags
+@pytest.mark.slow
+def test_jags_gives_our_posterior_of_a_survival_model(tmp_path):
+    lines = "hazard gompertz", "treats level, shape"
+    assert_agrees(mbdsl.compile(spec(*counts_by_interval(tmp_path), *lines))["main"].plan, tmp_path)
+
+
+@needs_jags
+@pytest.mark.slow
+@pytest.mark.parametrize("form", FORMS)
+def test_jags_has_our_deviance_under_each_hazard(form, tmp_path):
+    """Sampling them all would be slow, so the initial values are given to JAGS as data."""
+    table = trial()[:30].assign(entry=lambda rows: rows.time / 2 * (rows.index % 5 == 0))
+    plan = mbdsl.compile(spec(*SURVIVAL, f"hazard {form}", "weight 0.5 where time > 0"), table)["main"].plan
+    made = emit_bugs(plan)
+    start = made.initial_values[0]
+    (tmp_path / "m.bug").write_text(made.source)
+    (tmp_path / "data.txt").write_text(_r_list(made.data | start, {}))
+    script = (
+        'm <- rjags::jags.model("m.bug", dget("data.txt"), n.adapt = 0, quiet = TRUE);'
+        'cat(format(rjags::jags.samples(m, "totresdev", 1, progress.bar = "none")[[1]][1], digits = 12))'
+    )
+    done = subprocess.run(["Rscript", "-e", script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    values = {v.symbol: np.ravel(start[v.symbol])[None, -v.size :] for v in plan.variables}
+    ours = -2 * log_likelihood(plan, values)[0]
+    assert float(done.stdout) == pytest.approx(ours, rel=1e-6)
+
+
+def test_published_counts_are_written_out_and_patients_are_not(tmp_path):
+    counts = mbdsl.compile(spec(*counts_by_interval(tmp_path), "hazard weibull"))["main"].plan
+    assert b"within = " in emit_bugs(counts).files("m")["m.data.txt"]
+    patients = mbdsl.compile(spec(*SURVIVAL, "hazard weibull"), trial())["main"].plan
+    assert "never written out" in problems(lambda: emit_bugs(patients).files("m"))
+
+
 LABELS = ['=1+1 "x", y', "NA", "Éxen\\n}`$(1)`", "')]#"]
 
 
@@ -249,7 +302,7 @@ def test_labels_come_back_as_they_were_typed(tmp_path):
 
 
 def test_every_family_is_known():
-    assert set(FAMILIES) - set(blocks.LIKELIHOODS) == {"survival"}  # which is refused
+    assert set(FAMILIES) == set(blocks.LIKELIHOODS)
     assert set(priors.DISTRIBUTIONS) == set(stated.FAMILIES)
 
 

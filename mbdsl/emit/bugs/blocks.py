@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mbdsl.emit.bugs.formulas import BY_ARM, Printer
+from mbdsl.emit.bugs.formulas import BY_ARM, VECTOR, Printer, Shape
 from mbdsl.emit.bugs.links import simplified
+from mbdsl.emit.bugs.survival import MEANINGS
 from mbdsl.emit.bugs.text import Loops, Statement, cannot_express
 from mbdsl.emit.model import INPUTS
 from mbdsl.plan.blocks import WEIGHT, Block
@@ -36,6 +37,7 @@ LIKELIHOODS = {
     "poisson": Likelihood(
         "expected", "x", "dpois", ("expected",), "2 * (expected - events + events * log(events / expected))"
     ),
+    "survival": Likelihood("log_likelihood", "x", "", (), "-2 * log_likelihood"),
 }
 USUAL_NAMES = {"events": "r", "mean": "y", "exposure": "E"}
 ACROSS_ROWS = ("join", "cumsum", "previous", "sum_by")
@@ -67,14 +69,15 @@ class BlockText:
         )
         self.rows = "arm" if by_arm else "row"
         self.names: dict[str, Formula] = {}
+        meanings = INPUTS if self.likelihood.distribution else MEANINGS
         for name, values in {**block.inputs, **self.block.inputs}.items():
-            meaning = "the study's weight" if name == WEIGHT else INPUTS.get(name, "an input")
+            meaning = "the study's weight" if name == WEIGHT else meanings.get(name, "an input")
             if name == "se" and WEIGHT in block.inputs:
                 meaning += ", divided by the root of the study's weight"
             self.names[name] = self._known(USUAL_NAMES.get(name, name), values, meaning)
         for name in (self.likelihood.fitted, *(equation.name for equation in block.equations)):
             self.names[name] = prefix + name
-        self.shape = printer.shape(self.names[block.family.response])
+        self.shape = Shape(BY_ARM if by_arm else VECTOR, len(block.arm))
         for predictor in printer.plan.predictors:
             self.names[predictor.name] = self._at_rows(predictor.named("eta"))
 
@@ -120,6 +123,14 @@ class BlockText:
                 "exp(-dev / 2). So is the chance of this Poisson count of 0."
             )
             observed = Statement(loops, f"{zero} ~ dpois(1 + {dev}[{at}] / 2)", comment)
+        elif not likelihood.distribution:
+            zero = printer.element(self._known("zero", np.zeros(len(block.arm)), "zeros"), at)
+            comment = (
+                "The chance of this Poisson count of 0 is in proportion to the likelihood. The "
+                "constant keeps "
+                "its mean positive."
+            )
+            observed = Statement(loops, f"{zero} ~ dpois(1.0E7 + {dev}[{at}] / 2)", comment)
         else:
             observed = Statement(loops, self._distributed(at))
         in_order = [observed, *links] if self.shape.kind == BY_ARM else [*links, observed]

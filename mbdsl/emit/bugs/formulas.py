@@ -29,6 +29,8 @@ FUNCTIONS = {
     **{name: name + "({0})" for name in ("exp", "log", "sqrt", "abs", "logit", "probit", "phi", "icloglog")},
     **{test: f"({{0}} {test} {{1}})" for test in ("==", "!=", "<", "<=", ">", ">=")},
     "expit": "ilogit({0})",
+    "log_gamma": "loggam({0})",
+    "expm1": "(exp({0}) - 1)",
     "log1p": "log(1 + {0})",
     "^": "pow({0}, {1})",
     "and": "({0} != 0 && {1} != 0)",

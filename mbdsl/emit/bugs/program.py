@@ -12,6 +12,7 @@ import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.emit.bugs.model import DEVIANCE, BugsText
+from mbdsl.emit.bugs.survival import by_time
 from mbdsl.emit.bugs.text import WIDTH, commented, number
 from mbdsl.emit.bugs.times import timed_nodes
 from mbdsl.ir.problems import counted, error
@@ -35,6 +36,10 @@ class BugsProgram:
 
     def files(self, stem: str) -> dict[str, bytes]:
         """By name. `Rscript STEM.R`, run in their folder, writes `STEM.summary.csv`."""
+        # Patients that were made from published curves and counts are not confidential.
+        if self.plan.survival and any("status" in roles for roles in self.plan.description.roles.values()):
+            cause = f"the data of model '{self.plan.name}' are patients' times, which are never written out"
+            raise error(cause, hint="leave out --out, to read the model alone")
         chains = [
             _r_list(
                 values,
@@ -96,9 +101,7 @@ def _as_fitted(plan: Plan) -> Plan:
 
 
 def emit_bugs(plan: Plan) -> BugsProgram:
-    if plan.survival:
-        raise error(f"model '{plan.name}' is a survival model, and those cannot be written as BUGS")
-    fitted = _as_fitted(plan)
+    fitted = _as_fitted(by_time(plan) if plan.survival else plan)
     text, rng = BugsText(fitted), np.random.default_rng(plan.seed)
     source = "\n".join([*_header(plan, text), *text.body(), ""])
     return BugsProgram(
