@@ -22,8 +22,10 @@ from mbdsl.analysis import Fitted
 from mbdsl.emit.bugs import blocks, emit_bugs, priors
 from mbdsl.emit.bugs.program import _r_list
 from mbdsl.ir import priors as stated
+from mbdsl.plan.equations import Equations
 from mbdsl.plan.families import FAMILIES
 from mbdsl.plan.formulas import Apply, Equation
+from mbdsl.plan.prediction import effects
 from mbdsl.resolve.likelihoods import LIKELIHOODS
 from mbdsl.sampling import sample_all
 
@@ -239,23 +241,27 @@ def test_jags_gives_our_posterior_of_a_survival_model(tmp_path):
 @needs_jags
 @pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
-def test_jags_has_our_deviance_under_each_hazard(form, tmp_path):
+def test_jags_has_our_deviance_and_effect_under_each_hazard(form, tmp_path):
     """Sampling them all would be slow, so the initial values are given to JAGS as data."""
     table = trial()[:30].assign(entry=lambda rows: rows.time / 2 * (rows.index % 5 == 0))
-    plan = mbdsl.compile(spec(*SURVIVAL, f"hazard {form}", "weight 0.5 where time > 0"), table)["main"].plan
+    lines = f"hazard {form}", "treats level" + ", shape" * (form != "exponential"), "baseline from S"
+    plan = mbdsl.compile(spec(*SURVIVAL, *lines, "weight 0.5 where time > 0"), table)["main"].plan
     made = emit_bugs(plan)
     start = made.initial_values[0]
     (tmp_path / "m.bug").write_text(made.source)
     (tmp_path / "data.txt").write_text(_r_list(made.data | start, {}))
     script = (
         'm <- rjags::jags.model("m.bug", dget("data.txt"), n.adapt = 0, quiet = TRUE);'
-        'cat(format(rjags::jags.samples(m, "totresdev", 1, progress.bar = "none")[[1]][1], digits = 12))'
+        'x <- rjags::jags.samples(m, c("totresdev", "d"), 1, progress.bar = "none");'
+        "cat(format(c(x$totresdev[1], x$d[2]), digits = 12))"
     )
     done = subprocess.run(["Rscript", "-e", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     values = {v.symbol: np.ravel(start[v.symbol])[None, -v.size :] for v in plan.variables}
-    ours = -2 * log_likelihood(plan, values)[0]
-    assert float(done.stdout) == pytest.approx(ours, rel=1e-6)
+    solved = Equations(plan).solved(values)
+    values |= {each.named("baseline"): solved[each.named("eta")][:, :1] for each in plan.predictors}
+    ours = -2 * log_likelihood(plan, values)[0], effects(plan, values, plan.trials.treatments[1:], {}).item()
+    assert list(map(float, done.stdout.split())) == pytest.approx(ours, rel=1e-6)
 
 
 def test_published_counts_are_written_out_and_patients_are_not(tmp_path):

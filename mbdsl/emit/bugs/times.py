@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mbdsl.emit.bugs.formulas import SCALAR, Printer, Shape
+from mbdsl.emit.bugs.links import simplified
 from mbdsl.emit.bugs.text import Statement
 from mbdsl.plan import Plan
 from mbdsl.plan.course import TIME
@@ -64,11 +65,15 @@ def effects_at_times(printer: Printer) -> Iterator[Statement]:
                 yield from defined(needed)
             yield from printer.define(name, formulas[name])
 
-    (curve,) = (each.formula for each in plan.course.equations if each.name == plan.course.effect)
-    curve = substituted(curve, {each.name: own[each.named("eta")] for each in plan.predictors})
+    etas = {each.name: own[each.named("eta")] for each in plan.predictors}
     for node, time in nodes.items():
         when = printer.know(f"{node}_time", Datum(np.array(time), None, f"the time that {node} is for"))
-        formulas[f"{node}_curve"] = substituted(curve, {TIME: when})
+        steps = {
+            name: f"{node}_{'curve' if name == plan.course.effect else name}"
+            for name, *_ in plan.course.equations
+        }
+        for name, whole, _ in plan.course.equations:
+            formulas[steps[name]] = simplified(substituted(whole, {**steps, **etas, TIME: when}))
         formulas[node] = formula("curve - curve[first]", curve=f"{node}_curve", first=own["first_arm"])
         yield from defined(node)
     yield from printer.helpers()
