@@ -199,14 +199,17 @@ def multiplier(whole: Formula, name: str) -> Formula:
     return Apply(whole.operation, own)
 
 
+@np.errstate(all="ignore")
 def evaluate(whole: Formula, values: Mapping[str, Array]) -> Array:
+    return _value(whole, values)
+
+
+def _value(whole: Formula, values: Mapping[str, Array]) -> Array:
     if isinstance(whole, str):
         return values[whole]
     if not isinstance(whole, Apply):
         return np.asarray(whole)
-    operands = [evaluate(operand, values) for operand in whole.operands]
-    with np.errstate(all="ignore"):
-        return OPERATIONS[whole.operation].numpy(*operands)
+    return OPERATIONS[whole.operation].numpy(*[_value(operand, values) for operand in whole.operands])
 
 
 class Solved(dict[str, Array]):
