@@ -564,7 +564,7 @@ def test_an_unseen_onset_is_found_for_one_treatment_and_beside_another_coefficie
     data = DATA.assign(
         mean=8 + (DATA.treatment.map(PLATEAUS) - 1) * (1 - np.exp(-onset * DATA.time)), se=0.02
     )
-    lines = FIXED, "time exponential", "treats plateau, onset", "correlation none", UNRELATED_ONSETS
+    lines = FIXED, "time exponential", "treats plateau, onset", "correlation none"
     found = run(*lines, data=data)
     (warning,) = found.record.warnings
     assert warning.parameters == ("onset.d[b]",) and "Under b, the onset is all but over" in warning.cause

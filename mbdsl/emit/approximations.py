@@ -34,7 +34,7 @@ def refined(plan: Plan, eta: Array, draws: Draws) -> dict[str, Array]:
         arrays["pilot_tau"] = np.array(np.median(draws[plan.tau.symbol]))
     for variable in plan.parameters:
         if variable.exchangeable and variable.role == "nonlinear":
-            arrays |= zip(evidence_names(variable.symbol), _class_evidence(variable, draws), strict=True)
+            arrays |= zip(evidence_names(variable.symbol), class_evidence(variable, draws), strict=True)
     return arrays
 
 
@@ -168,7 +168,7 @@ class Approximations:
         return np.reshape(pulls, (len(pulls), len(eta)))
 
 
-def _class_evidence(variable: Variable, draws: Draws) -> tuple[Array, Array]:
+def class_evidence(variable: Variable, draws: Draws) -> tuple[Array, Array]:
     """What the data say of each agent's value, as a normal observation and its precision.
 
     Given its class, an agent's value would then be normal with precision `precision + 1 / sd^2`.

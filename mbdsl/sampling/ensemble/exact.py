@@ -1,11 +1,13 @@
 """Walkers of a time course that is Gaussian given its shapes. Only those need Metropolis steps, and all else
 is drawn exactly."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from mbdsl.data.arithmetic import Array
+from mbdsl.emit.approximations import class_evidence
 from mbdsl.plan import Plan
 from mbdsl.plan.vagueness import vagueness
 from mbdsl.plan.variables import Draws
@@ -64,6 +66,7 @@ class ExactWalkers(Movers):
         unknowns = Unknowns(with_bending_predictors(plan))
         super().__init__(plan, unknowns, Moves.first(unknowns), unknowns.shapes, rng)
         self.model, self.vagueness, self.weights = Gaussian(near or plan), vagueness(plan), np.zeros(0)
+        self.evidence: dict[str, tuple[Array, Array]] = {}  # what the data say of each study's onset
         # Unless a shape enters the mean effects, one design serves every walker at every step.
         design = self.model.design(self._shapes(self.z[:2])[0], unknowns.linear)
         is_constant = len(design.matrices[0]) == 1
@@ -83,11 +86,40 @@ class ExactWalkers(Movers):
 
     def _shapes(self, z: Array) -> tuple[Draws, Array]:
         """Also the log prior density of z, over the standard normal density."""
-        unknowns, (x, log_slope) = self.unknowns, self.settings.shapes(z)
-        shapes, log_prior = unknowns.free.at(x)
-        standard = x[:, unknowns.free.size :]
-        log_prior += unknowns.bending.log_prior(standard) + log_slope + (z**2).sum(axis=1) / 2
-        return unknowns.bending.added(shapes, standard), log_prior
+        bending, (x, log_slope) = self.unknowns.bending, self.settings.shapes(z)
+        free, standard, log_prior = self._standardised(x)
+        log_prior += bending.log_prior(standard) + log_slope + (z**2).sum(axis=1) / 2
+        return bending.added(free, standard), log_prior
+
+    def _standardised(self, x: Array) -> tuple[Draws, Array, Array]:
+        """The free parameters, the bending ones in SDs of their priors, and the log of the former's prior
+        density and of the Jacobian."""
+        free, log_density = self.unknowns.free.at(x)
+        standard = x[:, self.unknowns.free.size :].copy()
+        for columns, shift, stretch in self._centring(free, standard):
+            standard[:, columns] = shift + stretch * standard[:, columns]
+            log_density += np.log(stretch).sum(axis=1)
+        return free, standard, log_density
+
+    def _centring(self, free: Draws, standard: Array) -> Iterator[tuple[slice, Array, Array]]:
+        """Baselines that are drawn from one distribution are centred where the data are strong, and
+        non-centred where they are weak."""
+        bending = self.unknowns.bending
+        for part in (part for part in bending.parts if part.variable.symbol in self.evidence):
+            mean, sd = part.given(bending.added(free, standard))
+            value, precision = self.evidence[part.variable.symbol]
+            share = 1 / (1 + precision * sd**2)
+            yield part.columns, share * precision * sd * (value - mean), np.sqrt(share)
+
+    def recentre(self, x: Array) -> None:
+        """Fit the centring to these draws of the unwarped coordinates, and change them to the new ones."""
+        bending, (free, standard, _) = self.unknowns.bending, self._standardised(x)
+        values = bending.added(free, standard)
+        for variable in (part.variable for part in bending.parts):
+            if variable.exchangeable and self.plan.variable[variable.symbol].role == "baseline":
+                self.evidence[variable.symbol] = class_evidence(variable, values)
+        for columns, shift, stretch in self._centring(free, standard):
+            x[:, self.unknowns.free.size :][:, columns] = (standard[:, columns] - shift) / stretch
 
     def _with_prior(self, design: Design) -> tuple[Design, LinearPrior]:
         return design, LinearPrior.of(self.unknowns.linear.precision, design.seen)

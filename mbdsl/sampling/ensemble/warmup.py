@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mbdsl.data.arithmetic import Array
+from mbdsl.sampling.ensemble.exact import ExactWalkers
 from mbdsl.sampling.ensemble.moves import Movers
 from mbdsl.sampling.ensemble.observations import fit_observations, silence_loose_arms
 from mbdsl.sampling.ensemble.tangent import Tangent
@@ -42,10 +43,15 @@ def warm_up(walkers: Walkers) -> None:
     _choose_repeats(walkers)
 
 
-def warm_up_exact(walkers: Movers) -> None:
+def warm_up_exact(walkers: ExactWalkers) -> None:
     """For walkers whose weights need no correction."""
+
+    def change_coordinates(turn: int, x: Array) -> None:
+        if turn % 2 == 0:
+            walkers.recentre(x)
+
     if walkers.unknowns.shapes:
-        _adapt(walkers)
+        _adapt(walkers, change_coordinates)
         _choose_repeats(walkers)
 
 
