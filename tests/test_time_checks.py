@@ -102,3 +102,14 @@ def test_a_planned_trial_of_counts_has_the_references_risk_at_that_time():
 def test_a_planned_trial_is_refused_where_the_onset_is_treated():
     lines = NORMAL, FIXED, "time exponential", "treats plateau, onset", KNOWN
     assert "has one visit" in problems(lambda: planned(*lines))
+
+
+def test_without_a_curve_checks_use_only_the_links_at_the_time_of_the_answers():
+    lines = FIXED, "time split", KNOWN, "better lower", "predict with time = 12"
+    checks = run(*lines, "diagnose influence, nodesplit, priors", ess=200).record.checks
+    # Only s1 has placebo at time 12, and only a against b is in two trials then.
+    assert {row["study"]: row["lost"] for row in checks["influence"].rows if row["lost"]} == {
+        "s1": ["placebo"]
+    }
+    assert "none can be split" in checks["nodesplit"].verdict
+    assert {row["parameter"] for row in checks["priors"].rows} == {"mu", "d", "start"}

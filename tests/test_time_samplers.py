@@ -187,3 +187,20 @@ def test_without_a_curve_loo_scores_only_the_studies_whose_times_others_have():
         data=pd.concat([DATA, DATA[DATA.study == "s3"].assign(study="s6")]),
     )
     assert set(found.check("loo").index) == {"s3", "s4", "s5", "s6"}
+
+
+@pytest.mark.slow
+def test_the_hamiltonian_sampler_agrees_on_counts_whose_starts_are_unknown(request):
+    last = DATA.groupby(["study", "treatment"]).tail(1)
+    counts = last.assign(events=(last["mean"] * 8).round(), n=100, time=last.time * 7).drop(
+        columns=["mean", "se"]
+    )
+    written = spec(
+        "likelihood binomial\nreference placebo", FIXED, "time emax", "prior et50 ~ lognormal(3, 0.3)"
+    )
+    corrected = mbdsl.run(written, counts, ess=2000)["main"]
+    request.getfixturevalue("hamiltonian")
+    other = mbdsl.run(written, counts, ess=2000)["main"]
+    assert corrected.record.posterior.method == ENSEMBLE and other.record.converged
+    rows = other.contrasts()
+    agrees(corrected.contrasts(), rows["mean"].to_numpy(), rows["sd"].to_numpy())

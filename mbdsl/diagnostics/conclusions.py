@@ -10,6 +10,7 @@ from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import summarise
 from mbdsl.data.arithmetic import Array
 from mbdsl.plan.comparable import comparable
+from mbdsl.plan.timing import groups_at
 
 MOST_PAIRED = 30  # treatments. Among more, only the trialled comparisons are followed
 # A new best treatment must beat the old one this often, or Monte Carlo error alone could have changed it.
@@ -41,6 +42,8 @@ class Conclusions(NamedTuple):
     def of(cls, fit: Fitted, groups: Array | None = None) -> "Conclusions":
         """Only nodes of one of the `groups` are compared. By default those are what the data can compare."""
         plan, effects = fit.plan, node_effects(fit)
+        if groups is None and plan.consistent and plan.course and plan.course.only:
+            groups = groups_at(plan, plan.trials.treatments, plan.time)
         if groups is None:
             groups = (
                 comparable(plan, plan.trials.treatments) if plan.consistent else np.zeros(effects.shape[1])

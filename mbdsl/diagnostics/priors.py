@@ -38,13 +38,22 @@ def prepare(fit: Fitted) -> Procedure:
         # SDs come first, as they matter most often.
         variables = sorted(_with_own_priors(each.plan), key=lambda variable: variable.role != "sd")
         for name in dict.fromkeys(
-            v.name for v in variables if each is fit or v.symbol not in fit.plan.variable
+            _name(each.plan, v) for v in variables if each is fit or v.symbol not in fit.plan.variable
         ):
             for change, changed in _changes(each.plan, name).items():
-                plan = with_priors(each.plan, name, changed)
+                plan = each.plan
+                for own in {v.name for v in variables if _name(plan, v) == name}:
+                    plan = with_priors(plan, own, changed)
                 title, read = f"with the prior on {name} {change}", partial(_read, name, change)
                 tasks["prior", name, change] = partial(_changed, parent, plan, title, read)
     return Procedure(tasks, partial(_finish, fit))
+
+
+def _name(plan: Plan, variable: Variable) -> str:
+    """As a spec states its prior. Without a curve, one prior serves all the times."""
+    times = plan.treated if plan.course and plan.course.only else ()
+    prefixes = (each.key("") for each in times if variable.symbol.startswith(each.named("")))
+    return variable.name.removeprefix(next(prefixes, ""))
 
 
 def _changed(parent: Parent, plan: Plan, title: str, read: Reading, worker: Worker) -> Refit:
@@ -115,7 +124,7 @@ def widened(prior: Prior, factor: float) -> Prior:
 
 
 def _read(name: str, change: str, before: Conclusions, fit: Fitted) -> Row:
-    variables = [variable for variable in _with_own_priors(fit.plan) if variable.name == name]
+    variables = [variable for variable in _with_own_priors(fit.plan) if _name(fit.plan, variable) == name]
     # A study's positive shape is named for itself, but its variable is its log.
     logged = {p.baselines.symbol for p in fit.plan.predictors if p.baselines and p.positive and not p.treated}
     priors = {

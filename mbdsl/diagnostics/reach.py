@@ -7,12 +7,16 @@ from mbdsl.data.trials import reached
 from mbdsl.plan import Plan
 from mbdsl.plan.design import Counting, Design, hidden
 from mbdsl.plan.evidence import Evidence
-from mbdsl.plan.timing import is_repeated
+from mbdsl.plan.timing import arms_at, is_repeated
 
 
 class Reach:
     def __init__(self, plan: Plan, counting: Counting) -> None:
         self.plan, self.design, self.bounding_pairs = plan, Design(plan), Evidence(plan).bounding_pairs
+        if plan.course and plan.course.only:  # Without a curve, other times link nothing.
+            self.bounding_pairs = self.bounding_pairs[
+                arms_at(plan, plan.time)[self.bounding_pairs].all(axis=1)
+            ]
         self.shaped = _has_shape(plan)
         if self.shaped or plan.level.modifiers:
             self.matrix, unknowns = self.design.matrix(counting)
@@ -61,8 +65,8 @@ class Reach:
 
     def predictable(self, study: int) -> bool:
         """Whether the other studies can estimate all of one study's contrasts."""
-        if self.plan.course and self.plan.course.only and not is_repeated(self.plan, study):
-            return False
+        if self.plan.course and self.plan.course.only:
+            return is_repeated(self.plan, study)
         own = self.plan.trials.study == study
         nodes = self.plan.level.effects.node[own]
         pairs = np.column_stack([np.full(len(nodes), nodes[0]), nodes])

@@ -10,7 +10,9 @@ from mbdsl.emit.approximations import Approximations, evidence_names
 from mbdsl.emit.arrays import Arrays
 from mbdsl.emit.model import ModelText
 from mbdsl.emit.sites import Site, assembled, element_order, sites_of
+from mbdsl.plan.course import TIME
 from mbdsl.plan.design import Design
+from mbdsl.plan.formulas import Formula, formula, substituted
 from mbdsl.plan.priors import Prior, as_normal
 from mbdsl.plan.variables import Variable
 
@@ -34,7 +36,9 @@ class CoordinatesText:
         fitted = len(plan.predictors) == 1
         chart = python.variable("AbsoluteChart" if plan.absolute else "Chart")
         body = python.statements("chart = CHART(z, data, sampler)", CHART=chart)
-        for variable in plan.variables:
+        start = plan.predictors[-1].baselines if plan.course and not plan.survival else None
+        # A time course's start comes last, since its coordinate depends on the rest of the curve.
+        for variable in sorted(plan.variables, key=lambda each: bool(start and each.symbol == start.symbol)):
             if variable.role in ("sd", "nonlinear") or not fitted:
                 for site in sites_of(variable):
                     self.shapes[site.name] = site.shape
@@ -78,8 +82,35 @@ class CoordinatesText:
         # A vague prior says little of the size of a step, so the size of the value itself caps it.
         sizes = np.minimum(variable.spread, np.maximum(np.abs(variable.typical) / 4, self._unit(variable)))
         stride = self.sampler.add(f"{site.name}_stride", site.own(sizes), dimension, "how far z = 1 moves it")
+        if (
+            self.plan.course
+            and not self.plan.survival
+            and variable.symbol == self.plan.predictors[-1].named("mu")
+        ):
+            start = python.expression("START - CURVE", START=start, CURVE=self._at_first_visits(site))
         return python.expression(
             "chart.free(NAME, START, STRIDE)", NAME=site.name, START=start, STRIDE=stride
+        )
+
+    def _at_first_visits(self, site: Site) -> ast.expr:
+        """The curve of each study that has a start. The data show the sum of the two, so that is the start's
+        coordinate. Without a visit at time 0, the start itself may be all but unknown."""
+        plan, block, starts = self.plan, self.plan.blocks[0], self.plan.predictors[-1].baselines
+        assert plan.course and starts
+        studies, first = site.own(starts.studies), np.full(len(plan.trials.studies), np.inf)
+        np.minimum.at(first, plan.trials.study[block.arm], block.inputs[TIME])
+        times = np.nan_to_num(first[studies], posinf=0)
+        arrays = {TIME: self.sampler.add(f"{site.name}_visit", times, "study", "its first visit")}
+        values: dict[str, Formula] = dict.fromkeys((each.name for each in plan.treated), 0.0)
+        for each in plan.treated:
+            if own := each.baselines:
+                places = np.where(np.isin(studies, own.studies), np.searchsorted(own.studies, studies), -1)
+                name = f"{site.name}_{own.symbol}"
+                arrays[name] = self.sampler.add(name, places, "study", "which baseline; the last is 0")
+                values[each.name] = formula("join(mu, 0.0)[place]", mu=own.symbol, place=name)
+        (curve,) = (each.formula for each in plan.course.equations if each.name == plan.course.effect)
+        return python.printed(
+            substituted(curve, values), lambda name: arrays.get(name) or python.variable(name)
         )
 
     def _unit(self, variable: Variable) -> float:

@@ -1,10 +1,12 @@
 """The times at which a plan can answer, and those at which the trials speak for a treatment."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
 
 import numpy as np
 
+from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Treatment, reached
 from mbdsl.ir.expression import number_text
 from mbdsl.ir.problems import Origin, error, listing
@@ -44,16 +46,27 @@ def followup(plan: Plan, treatment: Treatment) -> float:
     return float(min(lasts))
 
 
-def pieces_at(plan: Plan, time: float) -> list[set[Treatment]]:
-    """The sets of treatments that the rows of one time link. The first has the reference."""
-    trials, there = plan.trials, np.zeros(len(plan.trials.study), bool)
+def arms_at(plan: Plan, time: float) -> Array:
+    """Whether each arm has a fitted row at that time."""
+    there = np.zeros(len(plan.trials.study), bool)
     for block in plan.blocks:
         for arms in (block.arm, block.arm if block.versus is None else block.versus):
             there[arms[block.inputs[TIME] == time]] = True
-    there &= ~plan.omitted_arms
+    return there & ~plan.omitted_arms
+
+
+def pieces_at(plan: Plan, time: float) -> list[set[Treatment]]:
+    """The sets of treatments that the rows of one time link. The first has the reference."""
+    trials, there = plan.trials, arms_at(plan, time)
     pairs = trials.treatment[trials.pairs[there[trials.pairs].all(axis=1)]].tolist()
     pieces = reached([*pairs, *(pair[::-1] for pair in pairs)], range(len(trials.treatments)))
     return [{trials.treatments[i] for i in piece} for piece in pieces]
+
+
+def groups_at(plan: Plan, treatments: Sequence[Treatment], time: float) -> Array:
+    """Which of those sets each treatment is in. It is NaN for one that no trial had."""
+    place = {treatment: i for i, piece in enumerate(pieces_at(plan, time)) for treatment in piece}
+    return np.array([place.get(treatment, np.nan) for treatment in treatments])
 
 
 def linked_at(plan: Plan, time: float) -> set[Treatment]:
