@@ -417,7 +417,7 @@ def test_the_schema_lists_every_field_of_every_class(monkeypatch):
     classes = {make: fields for make, fields in listed if make is not dict}
     assert len(classes) > 30
     assert "patients" not in classes[Survival]  # They are confidential.
-    classes[Survival].add("patients")
+    classes[Survival] |= {"patients", "breaks"}  # The breaks serve only to sum over them.
     assert classes == {make: fields_of(make) for make in classes}
     # What is taken off is saved elsewhere, or is never reported.
     assert [fields for make, fields in listed if make is dict] == [
