@@ -155,4 +155,5 @@ def test_the_walkers_refuse_a_hazard_that_may_have_a_long_ridge():
     assert ensemble.suits(survival_plan(many, "hazard lognormal"))
     assert ensemble.suits(survival_plan(few, "hazard weibull"))
     assert not ensemble.suits(survival_plan(few, "hazard lognormal"))
-    assert not ensemble.suits(survival_plan(many, "hazard gengamma"))
+    assert ensemble.suits(survival_plan(patients(100), "hazard gengamma"))
+    assert not ensemble.suits(survival_plan(patients(500, end=8), "hazard gengamma"))

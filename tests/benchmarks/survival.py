@@ -27,10 +27,23 @@ from mbdsl.sampling.convergence import convergence
 
 FASTEST = "STANCFLAGS=--O1", "STAN_NO_RANGE_CHECKS=true"
 ESS, PILOT, WARMUP = 1000, 1000, 500
-SPEC = (
-    'data patients "{}" {{ time = eventtime }}\nlikelihood survival\neffects fixed\nprior d ~ normal(0, '
-    "10)\nhazard {}\n"
-)
+SPEC = """data patients "{}" {{ time = eventtime }}
+likelihood survival
+prior d ~ normal(0, 10)
+hazard {}
+effects {}
+"""
+TREATED = "\ntreats level, shape"
+OTHERS = [
+    "weibull",
+    f"weibull{TREATED}",
+    "spline",
+    f"spline{TREATED}",
+    "exponential",
+    "gompertz",
+    "lognormal",
+]
+OTHERS += ["loglogistic", "piecewise(12, 24, 36)", "fractional(0, 1)", "gengamma"]
 
 
 def simulated(patients):
@@ -101,9 +114,9 @@ def stan(program, hazard, draws, folder, seed):
     return seconds, np.min(convergence(np.array(chains))[1:])
 
 
-def ours(table, hazard, folder, cache, seed):
+def ours(table, hazard, folder, cache, seed, effects="fixed"):
     """CPU seconds and peak megabytes. A first run has an empty cache."""
-    (folder / "model.mbn").write_text(SPEC.format(table, hazard))
+    (folder / "model.mbn").write_text(SPEC.format(table, hazard, effects))
     with tempfile.TemporaryDirectory() as empty:
         command = [*MBDSL, "run", "model.mbn", "--seed", seed]
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
@@ -117,6 +130,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--stan", type=Path)
     given = parser.parse_args()
+    seeds = range(1, given.repeats + 1)
     compile_bytecode()
     with tempfile.TemporaryDirectory() as name:
         folder, program = Path(name), given.stan or Path(name, "survival")
@@ -145,10 +159,13 @@ def main():
                 },
             }
             for job, run in jobs.items():
-                seconds, other = map(
-                    statistics.median, zip(*map(run, range(1, given.repeats + 1)), strict=True)
-                )
+                seconds, other = map(statistics.median, zip(*map(run, seeds), strict=True))
                 print(f"{hazard:9}{job:22}{seconds:8.2f}{other:8.0f}", flush=True)
+        print("Re-runs with random effects")
+        for hazard in OTHERS:
+            runs = (ours("real.csv", hazard, folder, True, seed, "random") for seed in seeds)
+            seconds, megabytes = map(statistics.median, zip(*runs, strict=True))
+            print(f"{'; '.join(hazard.splitlines()):31}{seconds:8.2f}{megabytes:8.0f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,8 @@ REPEATS = 2  # of the other moves, for each move of the SDs, which is dearer
 KEPT = np.array([0, 0, 0.6, 0.9])  # A proposal keeps one of these shares of where the walker is.
 WIDE_SHARE = 0.3  # of those proposals, which have heavy tails
 STEP_SHARE = 0.15  # of the SDs' proposals. The rest are independent of where the walker is.
-LEAST_EVENTS = {"lognormal": 25, "loglogistic": 25, "gengamma": np.inf}  # in every study
+# That every study must have: a number, and a share of its patients. docs/sampler.md gives the evidence.
+LEAST_EVENTS = {"lognormal": (25, 0.0), "loglogistic": (25, 0.0), "gengamma": (100, 0.5)}
 
 
 def suits(plan: Plan) -> bool:
@@ -32,9 +33,10 @@ def _may_have_ridge(plan: Plan) -> bool:
     ridge. The walkers can seem to have converged with only half the draws that its far end should have."""
     if not (plan.survival and plan.survival.family in LEAST_EVENTS):
         return False
-    block = plan.blocks[0]
-    events = np.bincount(plan.trials.study[block.arm], block.inputs["events"])
-    return bool((np.delete(events, list(plan.omitted)) < LEAST_EVENTS[plan.survival.family]).any())
+    block, (count, share) = plan.blocks[0], LEAST_EVENTS[plan.survival.family]
+    study = plan.trials.study[block.arm]
+    events, patients = (np.bincount(study, block.inputs[name])[study] for name in ("events", "n"))
+    return bool((events < np.maximum(count, share * patients))[~plan.omitted_arms[block.arm]].any())
 
 
 class StudyWalkers:
