@@ -27,6 +27,10 @@ LUMPED = "dose lumped\nprior d ~ normal(0, 1)"
 EMAX = "prior emax ~ normal(1, 1)\nprior ed50 ~ lognormal(0, 1)"
 COURSE = "likelihood normal\nprior start ~ normal(0, 2)"
 RHO = "prior rho ~ uniform(0, 1)"
+ON_LOGS = (
+    "time emax\nprior et50 ~ lognormal(1, 0.5)",
+    "dose lumped\nprior mu ~ normal(-0.3, 0.2)\nprior d ~ normal(0, 0.3)\nprior tau ~ halfnormal(0.2)",
+)
 TIMES = [(0, 1, 4), (0, 2, 4, 8), (0, 8), (1, 4, 12), (0, 2, 12), (0, 1, 2)]  # of each trial
 # Name: patients in an arm, and statements.
 SCENARIOS = {
@@ -121,6 +125,14 @@ SCENARIOS = {
         *(30, 'likelihood normal\ndata "" { diff = contrast, se = contrast_se }', TAU, LUMPED),
         "time loglinear\ncorrelation ar1(4)",
         RHO,
+    ),
+    "time_rates": (20, "likelihood poisson", *ON_LOGS, "correlation none\nprior start ~ normal(0, 0.4)"),
+    "time_log": (
+        30,
+        "likelihood normal\nlink log",
+        *ON_LOGS,
+        RHO,
+        "correlation ar1(4)\nprior start ~ normal(2.5, 0.3)",
     ),
 }
 

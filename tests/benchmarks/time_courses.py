@@ -58,6 +58,25 @@ def simulated(studies, treatments=12, seed=1):
     return pd.DataFrame(rows, columns=["study", "treatment", "time", "mean", "se"])
 
 
+def other_kinds(arms):
+    """The same trials as contrasts and as counts, each with its statements. Counts have one time a trial."""
+    rng, later = np.random.default_rng(1), arms[arms.time > 0]
+    control = later.groupby(["study", "time"]).transform("first")
+    is_control = later.treatment == control.treatment
+    contrasts = later.assign(
+        diff=(later["mean"] - control["mean"]).mask(is_control), se=later.se * np.where(is_control, 1, 2**0.5)
+    )
+    once = arms[arms.time == rng.choice(later.time.unique(), arms.study.max() + 1)[arms.study]]
+    counts = once.assign(n=120, events=rng.binomial(120, 1 / (1 + np.exp(3 - 0.7 * once["mean"]))))
+    exchangeable = f"{COURSE}correlation exchangeable"
+    return {
+        "contrasts": (contrasts.drop(columns="mean"), exchangeable),
+        "time split": (arms, exchangeable.replace("emax", "split")),
+        "link log": (arms, f"{exchangeable}\nlink log"),
+        "events out of n": (counts.drop(columns=["mean", "se"]), COURSE.replace("normal", "binomial")),
+    }
+
+
 def show(name, job, repeats):
     runs = [job(seed) for seed in range(1, repeats + 1)]
     seconds, processor, ess = map(statistics.median, zip(*runs, strict=True))
@@ -85,6 +104,9 @@ def main():
             simulated(studies).to_csv(folder / "large.csv", index=False)
             text = f'data "large.csv"\n{COURSE}correlation exchangeable'
             show(f"{studies} simulated trials", partial(ours, text, folder), given.repeats)
+        for name, (table, text) in other_kinds(simulated(30)).items():
+            table.to_csv(folder / "other.csv", index=False)
+            show(f"30 trials, {name}", partial(ours, f'data "other.csv"\n{text}', folder), given.repeats)
 
 
 if __name__ == "__main__":
