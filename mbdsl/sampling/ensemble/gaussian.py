@@ -22,7 +22,7 @@ from mbdsl.sampling.ensemble.unknowns import Normal
 
 def is_gaussian(plan: Plan) -> bool:
     """Or would be, if its rows were normal on the link scale."""
-    if not plan.course or plan.survival:
+    if not plan.course or plan.survival or any(block.versus is None for block in plan.blocks[1:]):
         return False
     linear = linear_predictors(plan)
     for predictor in plan.predictors:
