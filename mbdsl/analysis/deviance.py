@@ -31,10 +31,12 @@ class PointDeviance(NamedTuple):
     used: bool  # False in a trial that the fit leaves out
 
 
-def _mean_correlations(plan: Plan, posterior: Posterior) -> Draws:
-    """As one draw. The plug-in deviance takes the posterior mean of an estimated rho."""
+def _mean_variables(plan: Plan, posterior: Posterior) -> Draws:
+    """As one draw. The plug-in deviance takes the posterior mean of an estimated rho, and of the variables that
+    act on each patient."""
     draws = plan.by_symbol(posterior.draws)
-    symbols = (block.serial.symbol for block in plan.blocks if block.serial)
+    symbols = [block.serial.symbol for block in plan.blocks if block.serial]
+    symbols += [symbol for block in plan.blocks if block.units for symbol in block.symbols]
     return {symbol: draws[symbol].mean(axis=(0, 1))[None] for symbol in symbols if symbol}
 
 
@@ -56,22 +58,21 @@ def goodness(plan: Plan, posterior: Posterior) -> Goodness:
     # autocorrelation, and for the error in the plug-in deviance. Row 0 leaves out no run.
     sums = posterior.sums.sum(axis=0) - np.pad(posterior.sums, ((1, 0), (0, 0)))
     means = sums[:, 1:] / sums[:, :1]
-    pd = means[:, 0] - deviance(
-        plan, plugged_in(plan, means[:, 1:]), _mean_correlations(plan, posterior)
-    ).sum(axis=1)
+    variables = _mean_variables(plan, posterior)
+    pd = means[:, 0] - deviance(plan, plugged_in(plan, means[:, 1:], variables), variables).sum(axis=1)
     dic = means[:, 0] + pd
     sizes, rest = posterior.sums[:, 0], sums[1:, 0]
     variance = ((rest * (dic[1:] - dic[0])) ** 2 / sizes).sum() / (len(sizes) - 1) / posterior.size
     points = sum(point.used for point in plan.points)
-    if plan.survival:  # Each patient is a point.
+    if plan.has_patients:  # Each patient is a point.
         points += round((plan.blocks[0].inputs["n"] - 1)[~plan.omitted_arms[plan.blocks[0].arm]].sum())
     return Goodness(points, float(means[0, 0]), float(pd[0]), float(dic[0]), float(variance**0.5))
 
 
 def point_deviances(plan: Plan, posterior: Posterior) -> list[PointDeviance]:
     means = posterior.row_deviance / posterior.size
-    fitted, rho = posterior.sums[:, 2:].sum(axis=0) / posterior.size, _mean_correlations(plan, posterior)
-    fitted = plugged_in(plan, fitted)
+    fitted, rho = posterior.sums[:, 2:].sum(axis=0) / posterior.size, _mean_variables(plan, posterior)
+    (fitted,) = plugged_in(plan, fitted[None], rho)
     leverage = means - deviance(plan, fitted, rho)
     sign = np.sign(np.concatenate([block.residuals(part, rho) for block, part in split_rows(plan, fitted)]))
     residual = sign * np.sqrt(np.maximum(means, 0)) + 0.0
@@ -79,7 +80,7 @@ def point_deviances(plan: Plan, posterior: Posterior) -> list[PointDeviance]:
     for study, label, row, used in plan.points:
         mean, part = float(means[row]), float(leverage[row])
         point = PointDeviance(study, label, mean, part, float(residual[row]), mean + part > OUTLYING, used)
-        if plan.survival and row < len(plan.blocks[0].arm):  # An arm's deviance has no ideal size.
+        if plan.has_patients and row < len(plan.blocks[0].arm):  # An arm's deviance has no ideal size.
             point = point._replace(residual=np.nan, outlying=False)
         points.append(point)
     return points

@@ -10,11 +10,13 @@ import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Treatment
+from mbdsl.ir.covariates import ALL_TRIALS, POPULATION
+from mbdsl.analysis import averaging
 from mbdsl.ir.problems import Origin, choose, error
 from mbdsl.plan import Plan, prediction
 from mbdsl.plan.course import TIME
 from mbdsl.plan.formulas import evaluate
-from mbdsl.plan.population import covariate_values, extrapolations
+from mbdsl.plan.population import covariate_values, extrapolations, instead_of, values_at
 from mbdsl.plan.predictors import Predictor
 from mbdsl.plan.priors import draw
 from mbdsl.plan.questions import At, ReferenceOutcome
@@ -62,6 +64,9 @@ class Estimates:
             raise error("covariate values go in a mapping", hint='as in at={"age": 50}')
         settings = self.plan.outcome.settings
         columns = dict.fromkeys(modifier.covariate.column for modifier in self.plan.regressions)
+        if adjustment := self.plan.adjustment:
+            columns |= dict.fromkeys([POPULATION, *(covariate.column for covariate in adjustment.covariates)])
+            choose(str((at or {}).get(POPULATION, ALL_TRIALS)), adjustment.by_name, "population", Origin())
         if self.plan.course:
             columns[TIME] = None
             check_time(self.plan, (at or {}).get(TIME, self.plan.time))
@@ -73,14 +78,14 @@ class Estimates:
 
     def effects_at(self, at: At | None = None) -> At:
         """What relative effects are for."""
-        return {**self.plan.questions.effects_at, **self.checked(at)}
+        return instead_of(self.plan, self.plan.questions.effects_at, self.checked(at))
 
     def population(self, at: At | None = None) -> At:
         """What absolute outcomes are for."""
         risk = self.plan.level.risk
         if self.plan.questions.baseline and risk and risk.covariate.column in self.checked(at):
             raise error("predictions take their baseline risk from 'baseline'", hint="change that instead")
-        return {**self.plan.questions.population, **self.checked(at)}
+        return instead_of(self.plan, self.plan.questions.population, self.checked(at))
 
     def effects(
         self,
@@ -109,17 +114,21 @@ class Estimates:
     ) -> Callable[[float], Array]:
         """From a time to (draws, treatments): their effects against the reference then, on the link scale, or
         their `absolute` outcomes."""
-        plan, draws = self.plan, self._with_reference()
+        plan, at = self.plan, self.population(at) if absolute and self.plan.adjustment else self.effects_at(at)
+        draws = self._with_reference(at)
         assert plan.course
-        if absolute:
+        if absolute and not self.has_baseline(at):
             self._stated_baseline()
-        elif plan.course.needs_baseline and not plan.questions.baseline:
+        elif plan.course.needs_baseline and not self.has_baseline(at):
             raise error(NEEDS_BASELINE.format(plan.name), hint="add 'baseline from STUDY'")
         for predictor in plan.treated if new_study else ():
             every = [plan.trials.treatments[0], *treatments]
             noises = (self._noise(f"{predictor.named('u')} {arm.label}") for arm in every)
             draws[predictor.named("u")] = np.column_stack([rng.standard_normal(self.size) for rng in noises])
-        arms = prediction.new_arms(plan, draws, treatments, self.effects_at(at))
+        arms = prediction.new_arms(plan, draws, treatments, at)
+        if absolute and plan.adjustment:
+            own = {name: values[:, -len(treatments) :] if values.shape[1] > 1 else values for name, values in arms.items()}
+            return averaging.curves(plan, {**draws, **own}, self.spread(treatments, at))
         whole = plan.course.outcome if absolute else plan.course.effect
 
         def at_time(time: float) -> Array:
@@ -131,25 +140,32 @@ class Estimates:
 
     def parameter(self, symbol: str, treatments: Sequence[Treatment]) -> Array:
         """(draws, treatments): a predictor of the curve over time under each, or one of its variables."""
-        arms = prediction.new_arms(self.plan, self._with_reference(), treatments, self.effects_at())
+        arms = prediction.new_arms(self.plan, self._with_reference(self.population()), treatments, self.population())
         values = arms[symbol][:, 1:] if symbol in arms else self.draws[symbol]
         return np.broadcast_to(values, (self.size, len(treatments)))
 
-    def _with_reference(self) -> dict[str, Array]:
+    def _with_reference(self, at: At) -> dict[str, Array]:
         """The draws, with each of the reference's parameters if the plan has a baseline."""
-        plan, stated = self.plan, self.plan.questions.baseline
-        if not stated:
-            return dict(self.draws)
-        if stated.study is None:
-            return {**self.draws, plan.level.named("baseline"): self.baseline()}
+        plan = self.plan
         named = {predictor.named("baseline"): predictor for predictor in plan.predictors}
-        return {
-            **self.draws,
-            **{
-                name: self._study_baseline(stated.study, each, self._noise(name))
-                for name, each in named.items()
-            },
-        }
+        draws = {symbol: values for symbol, values in self.draws.items() if symbol not in named}
+        if (study := self._baseline_study(at)) is not None:
+            own = (self._study_baseline(study, each, self._noise(name), at) for name, each in named.items())
+            return draws | dict(zip(named, own, strict=True))
+        return draws | {plan.level.named("baseline"): self.baseline()} if plan.questions.baseline else draws
+
+    def _baseline_study(self, at: At) -> int | None:
+        """A study's population has its own baseline, whatever the `baseline` statement says."""
+        adjustment = self.plan.adjustment
+        own = adjustment.by_name[str(at[POPULATION])].study if adjustment and POPULATION in at else None
+        return self.plan.baseline_study if own is None else own
+
+    def has_baseline(self, at: At) -> bool:
+        return bool(self.plan.questions.baseline) or self._baseline_study(at) is not None
+
+    def spread(self, treatments: Sequence[Treatment], at: At | None = None) -> averaging.Spread:
+        """Of the patients of a population, under each treatment."""
+        return averaging.spread(self.plan, self.draws, treatments, self.population(at))
 
     def knows_reference(self, time: float) -> bool:
         """Without a curve, a study gives the baseline only at its own times."""
@@ -164,7 +180,7 @@ class Estimates:
         plan = self.plan
         if not (plan.course and plan.level.prefix):
             return lambda dose: plan.level.effects.curve_at(agent, dose, self.draws)
-        course, draws, top = plan.course, self._with_reference(), plan.level.effects.dosing[agent].top
+        course, draws, top = plan.course, self._with_reference(at), plan.level.effects.dosing[agent].top
         arms = prediction.new_arms(plan, draws, [plan.trials.placebo, Treatment(agent, top)], at)
 
         def effect(values: Draws) -> Array:
@@ -189,29 +205,36 @@ class Estimates:
 
     def baseline(self, at: At | None = None, new_study: bool = False) -> Array:
         """(draws, 1): the reference's value on the link scale, which under cloglog is for a followup of 1."""
-        plan, rng, stated = self.plan, self._noise("baseline"), self._stated_baseline()
-        if stated.study is not None:
-            return self._study_baseline(stated.study, plan.level, rng)
+        plan, rng, at = self.plan, self._noise("baseline"), self.population(at)
+        if (study := self._baseline_study(at)) is not None:
+            return self._study_baseline(study, plan.level, rng, at)
+        stated = self._stated_baseline()
         if self.pooled:
             u = rng.standard_normal((self.size, 1)) if stated.predictive or new_study else None
-            return self._pooled_baseline(self.population(at), u, stated.row)
-        value = draw(stated.prior, rng, self.size) if stated.prior else np.full(self.size, stated.value)
-        if stated.on_link_scale:
-            return value[:, None]
-        return prediction.on_link_scale(plan, self.draws, value, plan.questions.population)
+            overall = self._pooled_baseline(at, u, stated.row)
+        else:
+            value = draw(stated.prior, rng, self.size) if stated.prior else np.full(self.size, stated.value)
+            overall = value[:, None]
+            if not stated.on_link_scale:
+                overall = prediction.on_link_scale(plan, self.draws, value, plan.questions.population)
+        return averaging.at_means(plan, self.draws, overall, at) if plan.adjustment else overall
 
-    def _study_baseline(self, study: int, predictor: Predictor, rng: np.random.Generator) -> Array:
-        plan, fitted = self.plan, self.draws[predictor.named("baseline")]
+    def _study_baseline(self, study: int, predictor: Predictor, rng: np.random.Generator, at: At) -> Array:
+        plan = self.plan
+        if study in plan.omitted and plan.adjustment:
+            cause = f"the fit leaves out study {plan.trials.studies[study]}, so it has no baseline"
+            raise error(cause, hint="choose another population")
+        fitted = prediction.reference_value(plan, self.draws, predictor, study, at)
         if plan.trials.has_reference[study] or not predictor.heterogeneity:
             return fitted
         # The missing arm has a random effect of its own, and so has each arm that it is worked out from.
-        sd = self.draws[predictor.heterogeneity.symbol] * np.sqrt((1 + 1 / len(plan.baseline_arms)) / 2)
+        sd = self.draws[predictor.heterogeneity.symbol] * np.sqrt((1 + 1 / len(plan.reference_arms(study))) / 2)
         return np.asarray(fitted + sd * rng.standard_normal((self.size, 1)))
 
     def _pooled_baseline(self, at: At, u: Array | None, row: int) -> Array:
         assert self.pooled
         plan, (synthesis, its_draws) = self.plan, self.pooled
-        regressed = {modifier.covariate.label for modifier in synthesis.level.modifiers}
+        regressed, at = {modifier.covariate.label for modifier in synthesis.level.modifiers}, values_at(plan, at)
         for modifier, value in zip(
             plan.level.modifiers, covariate_values(plan.level.modifiers, at), strict=True
         ):
@@ -219,6 +242,7 @@ class Estimates:
             seen = set(covariate.values[plan.trials.has_reference & ~plan.gives_contrasts].tolist())
             if (
                 len(seen) == 1
+                and not covariate.of_patients
                 and seen != {value}
                 and covariate.column in at
                 and covariate.label not in regressed
@@ -241,7 +265,7 @@ class Estimates:
     def predictors(
         self, treatments: Sequence[Treatment], at: At | None = None, new_study: bool = False
     ) -> Array:
-        """(draws, treatments): absolute outcomes on the link scale."""
+        """(draws, treatments): absolute outcomes on the link scale, at a population's mean covariates."""
         baseline = self.baseline(at, new_study)
         return np.asarray(baseline + self.effects(treatments, self.population(at), new_study, baseline))
 
@@ -257,8 +281,10 @@ class Estimates:
                 )
                 raise error(cause, hint="choose one of its times, or another study")
             return self.over_time(treatments, at, new_study, absolute=True)(time)[..., None]
-        eta = self.predictors(treatments, at, new_study)
-        return prediction.outcomes(self.plan, self.draws, eta, self.population(at))
+        eta, at = self.predictors(treatments, at, new_study), self.population(at)
+        if self.plan.adjustment:
+            return averaging.outcomes(self.plan, self.draws, eta, self.spread(treatments, at), at)
+        return prediction.outcomes(self.plan, self.draws, eta, at)
 
     def extrapolated(self, treatment: Treatment, at: At | None = None, absolute: bool = False) -> bool:
         """Beyond its doses or its follow-up. An `absolute` outcome also needs the baseline's study to
@@ -322,4 +348,4 @@ class Estimates:
         level, values = self.plan.level, dict(self.population(at) if absolute else self.effects_at(at))
         if absolute and level.risk:
             values[level.risk.covariate.column] = float(np.median(self.baseline(at)))
-        return bool(extrapolations(self.plan.regressions, values))
+        return bool(extrapolations(self.plan.regressions, values_at(self.plan, values)))

@@ -18,14 +18,16 @@ def without_folders(plan: Plan) -> Plan:
 
 
 def _without_patients(plan: Plan) -> Plan:
-    if not (plan.course and plan.survival):
+    if not plan.has_patients:
         return plan
     blocks = tuple(
-        replace(block, inputs={k: v for k, v in block.inputs.items() if k not in block.confidential})
+        replace(block, inputs={k: v for k, v in block.inputs.items() if k not in block.confidential}, units=())
         for block in plan.blocks
     )
-    course = replace(plan.course, survival=replace(plan.survival, patients=()))
-    return replace(plan, blocks=blocks, course=course)
+    plan = replace(plan, blocks=blocks, adjustment=plan.adjustment and replace(plan.adjustment, rows=None))
+    if plan.course and plan.survival:
+        return replace(plan, course=replace(plan.course, survival=replace(plan.survival, patients=())))
+    return plan
 
 
 def _short_names(files: list[str]) -> dict[str, str]:

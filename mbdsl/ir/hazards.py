@@ -64,9 +64,9 @@ def check_survival(model: "Model", problems: Problems) -> None:
         if model.hazard is not None:
             cause = f"model '{model.name}' has a hazard, but its likelihood is not survival"
             problems.add(cause, place("hazard"), "write 'likelihood survival', or move this into its model")
-        for data in (data for data in model.data if data.holds):
+        for data in (data for data in model.data if data.holds not in (None, "patients")):
             cause = f"'data {data.holds}' is read only under 'likelihood survival'"
-            problems.add(cause, data.origin, "for other outcomes, give one row for each arm")
+            problems.add(cause, data.origin, "for other outcomes, give a row for each arm, or each patient")
         return
     if model.hazard is None:
         hint = f"add 'hazard', then {listing(HAZARDS, 'or', most=len(HAZARDS))}"

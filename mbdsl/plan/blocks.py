@@ -12,6 +12,7 @@ from mbdsl.ir.problems import error
 from mbdsl.plan.families import FAMILIES, Family, Inputs
 from mbdsl.plan.formulas import OPERATIONS, Equation, Formula, Solved, evaluate
 from mbdsl.plan.serial import Serial
+from mbdsl.plan.units import Units
 from mbdsl.plan.variables import Draws
 
 WEIGHT = "weight"  # an input of the blocks in which some study is down-weighted
@@ -65,6 +66,8 @@ class Block:
     serial: Serial | None = None
     # If its fitted values are log likelihoods, DIC plugs in the means of these predictors or equations.
     coefficients: tuple[str, ...] = ()
+    units: tuple[Units, ...] = ()  # within its rows, if its equations sum over those. They are never saved
+    totals: "Block | None" = None  # in place of units, the ordinary rows that a paper would give, unweighted
 
     @property
     def family(self) -> Family:
@@ -110,12 +113,17 @@ class Block:
 
     def solved(self, values: Draws) -> Solved:
         """`values` holds each predictor by row, and the block's own variables."""
-        return Solved(self.equations, {**self.inputs, **values})
+        return Solved(self.equations, {**self.arrays, **values})
+
+    @cached_property
+    def arrays(self) -> Inputs:
+        """Its inputs, and those of its units."""
+        return {**self.inputs, **{name: each for units in self.units for name, each in units.arrays.items()}}
 
     @property
     def confidential(self) -> list[str]:
-        """The inputs that come from the times of a row's patients."""
-        return [name for name, values in self.inputs.items() if values.ndim > 1]
+        """The arrays that come from patients: those of its units, and any that run over a row's times."""
+        return [name for name, values in self.arrays.items() if values.ndim > 1 or name not in self.inputs]
 
     def fitted(self, values: Draws) -> Array:
         if self.coefficients and not self.confidential:
@@ -202,4 +210,11 @@ class Block:
             arm=arm,
             labels=tuple(self.labels[row] for row in rows.tolist()),
             inputs={name: values[rows] for name, values in self.inputs.items()},
+            units=tuple(units.of_rows(rows) for units in self.units),
+            totals=self.totals and self.totals.of_arms(self.arm[rows], arm),
         )
+
+    def of_arms(self, arms: Array, new: Array) -> "Block":
+        """The rows of some arms, as those of `new` ones."""
+        starts, ends = np.searchsorted(self.arm, arms), np.searchsorted(self.arm, arms, side="right")
+        return self.rows(np.concatenate(list(map(np.arange, starts, ends))), np.repeat(new, ends - starts))

@@ -9,6 +9,7 @@ import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.plan.plan import Plan
+from mbdsl.plan.predictors import Modifier
 from mbdsl.plan.priors import Parent
 from mbdsl.plan.variables import Draws, Variable
 
@@ -44,7 +45,13 @@ class Design:
     @property
     def rows(self) -> int:
         level = self.plan.level
-        return len(self.plan.trials.study) if level.modifiers else level.effects.nodes
+        arms = len(self.plan.trials.study)
+        return arms * (1 + len(self._of_patients)) if level.modifiers else level.effects.nodes
+
+    @property
+    def _of_patients(self) -> list[Modifier]:
+        """Each has a further row for each arm, which is its slope among that arm's patients."""
+        return [modifier for modifier in self.plan.level.modifiers if modifier.covariate.of_patients]
 
     @cached_property
     def entries(self) -> list[Entries]:
@@ -54,6 +61,9 @@ class Design:
             column, arms = np.nonzero(modifier.columns < modifier.slope.size)
             x = modifier.covariate.centred[plan.trials.study[arms]]
             entries.append(Entries(plan.variable[modifier.symbol], arms, modifier.columns[column, arms], x))
+            if modifier in self._of_patients:
+                rows = arms + len(plan.trials.study) * (1 + self._of_patients.index(modifier))
+                entries.append(entries[-1]._replace(row=rows, slope=np.full(len(rows), np.ptp(modifier.covariate.limits))))
         return entries
 
     def _by_node(self) -> Iterator[Entries]:
@@ -113,6 +123,10 @@ class Design:
         arms = np.arange(len(study)) if arms is None else arms
         first = arms[np.searchsorted(study[arms], study[arms])]
         pairs = np.unique(self.row[np.column_stack([first, arms])], axis=0)
+        # The prognostic slope is the same in every study, so any two arms of patient rows show a difference.
+        for turn, modifier in enumerate(self._of_patients, 1):
+            rows = turn * len(study) + arms[np.asarray(modifier.covariate.seen)[study[arms]]]
+            pairs = np.vstack([pairs, np.column_stack([rows[:-1], rows[1:]])])
         triangle = np.zeros((matrix.shape[1],) * 2)
         if not triangle.size:
             return triangle
@@ -120,8 +134,13 @@ class Design:
             a, b = pairs[start : start + ROWS_AT_ONCE].T
             shown = matrix[b] if self.plan.absolute else matrix[b] - matrix[a]
             triangle = np.asarray(np.linalg.qr(np.vstack([triangle, shown]), mode="r"))
-        _, sizes, directions = np.linalg.svd(triangle)
-        return directions[sizes < TOLERANCE]
+        return blind_directions(triangle)
+
+
+def blind_directions(shown: Array) -> Array:
+    """(directions, unknowns): the changes that alter none of some linear combinations."""
+    _, sizes, directions = np.linalg.svd(np.vstack([shown, np.zeros((shown.shape[1],) * 2)]), full_matrices=False)
+    return np.asarray(directions[sizes < TOLERANCE])
 
 
 def unpooled(variable: Variable, element: int) -> Parent | None:

@@ -41,13 +41,14 @@ def mean_coefficients(plan: Plan, means: Array) -> dict[str, Array]:
     return dict(zip(names, np.split(means[..., len(plan.row_arms) :], len(names), axis=-1), strict=True))
 
 
-def plugged_in(plan: Plan, means: Array) -> Array:
-    """The fitted values of the plug-in deviance, from the means of what was summed."""
+def plugged_in(plan: Plan, means: Array, variables: Draws) -> Array:
+    """The fitted values of the plug-in deviance, from the means of what was summed, which are (sets, columns),
+    and of the blocks' variables."""
     block = plan.fitted_blocks[0]
     if not block.coefficients:
         return means
     others = means[..., len(block.arm) : len(plan.row_arms)]
-    return np.concatenate([block.fitted(mean_coefficients(plan, means)), others], axis=-1)
+    return np.concatenate([block.fitted({**variables, **mean_coefficients(plan, means)}), others], axis=-1)
 
 
 def split_rows(plan: Plan, values: Array) -> list[tuple[Block, Array]]:
@@ -80,7 +81,10 @@ class Evidence:
         """`variables` gives one draw of the blocks' own variables, if not their typical values."""
         self.plan, self.arms = plan, len(plan.trials.study)
         self.variables = {s: (variables or plan.typical)[s] for block in plan.blocks for s in block.symbols}
-        self.of_arms = [block for block in plan.blocks if block.versus is None]
+        self.blocks = [block.totals or block for block in plan.blocks]
+        self.of_arms = [block for block in self.blocks if block.versus is None]
+        # The shape of the likelihood is that of the patients themselves, while they are at hand.
+        self.in_full = [block for block in plan.blocks if block.units] or self.of_arms
         self.of_contrasts = [block for block in plan.blocks if block.versus is not None]
 
     def _by_arm(self, block: Block, values: Array) -> Array:
@@ -90,7 +94,7 @@ class Evidence:
     def crude(self) -> Array:
         """Each arm's own value on the link scale. In a study of contrasts, the first arm's is 0."""
         total, count = np.zeros((2, self.arms))
-        for block in self.plan.blocks:
+        for block in self.blocks:
             total += self._by_arm(
                 block, block.crude_values(self.plan.level.name, self.variables) * block.is_point
             )
@@ -123,7 +127,7 @@ class Evidence:
     def limits(self) -> tuple[Array, Array]:
         """Between which each arm's predictor must lie."""
         low, high = np.full(self.arms, -np.inf), np.full(self.arms, np.inf)
-        for block in self.plan.blocks:
+        for block in self.blocks:
             if block.limits:
                 low[block.arm], high[block.arm] = block.limits
         return low, high
@@ -139,9 +143,9 @@ class Evidence:
         solved = Equations(self.plan).solved(self.plan.typical) if others else {}
         return {each.name: np.ravel(solved[each.named("eta")]) for each in others}
 
-    def log_likelihood(self, eta: Array) -> Array:
+    def log_likelihood(self, eta: Array, blocks: list[Block] | None = None) -> Array:
         """Of each arm, up to a constant. It is 0 in a study of contrasts."""
-        parts = (self._by_arm(block, block.deviance(self._fitted(block, eta))) for block in self.of_arms)
+        parts = (self._by_arm(block, block.deviance(self._fitted(block, eta))) for block in blocks or self.of_arms)
         return sum(parts, np.zeros(self.arms)) / -2
 
     @cached_property
@@ -192,9 +196,9 @@ class Evidence:
         """The slope of each arm's log likelihood, and its information."""
         low, high = self.limits
         step = np.minimum(1e-3 * self.plan.level.unit, np.minimum(eta - low, high - eta) / 10)
-        below, at, above = (self.log_likelihood(eta + shift) for shift in (-step, 0, step))
+        below, at, above = (self.log_likelihood(eta + shift, self.in_full) for shift in (-step, 0, step))
         information = (2 * at - above - below) / step**2
-        for block in self.of_arms:
+        for block in self.in_full:
             if block.family.variance:
                 # Far below an observed mean, the curvature under a log link has the wrong sign. The
                 # expected information has not.

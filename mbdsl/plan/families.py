@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -146,8 +146,7 @@ FAMILIES = {
         blank={"events": 0, "exposure": 0},
         scaling={"events": 1, "exposure": 1, "expected": 1},
     ),
-    # A row is an arm, and its fitted value is its log likelihood. There is no saturated model, so the
-    # deviance is -2 times that.
+    # A row is an arm, and its fitted value is its log likelihood. The deviance is -2 times that.
     "survival": Family(
         response="events",
         parameter="log_likelihood",
@@ -165,3 +164,4 @@ FAMILIES = {
         scaling={"share": 1},
     ),
 }
+FAMILIES["patients"] = replace(FAMILIES["survival"], response="n", shown=lambda rows: rows["crude"], quoted="")

@@ -14,9 +14,11 @@ from mbdsl.data.characteristics import Characteristics
 from mbdsl.data.numbers import NUMBER
 from mbdsl.data.parts import combination, joined, split_label
 from mbdsl.data.trials import Treatment, Trials, treatment_order
+from mbdsl.ir.covariates import POPULATION
 from mbdsl.ir.expression import number_text
 from mbdsl.ir.expression_text import quoted
 from mbdsl.ir.problems import Origin, error, listing, suggest
+from mbdsl.plan.adjustment import Adjustment
 from mbdsl.plan.blocks import WEIGHT, Block
 from mbdsl.plan.course import TIME, Course
 from mbdsl.plan.formulas import Formula
@@ -64,6 +66,7 @@ class Plan:
     description: Description = field(default_factory=Description)
     characteristics: Characteristics = field(default_factory=Characteristics)  # of the trials as read
     course: Course | None = None  # if it follows its arms over time
+    adjustment: Adjustment | None = None  # if covariates act on each patient
 
     @property
     def level(self) -> Predictor:
@@ -74,6 +77,11 @@ class Plan:
     @property
     def survival(self) -> Survival | None:
         return self.course.survival if self.course else None
+
+    @property
+    def has_patients(self) -> bool:
+        """Whether it was made from confidential rows. Then a row's fitted value is its log likelihood."""
+        return any(block.coefficients for block in self.blocks)
 
     @property
     def treated(self) -> list[Predictor]:
@@ -119,6 +127,8 @@ class Plan:
     def keeps_arms(self) -> bool:
         """Whether some draws of each arm's predictor are needed."""
         checks = self.questions.checks
+        if self.has_patients and (self.adjustment or not self.survival):
+            return True  # for the error of integration, and for residual SDs
         return "predictive" in checks or (self.survival is not None and "loo" in checks)
 
     @property
@@ -126,20 +136,30 @@ class Plan:
         """The study of `baseline from`."""
         return self.questions.baseline.study if self.questions.baseline else None
 
-    @cached_property
-    def baseline_arms(self) -> Array:
-        """The arms whose predictors are needed in every draw: that study's arms of the reference or, without
-        one, all its arms."""
-        own = self.trials.study == self.baseline_study
+    @property
+    def baseline_studies(self) -> list[int]:
+        """Those whose value under the reference is reported. With populations, every study's is needed."""
+        if self.adjustment and self.consistent:
+            return list(range(len(self.trials.studies)))
+        return [] if self.baseline_study is None else [self.baseline_study]
+
+    def reference_arms(self, study: int | None) -> Array:
+        """A study's arms of the reference or, without one, all its arms."""
+        own = self.trials.study == study
         references = own & (self.trials.treatment == 0)
         return np.flatnonzero(references if references.any() else own)
 
     @cached_property
+    def baseline_arms(self) -> Array:
+        """Those of the study whose baseline the answers take."""
+        own = self.adjustment and self.adjustment.by_name.get(str(self.questions.population.get(POPULATION)))
+        return self.reference_arms(own.study if own and own.study is not None else self.baseline_study)
+
+    @cached_property
     def baseline_columns(self) -> Array:
-        """Those arms, among the arms of every predictor in its turn."""
-        return np.add.outer(
-            np.arange(len(self.predictors)) * len(self.trials.study), self.baseline_arms
-        ).ravel()
+        """The arms whose predictors are needed in every draw, among the arms of every predictor in its turn."""
+        arms = np.concatenate([np.zeros(0, int), *map(self.reference_arms, self.baseline_studies)])
+        return np.add.outer(np.arange(len(self.predictors)) * len(self.trials.study), arms).ravel()
 
     @cached_property
     def variable(self) -> dict[str, Variable]:
@@ -175,8 +195,7 @@ class Plan:
             )
         if predicted := self.questions.predicted:
             quantities.append(Quantity("d", "d_predicted", "treatment", tuple(t.label for t in predicted)))
-        if (study := self.baseline_study) is not None:
-            labels = (self.trials.studies[study],)
+        if labels := tuple(self.trials.studies[study] for study in self.baseline_studies):
             quantities += [
                 Quantity(p.key("baseline"), p.named("baseline"), "study", labels) for p in self.predictors
             ]

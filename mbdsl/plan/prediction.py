@@ -7,11 +7,12 @@ import numpy as np
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Treatment, Trials
+from mbdsl.plan.adjustment import slopes
 from mbdsl.plan.course import TIME
 from mbdsl.plan.equations import Equations
 from mbdsl.plan.formulas import Formula, Solved, evaluate
 from mbdsl.plan.plan import Plan
-from mbdsl.plan.population import covariate_values
+from mbdsl.plan.population import covariate_values, values_at, values_of
 from mbdsl.plan.predictors import Baselines, Predictor
 from mbdsl.plan.questions import At
 from mbdsl.plan.rewrites import anchored_at_first_arms
@@ -27,7 +28,7 @@ def new_study(plan: Plan, treatments: Sequence[Treatment], at: At) -> Plan:
     doses, place = plan.trials.doses, dict(plan.trials.place)
     for treatment in (t for t in treatments if t.dose and t.agent in doses and plan.level.prefix):
         place.setdefault(treatment, place[Treatment(treatment.agent, doses[treatment.agent][0])])
-    predictors = []
+    predictors, at = [], values_at(plan, at)
     for predictor in plan.predictors:
         modifiers = [
             replace(
@@ -82,7 +83,7 @@ def effects(
 def new_arms(plan: Plan, draws: Draws, treatments: Sequence[Treatment], at: At) -> dict[str, Array]:
     """By its name, each predictor in the reference and then the treatments, as (draws or 1, arms).
 
-    `draws` holds the reference's values if the plan has a baseline, and they are 0 if it has none. It may
+    `draws` holds the reference's values, as one column, if the plan has a baseline, and they are 0 if it has none. It may
     also hold deviates for a new study.
     """
     given = {p.named("mu"): draws.get(p.named("baseline"), np.zeros((1, 1))) for p in plan.predictors}
@@ -123,10 +124,15 @@ def outcome_rows(plan: Plan, values: Draws, at: At) -> Solved:
 
 def on_link_scale(plan: Plan, draws: Draws, outcome: Array, at: At) -> Array:
     """(draws, 1): the predictor of an arm that has this outcome."""
+    return linked(plan, draws, outcome[:, None, None], at)[:, :, 0]
+
+
+def linked(plan: Plan, draws: Draws, outcomes: Array, at: At) -> Array:
+    """The reverse of `outcomes`: the predictor at which each row of each arm would have its outcome."""
     # A draw from a beta or a gamma can round to the end of its support.
-    low, high = plan.outcome.support
-    given = {**draws, "outcome": np.clip(outcome, low + 1e-300, high - 1e-16)[:, None]}
-    return evaluate(plan.outcome.link, outcome_rows(plan, given, at))[:, :1]
+    (low, high), given = plan.outcome.support, {s: draws[s][:, None] for s in plan.outcome.block.symbols}
+    given["outcome"] = np.clip(outcomes, low + 1e-300, high - 1e-16)
+    return evaluate(plan.outcome.link, outcome_rows(plan, given, at))
 
 
 def outcomes(plan: Plan, draws: Draws, eta: Array, at: At) -> Array:
@@ -156,26 +162,57 @@ def redrawn_predictors(plan: Plan, draws: Draws, rng: np.random.Generator) -> di
     return {p.named("eta"): np.atleast_2d(solved[p.named("eta")]) for p in plan.predictors}
 
 
-def _study_baseline(plan: Plan, predictor: Predictor, draws: Draws, eta: Array) -> Array:
-    """(draws, 1): the reference's value in the study of `baseline from`, given `eta` in its `baseline_arms`.
-    If it has no reference arm, this is what is expected of one."""
-    arms, named = plan.baseline_arms, predictor.named
-    if plan.omitted_arms[arms[0]]:
-        return np.zeros((1, 1))  # A refit without the study says nothing of it, and is never asked.
-    if plan.trials.treatment[arms[0]] != 0 and predictor.treated:
+def _study_baselines(plan: Plan, predictor: Predictor, draws: Draws, eta: Array) -> Array:
+    """(draws, the plan's `baseline_studies`): the reference's value, given `eta` in their `reference_arms`. If
+    a study has no reference arm, this is what is expected of one."""
+    groups, named = list(map(plan.reference_arms, plan.baseline_studies)), predictor.named
+    arms = np.concatenate(groups)
+    if predictor.treated and (is_other := plan.trials.treatment[arms] != 0).any():
         solved = Equations(plan).solved(draws)
-        eta = eta - solved[named("mean_effect")][..., arms] + solved[named("effect")][..., :1]
-    return np.asarray(eta.mean(axis=1, keepdims=True))
+        at_means = solved[named("effect")][..., :1]
+        eta = eta - is_other * (solved[named("mean_effect")][..., arms] - at_means)
+    means = [each.mean(axis=1) for each in np.hsplit(eta, np.cumsum(list(map(len, groups)))[:-1])]
+    # A fit without a study says nothing of it, and is never asked.
+    return np.where([plan.omitted_arms[group[0]] for group in groups], 0, np.column_stack(means))
+
+
+def patient_slopes(plan: Plan, draws: Draws, treatments: Sequence[Treatment]) -> Array:
+    """(draws, treatments, the covariates of patients)"""
+    assert plan.adjustment
+    modifiers = [modifier for modifier in plan.level.modifiers if modifier.covariate.of_patients]
+    index = [modifier.slopes_of(list(treatments), plan.trials) for modifier in modifiers]
+    whole, inputs = slopes(plan.adjustment.covariates, modifiers, index, len(treatments))
+    return evaluate(whole, {**draws, **inputs})
+
+
+def prognosis(plan: Plan, draws: Draws, start: Array, at: At) -> Array:
+    """(draws, 1): how the reference's predictor changes from the covariates `start` to the means of `at`."""
+    assert plan.adjustment
+    means = values_of(plan.adjustment.covariates, values_at(plan, at))
+    return np.asarray(patient_slopes(plan, draws, plan.trials.treatments[:1]) @ (means - start))
+
+
+def reference_value(plan: Plan, draws: Draws, predictor: Predictor, study: int, at: At) -> Array:
+    """(draws, 1): a study's fitted value under the reference, carried to any patients' covariates of `at`."""
+    fitted = draws[predictor.named("baseline")][:, [plan.baseline_studies.index(study)]]
+    if not (plan.adjustment and predictor is plan.level):
+        return fitted
+    return np.asarray(fitted + prognosis(plan, draws, plan.adjustment.study_means[study], at))
 
 
 def with_derived(plan: Plan, parameters: Array, eta: Array | None = None) -> Array:
-    """(draws, keys), from the draws of the plan's parameters and of each predictor's `eta` in its
-    `baseline_arms`. Without `eta`, a study's baseline is left off the end."""
+    """(draws, keys), from the draws of the plan's parameters and of `eta` in its `baseline_columns`. Without
+    `eta`, the studies' baselines are left off the end."""
     draws, columns, baselines = plan.by_symbol(parameters), [], {}
-    if eta is not None and len(plan.baseline_arms):
+    if eta is not None and plan.baseline_studies:
         for predictor, own in zip(plan.predictors, np.hsplit(eta, len(plan.predictors)), strict=True):
-            baselines[predictor.named("baseline")] = _study_baseline(plan, predictor, draws, own)
-    draws |= baselines
+            baselines[predictor.named("baseline")] = _study_baselines(plan, predictor, draws, own)
+    if baselines and plan.baseline_study is not None:
+        study = plan.baseline_study
+        draws |= {
+            each.named("baseline"): reference_value(plan, draws | baselines, each, study, {})
+            for each in plan.predictors
+        }
     if plan.derived:
         solved = Equations(plan).solved(draws)
         columns += [evaluate(quantity.formula, solved) for quantity in plan.derived]

@@ -1,7 +1,7 @@
 """A predictor is one number for each arm that treatment acts on: a baseline, an effect, and a random
 effect."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -57,6 +57,16 @@ class Covariate:
     # Whether it marks the studies that are open to the bias named by `level`. Then it has no column, and
     # every answer is at its centre, 0.
     bias: bool = False
+    # If it differs between patients, whether it does so in the patient rows of each study. Then `values` are
+    # the studies' means, and `limits` are about those of the patients.
+    seen: Array | None = None
+
+    @property
+    def of_patients(self) -> bool:
+        return self.seen is not None
+
+    def of_studies(self, studies: Array) -> "Covariate":
+        return replace(self, values=self.values[studies], seen=None if self.seen is None else self.seen[studies])
 
     @property
     def label(self) -> str:

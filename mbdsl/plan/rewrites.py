@@ -32,8 +32,13 @@ def unweighted(plan: Plan) -> Plan:
 
 
 def as_rates(plan: Plan) -> Plan:
-    """Under proportional hazards, each arm as its events in its exposure to a Cox model's baseline hazard.
-    Then what a trial shows alone is that model's hazard ratio. Any other plan stays as it is."""
+    """Patients give way to their arms' totals, so what a trial shows alone is not adjusted for covariates.
+    Under proportional hazards those are an arm's events in its exposure to a Cox model's baseline hazard,
+    which give that model's hazard ratio. Any other plan stays as it is."""
+    if plan.blocks and (totals := plan.blocks[0].totals):
+        weights = plan.blocks[0].inputs.get(WEIGHT)
+        totals = totals if weights is None else totals.weighted(weights[np.searchsorted(plan.blocks[0].arm, totals.arm)])
+        return replace(plan, blocks=(totals, *plan.blocks[1:]))
     if not (plan.survival and plan.survival.proportional):
         return plan
     arms, *contrasts = plan.blocks
@@ -115,8 +120,7 @@ def regrouped(plan: Plan, groups: Sequence[Array], spare: int = 0) -> Plan:
     predictors, variables = [], []
     for predictor in plan.predictors:
         modifiers = tuple(
-            replace(m, index=m.index[arms], covariate=replace(m.covariate, values=m.covariate.values[parent]))
-            for m in predictor.modifiers
+            replace(m, index=m.index[arms], covariate=m.covariate.of_studies(parent)) for m in predictor.modifiers
         )
         baselines = None
         if before := predictor.baselines:
@@ -141,6 +145,7 @@ def regrouped(plan: Plan, groups: Sequence[Array], spare: int = 0) -> Plan:
     return replace(
         with_variables(plan, variables),
         questions=questions,
+        adjustment=plan.adjustment and plan.adjustment.of_studies(parent),
         trials=trials,
         predictors=tuple(predictors),
         blocks=tuple(block for block in blocks if len(block.arm)),
@@ -161,9 +166,7 @@ def _elements(variable: Variable, elements: Array) -> Variable:
 def _regrouped_rows(block: Block, groups: Sequence[Array]) -> Block:
     if block.versus is None:
         arms = np.concatenate(groups)
-        starts, ends = np.searchsorted(block.arm, arms), np.searchsorted(block.arm, arms, side="right")
-        rows = np.concatenate(list(map(np.arange, starts, ends)))
-        return block.rows(rows, np.repeat(np.arange(len(arms)), ends - starts))
+        return block.of_arms(arms, np.arange(len(arms)))
     if TIME in block.inputs:
         return _regrouped_series(block, groups)
     # Contrasts are taken afresh against each group's first arm.

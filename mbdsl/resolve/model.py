@@ -18,8 +18,14 @@ from mbdsl.plan.plan import Derived, Nodes
 from mbdsl.plan.predictors import LEVEL, Predictor
 from mbdsl.plan.priors import EFFECT_SD
 from mbdsl.plan.questions import Description, Passage, Questions, ReferenceOutcome
-from mbdsl.plan.rewrites import without_empty_studies
+from mbdsl.plan.rewrites import as_rates, without_empty_studies
 from mbdsl.resolve import treated_wording, wording
+from mbdsl.ir.covariates import ALL_TRIALS, POPULATION
+from mbdsl.plan.population import values_at
+from mbdsl.resolve.adjustment import resolve_adjustment, slope_unit
+from mbdsl.resolve.patient_wording import patient_methods, patient_remarks, patient_title
+from mbdsl.resolve.patients import with_patients
+from mbdsl.resolve.populations import chosen_population
 from mbdsl.resolve.baselines import check_clear_of_limits, resolve_baselines
 from mbdsl.resolve.bias import resolve_biases, trust_methods, weighted, weights_fingerprint
 from mbdsl.resolve.components import predicted_combinations
@@ -107,14 +113,16 @@ class Resolver:
 
         heterogeneity = random_effects(declared, unit) if model.effects == "random" else None
         compared = self._compared(evidence)
-        effects = resolve_effects(declared, network, unit, self.nodes, compared)
-        modifiers = resolve_modifiers(declared, network, evidence.crude, unit, compared)
+        wide = slope_unit(declared, network, unit)
+        effects = resolve_effects(declared, network, wide, self.nodes, compared)
+        modifiers = resolve_modifiers(declared, network, evidence.crude, wide, compared)
         modifiers += resolve_biases(declared, network, unit, compared)
         level = Predictor(LEVEL, unit, None, effects, modifiers, heterogeneity)
         plan = replace(plan, predictors=(level,), variables=tuple(declared.variables.values()))
         level = replace(level, baselines=resolve_baselines(declared, network, evidence.crude, plan))
-
-        return replace(plan, predictors=(level,), variables=tuple(declared.variables.values()))
+        adjustment = resolve_adjustment(declared, network, wide)
+        variables = tuple(declared.variables.values())
+        return with_patients(replace(plan, predictors=(level,), variables=variables, adjustment=adjustment), network)
 
     def _compared(self, evidence: Evidence) -> Array:
         """Whether each study says anything of a difference. The others must not move a centre, knot or
@@ -133,12 +141,15 @@ class Resolver:
             notes += check_connected(model, led) if connected else ()
             notes += remarks(model, self.network, led)
         notes += [*time_remarks(self.model, plan), *survival_remarks(self.model, plan)]
+        notes += patient_remarks(self.model, plan)
         return replace(plan, description=self._description(plan, notes))
 
     def pooled_baseline(self, parent: Plan, regressed: bool = True) -> Plan:
         declared = Declarations(self.model)
-        modifiers = parent.level.regressions if regressed else ()
-        plan = pool_baseline(declared, parent, self.likelihood.in_own_units, modifiers)
+        modifiers = [each for each in parent.level.regressions if regressed and not each.covariate.of_patients]
+        questions = replace(parent.questions, population=values_at(parent, parent.questions.population))
+        totals = replace(as_rates(parent), adjustment=None, questions=questions)
+        plan = pool_baseline(declared, totals, self.likelihood.in_own_units, modifiers)
         self.declared.reachable |= declared.reachable
         described = replace(
             plan.description,
@@ -156,7 +167,13 @@ class Resolver:
         if (on_d := self.declared.stated("d").get(None)) and on_d.distribution.symmetric:
             direct = stated_prior(on_d.distribution)
         baseline = self._reference_outcome(plan)
-        if baseline and baseline.study is not None:
+        if plan.adjustment:
+            # Values that `predict with` gives to covariates of patients are part of this population.
+            own = {covariate.column for covariate in plan.adjustment.covariates}
+            population = {column: value for column, value in population.items() if column not in own}
+            population[POPULATION] = chosen_population(model, plan.adjustment)
+            regressed |= {POPULATION} if population[POPULATION] != ALL_TRIALS else set()
+        elif baseline and baseline.study is not None:
             population |= study_population(model, plan, baseline.study)
         effects_at = {column: value for column, value in population.items() if column in regressed}
         if baseline and (risk := plan.level.risk):
@@ -224,9 +241,9 @@ class Resolver:
         usual = treated_wording if plan.level.prefix else wording
         words = SurvivalWording(network) if plan.survival else usual
         return Description(
-            title=words.title(model, plan),
-            methods=(*words.methods(model, plan, self.likelihood), *trust),
-            notation=tuple(words.notation(model, plan, self.likelihood)),
+            title=", ".join([words.title(model, plan), *patient_title(model, plan)]),
+            methods=(*words.methods(model, plan, self.likelihood), *patient_methods(plan, whole=True), *trust),
+            notation=(*words.notation(model, plan, self.likelihood), *patient_methods(plan)),
             priors=tuple(prior for v in plan.variables for prior in declared.used.get(v.symbol, ())),
             notes=tuple(dict.fromkeys(notes)),
             cautions=declared.cautions,

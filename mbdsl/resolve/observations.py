@@ -20,7 +20,8 @@ NEW_ARM = {"events": 0.0, "later": 0.0} | dict.fromkeys(
 def observed_blocks(network: Network, likelihood: Likelihood) -> tuple[Block, ...]:
     blocks = []
     if network.arm_studies:
-        blocks.append(_arms(_with_unreached(network.observations), likelihood))
+        points = network.observations if network.case_mix else _with_unreached(network.observations)
+        blocks.append(_arms(points, likelihood))
     return (*blocks, *contrast_blocks(network))
 
 

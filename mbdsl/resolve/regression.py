@@ -15,7 +15,7 @@ from mbdsl.ir.problems import Problems, choose, error, listing
 from mbdsl.ir.statements import Regression
 from mbdsl.plan.predictors import Covariate, Modifier
 from mbdsl.plan.priors import EFFECT_SD
-from mbdsl.plan.variables import Source
+from mbdsl.plan.variables import Role, Source
 from mbdsl.resolve.declarations import Declarations, Element, normal
 from mbdsl.resolve.sharing import Members, agent_class, group
 
@@ -36,21 +36,46 @@ def resolve_modifiers(
     for regression in model.regress:
         with problems.gather():
             if regression.latent:
-                columns = [_risk(regression, network, crude, compared)]
-            else:
-                columns = list(_observed(regression, network, compared))
-            covariates += [(regression, _with_limits(regression, column, compared)) for column in columns]
+                covariates.append((regression, _with_limits(regression, _risk(regression, network, crude, compared), compared)))
+            elif regression.column in network.covariates:
+                covariates += [(regression, each) for each in observed_covariates(regression, network, compared)]
     if len(covariates) > MAX_COVARIATES:
         cause = (
             f"the model has {len(covariates)} covariates and indicators, and the limit is {MAX_COVARIATES}"
         )
         raise error(cause, model.regress[-1].origin, "use fewer")
     problems.check()
-    _check_collinear([pair for pair in covariates if not pair[0].latent], compared)
+    if of_studies := [pair for pair in covariates if not (pair[0].latent or pair[1].of_patients)]:
+        check_collinear(of_studies, np.column_stack([each.values[compared] for _, each in of_studies]))
     return tuple(
         _modifier(declared, network, regression, covariate, f"beta_{number}", unit)
         for number, (regression, covariate) in enumerate(covariates, 1)
     )
+
+
+def observed_covariates(regression: Regression, network: Network, compared: Array) -> Iterator[Covariate]:
+    """One, or an indicator for each value of a text column but one."""
+    mix = network.case_mix
+    for covariate in _observed(regression, network, compared):
+        if not (mix and covariate.column in mix.covariates):
+            yield _with_limits(regression, covariate, compared)
+            continue
+        place = mix.columns.index((covariate.column, covariate.level))
+        seen = np.zeros(len(network.studies), bool)
+        seen[list(mix.by_study)] = [np.ptp(rows[:, place]) > 0 for rows in mix.by_study.values()]
+        if regression.centre is None:  # Then d is the effect in all the trials' patients.
+            covariate = replace(covariate, centre=float(np.average(covariate.values[mix.study], 0, mix.sizes)))
+        yield replace(covariate, limits=_rounded_range(mix.pooled[:, place]), seen=seen)
+
+
+def _rounded_range(values: Array) -> tuple[float, float]:
+    """The least and the greatest would be two patients' own values."""
+    if np.isin(values, (0, 1)).all():
+        return 0.0, 1.0
+    mean, sd = values.mean(), values.std()
+    step = 10 ** np.floor(np.log10(sd))
+    low, high = max(values.min(), mean - 3 * sd), min(values.max(), mean + 3 * sd)
+    return float(np.floor(low / step) * step), float(np.ceil(high / step) * step)
 
 
 def _with_limits(regression: Regression, covariate: Covariate, compared: Array) -> Covariate:
@@ -89,6 +114,9 @@ def _observed(regression: Regression, network: Network, compared: Array) -> Iter
 
 def _risk(regression: Regression, network: Network, crude: Array, compared: Array) -> Covariate:
     centre = regression.centre
+    if network.case_mix and network.case_mix.columns:
+        cause = "with covariates of patients, a study has no one baseline risk"
+        raise error(cause, regression.origin, "regress on the covariates that make up the risk")
     known = network.has_reference & (np.arange(len(network.studies)) < network.arm_studies)
     if isinstance(centre, str):
         raise error("baseline risk is centred at a number", regression.origin, "give it on the link scale")
@@ -106,12 +134,15 @@ def _risk(regression: Regression, network: Network, crude: Array, compared: Arra
     return Covariate(regression.column, None, (), values, float(middle), latent=True)
 
 
-def _check_collinear(covariates: Sequence[tuple[Regression, Covariate]], compared: Array) -> None:
+def check_collinear(covariates: Sequence[tuple[Regression, Covariate]], values: Array) -> None:
+    """`values` has a column for each."""
     kept: list[Covariate] = []
     columns: list[Array] = []
-    for regression, covariate in covariates:
-        column = covariate.values[compared] - covariate.values[compared].mean()
-        column /= np.linalg.norm(column)
+    for (regression, covariate), column in zip(covariates, (values - values.mean(axis=0)).T, strict=True):
+        if not column.any():
+            cause = f"the patients of a study never differ in {covariate.label}, so its slope cannot be learnt"
+            raise error(cause, regression.origin, "group its values, or remove this line")
+        column = column / np.linalg.norm(column)
         if kept:
             weights = np.linalg.lstsq(np.transpose(columns), column)[0]
             # The margin is for a copy in another unit that was rounded.
@@ -128,6 +159,11 @@ def slope_sd(covariate: Covariate, unit: float) -> float:
     be."""
     low, high = covariate.limits
     return EFFECT_SD * unit / (high - low)
+
+
+def _role(covariate: Covariate) -> Role:
+    """A slope among patients enters their likelihood itself, and not only the predictors of their arms."""
+    return "nonlinear" if covariate.of_patients else "linear"
 
 
 def _modifier(
@@ -159,7 +195,7 @@ def _by_part(
     model, inactive = declared.model, inactive_parts(declared.model)
     agents = dict.fromkeys(part.agent for part in network.parts if part.agent not in inactive)
     elements = [Element(agent, normal(0, slope_sd(covariate, unit))) for agent in agents]
-    members = Members("beta", symbol, "linear", "agent", elements, partial(agent_class, model, network))
+    members = Members("beta", symbol, _role(covariate), "agent", elements, partial(agent_class, model, network))
     columns = list(dict.fromkeys([covariate.label, regression.column]))
     variable, index = group(declared, members, SLOPES[regression.slopes], columns)
     slope = Source(symbol, variable.size, (0.0,), index)
@@ -192,7 +228,7 @@ def _by_agent(
     # As with d, these correlations give every two agents' slopes the same prior on their difference.
     default = normal(0, slope_sd(covariate, unit), group=0 if regression.slopes == "agent" else None)
     elements = [Element(agent, default) for agent in agents]
-    members = Members("beta", symbol, "linear", "agent", elements, partial(agent_class, model, network))
+    members = Members("beta", symbol, _role(covariate), "agent", elements, partial(agent_class, model, network))
     columns = list(dict.fromkeys([covariate.label, regression.column]))
     variable, index = group(declared, members, SLOPES[regression.slopes], columns)
     by_treatment = np.array([variable.size, *(index.get(t.agent, variable.size) for t in others)])

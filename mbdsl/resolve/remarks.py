@@ -6,7 +6,7 @@ from mbdsl.data import Network
 from mbdsl.ir.model import Model
 from mbdsl.ir.problems import counted, listing
 from mbdsl.plan import Plan
-from mbdsl.plan.population import extrapolations
+from mbdsl.plan.population import extrapolations, values_at
 from mbdsl.resolve.bias import weight_remarks
 from mbdsl.resolve.study_baseline import baseline_remarks
 
@@ -14,7 +14,7 @@ from mbdsl.resolve.study_baseline import baseline_remarks
 def remarks(model: Model, network: Network, plan: Plan) -> Iterator[str]:
     effects, modifiers, risk = plan.level.effects, plan.level.regressions, plan.level.risk
     yield from extrapolations(modifiers, {})
-    yield from extrapolations(modifiers, plan.questions.population, model.origin)
+    yield from extrapolations(modifiers, values_at(plan, plan.questions.population), model.origin)
     yield from baseline_remarks(plan)
     yield from weight_remarks(model, network)
     if plan.omitted:

@@ -8,7 +8,7 @@ from mbdsl.ir import Baseline, Model
 from mbdsl.ir.problems import choose, error, listing
 from mbdsl.plan import Plan
 from mbdsl.plan.comparable import studies_out_of_reach
-from mbdsl.plan.population import covariate_values
+from mbdsl.plan.population import covariate_values, values_at
 
 
 def baseline_study(stated: Baseline, network: Network, plan: Plan) -> int | None:
@@ -72,11 +72,11 @@ def baseline_remarks(plan: Plan) -> Iterator[str]:
             f"Study {name} has no arm of {reference}, so the baseline is what such an arm would have shown "
             "there, given the network's effects."
         )
-    modifiers = [modifier for modifier in plan.level.regressions if not modifier.covariate.latent]
+    modifiers = [m for m in plan.level.regressions if not (m.covariate.latent or m.covariate.of_patients)]
     differing = [
         f"{modifier.covariate.label} is {modifier.covariate.values[study]:.4g}, not {value:.4g}"
         for modifier, value in zip(
-            modifiers, covariate_values(modifiers, plan.questions.population), strict=True
+            modifiers, covariate_values(modifiers, values_at(plan, plan.questions.population)), strict=True
         )
         if not math.isclose(modifier.covariate.values[study], value)
     ]

@@ -36,7 +36,7 @@ def is_hierarchy(plan: Plan) -> bool:
 
 def _is_log_concave(plan: Plan, block: Block) -> bool:
     """Counts are under each of their links. Means are if the link is a straight line."""
-    if block.limits or block.symbols:
+    if block.limits or block.symbols or block.units:
         return False
     if not block.family.variance:
         return True

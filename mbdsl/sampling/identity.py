@@ -17,7 +17,7 @@ def identity(plan: Plan) -> bytes:
         [(v.symbol, v.priors, v.on_variance) for v in plan.variables],
     ]
     for block in plan.fitted_blocks:
-        arrays += [block.arm, *block.inputs.values(), *block.correlations]
+        arrays += [block.arm, *block.arrays.values(), *block.correlations]
         if block.versus is not None:
             arrays.append(block.versus)
         formulas += [block.family_name, block.equations, block.limits]

@@ -1,0 +1,87 @@
+"""Patient rows and populations in words."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mbdsl.ir import Model
+from mbdsl.ir.covariates import POPULATION
+from mbdsl.ir.problems import listing
+from mbdsl.plan import Plan
+from mbdsl.plan.design import blind_directions, hidden
+from mbdsl.plan.predictors import Modifier
+from mbdsl.plan.questions import Passage
+from mbdsl.plan.units import SQUARES, SUMMARY
+from mbdsl.resolve.wording import Paragraph
+
+
+def patient_title(model: Model, plan: Plan) -> Iterator[str]:
+    regressed = {each.column for each in model.regress}
+    if adjusted := [each.column for each in model.adjust if each.column not in regressed]:
+        yield f"adjusted for {listing(adjusted)}"
+
+
+def patient_methods(plan: Plan, whole: bool = False) -> Iterator[Paragraph]:
+    """Unless it is `whole`, it holds no text of the user's."""
+    block, adjustment = plan.blocks[0], plan.adjustment
+    if block.totals:
+        words = "Where a trial gave patient rows, each patient had that likelihood, with his or her own outcome."
+        if any(each.name == SQUARES for each in block.equations):
+            words += " Each such arm had its own residual SD, with a flat prior on its log."
+        yield (Passage(words),)
+    if not adjustment:
+        return
+    names = f" ({listing((each.label for each in adjustment.covariates), most=100)})" if whole else ""
+    yield (
+        Passage(
+            f"Covariates x{names} acted on each patient j, by multilevel network meta-regression (Phillippo et "
+            "al. 2020). Each had a prognostic slope b under every treatment, to which an effect modifier added "
+            "its slope β. The predictor above, η, was that at the study's mean covariates."
+        ),
+        Passage("η_{ikj} = η_{ik} + Σ (b + β_{k}) (x_{j} \u2212 mean(x_{i}))", True),
+    )
+    if any(units.name == SUMMARY for units in block.units):
+        averaged = "each patient's likelihood" if plan.survival else "an arm's expected outcome"
+        yield (
+            Passage(
+                f"Where only summaries of the covariates were known, {averaged} was averaged over their "
+                "distribution in the arm. They were joined by a Gaussian copula, with the rank correlations "
+                "of the patient rows within studies. The average was taken over quasi-random points, enough "
+                "that its error could move no estimate by more than a twentieth of its posterior SD."
+            ),
+        )
+    if whole and plan.consistent:
+        yield (
+            Passage(
+                "A conditional effect in a population was the effect at its mean covariates. An absolute "
+                "outcome was the average over its patients, and a marginal effect compared two such averages."
+            ),
+        )
+
+
+def _between_studies(plan: Plan, modifier: Modifier) -> list[str]:
+    """The keys of the slopes that the patient rows do not show. They show a slope's difference from another's,
+    if each has an arm in which the covariate varies."""
+    variable = plan.variable[modifier.symbol]
+    columns = modifier.columns[:, np.asarray(modifier.covariate.seen)[plan.trials.study] & ~plan.omitted_arms]
+    counts = (columns[..., None] == np.arange(variable.size)).sum(axis=0)
+    is_hidden = hidden(np.eye(variable.size), blind_directions(1.0 * (counts - counts[:1])))
+    return [key for key, lost in zip(variable.keys, is_hidden, strict=True) if lost]
+
+
+def patient_remarks(model: Model, plan: Plan) -> Iterator[str]:
+    if not plan.adjustment:
+        if plan.has_patients and model.populations and plan.consistent and model.covariates:
+            yield f"No covariate of model '{model.name}' differs between patients, so it has no populations."
+        return
+    modifiers = plan.level.regressions
+    keys = [key for m in modifiers if m.covariate.of_patients for key in _between_studies(plan, m)]
+    keys += [key for m in modifiers if not m.covariate.of_patients for key in plan.variable[m.symbol].keys]
+    if keys:
+        yield (
+            f"No patient rows show {listing(keys)}, so {'each' if keys[1:] else 'it'} rests on differences "
+            "between studies alone. Those may come from anything else that differs between the studies."
+        )
+    own = plan.adjustment.by_name[str(plan.questions.population[POPULATION])].study
+    if model.baseline and own is not None and own != plan.baseline_study:
+        yield f"The answers are for study {plan.trials.studies[own]}, so they take its own baseline."
