@@ -32,6 +32,11 @@ INPUTS = {
     "ended": "for each of the row's times, the weight of the log hazard",
     "left": "the weight of minus the cumulative hazard",
     "within": "how many events were between the time before and this one",
+    "row": "the row that it belongs to",
+    "x": "the covariates, less their means in the study",
+    "sign": "1 for an event, and otherwise -1",
+    "count": "how many patients it stands for",
+    "constant": "what makes minus twice the log likelihood a deviance",
     "cut": "which cut-off the row is about",
     "later": "1 if the arm has a row for an earlier cut-off",
 }
@@ -163,6 +168,9 @@ class ModelText:
         def lookup(name: str) -> ast.expr:
             if name in block.inputs:
                 return self.data.add(named(name), block.inputs[name], rows, INPUTS.get(name, "an input"))
+            if units := next((units for units in block.units if name in units.arrays), None):
+                meaning = INPUTS.get(name.removeprefix(f"{units.name}_"), "an input")
+                return self.data.add(name, units.arrays[name], units.name, meaning)
             return python.variable(named(name) if name in local else name)
 
         arm = self.data.add(named("arm"), block.arm, rows, "the arm of each row")
