@@ -36,6 +36,7 @@ Models = Annotated[
     list[str] | None, typer.Option("--model", metavar="NAME", help="Only this model. May be repeated.")
 ]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run refits on this Dask cluster.")]
+SendPatients = Annotated[bool, typer.Option("--send-patients", help="Let that cluster have patient rows.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the results as one JSON object.")]
 Detail = Annotated[bool, typer.Option("--detail", help="Print every table of every fit.")]
 Seed = Annotated[int | None, typer.Option(min=0, max=2**53 - 1, metavar="N", help="Random seed.")]
@@ -74,6 +75,7 @@ def run(
     seed: Seed = None,
     ess: Ess = None,
     scheduler: Scheduler = None,
+    send_patients: SendPatients = False,
 ) -> None:
     """Fit the models of a spec, check them, evaluate its decisions, and print the results."""
     warnings.simplefilter("ignore", mbdsl.FitWarning)  # They are printed with the results.
@@ -82,7 +84,7 @@ def run(
 
         check_source(out, spec)
         check_destination(out)
-    results = mbdsl.run(spec, models=model, seed=seed, ess=ess, scheduler=scheduler)
+    results = mbdsl.run(spec, models=model, seed=seed, ess=ess, scheduler=scheduler, send_patients=send_patients)
     try:
         _tell(results, json, detail)
     finally:
@@ -179,6 +181,7 @@ def simulate(
     seed: Seed = None,
     ess: Ess = None,
     scheduler: Scheduler = None,
+    send_patients: SendPatients = False,
 ) -> None:
     """Refit simulated datasets, to see what a design or a planned trial can tell."""
     from mbdsl.report import as_json, simulation
@@ -204,6 +207,7 @@ def simulate(
             ess=ess,
             checkpoint=checkpoint_path(checkpoint),
             scheduler=scheduler,
+            send_patients=send_patients,
         )
         if json:
             print(as_json.dumps(simulation.series_object(simulated.series)))

@@ -16,7 +16,7 @@ from mbdsl.ir.covariates import POPULATION
 from mbdsl.plan import Plan, prediction
 from mbdsl.plan.adjustment import Population
 from mbdsl.plan.course import TIME
-from mbdsl.plan.formulas import Solved
+from mbdsl.plan.formulas import Formula, Solved
 from mbdsl.plan.population import with_values
 from mbdsl.plan.questions import At
 from mbdsl.plan.survival import CUMULATIVE, LOG_HAZARD, shifted
@@ -25,6 +25,7 @@ from mbdsl.plan.variables import Draws
 
 EDGES = np.array([-4, -2.8, -1.9, -1.2, -0.6, 0, 0.6, 1.2, 1.9, 2.8, 4])  # of the bands, in SDs of the shift
 NODES = 2 * (len(EDGES) + 1)
+NODE_SYMBOLS = [f"{part} {node}" for part in ("shift", "weight") for node in range(NODES)]
 MOST_STEPS, SETTLED = 40, 1e-6
 
 
@@ -94,27 +95,17 @@ def at_means(plan: Plan, draws: Draws, overall: Array, at: At) -> Array:
     return np.asarray(eta + prediction.prognosis(plan, draws, source.means, at))
 
 
-def averaged_hazard(solved: Solved, weights: Array, quantity: object) -> Array:
-    """One of a survival model's quantities in a population, from its patients', which lie along the first
-    axis. Those at most risk leave first, so the hazard is the average among those who are left."""
+@np.errstate(all="ignore")
+def in_population(plan: Plan, values: Draws, among: Spread, quantity: Formula) -> Array:
+    """A survival model's survival, cumulative hazard or log hazard. `values` holds the time, and the predictors
+    at the population's means. Those at most risk leave first, so the hazard is the average of those who are left."""
+    assert plan.course and plan.survival
+    solved = Solved(shifted(plan.course.equations, plan.survival.family), {**values, SHIFT: among.shifts})
     cumulative = np.fmin(solved[CUMULATIVE], 1e300)
-    least = np.where(weights > 0, cumulative, np.inf).min(axis=0)
-    left = weights * np.exp(np.minimum(least - cumulative, 0))
+    least = np.where(among.weights > 0, cumulative, np.inf).min(axis=0)
+    left = among.weights * np.exp(np.clip(least - cumulative, -700, 0))
     if quantity == LOG_HAZARD:
         hazards = np.exp(np.minimum(solved[LOG_HAZARD], 600))
         return np.asarray(np.log(np.maximum((left * hazards).sum(axis=0) / left.sum(axis=0), 1e-300)))
     total = np.maximum(least - np.log(left.sum(axis=0)), 0)
     return np.asarray(total if quantity == CUMULATIVE else np.exp(-total))
-
-
-def curves(plan: Plan, values: Draws, among: Spread) -> Callable[[float], Array]:
-    """From a time to (draws, treatments). `values` holds their predictors at the population's means."""
-    assert plan.course and plan.survival
-    equations, quantity = shifted(plan.course.equations, plan.survival.family), plan.course.outcome
-    shifts, weights = (part[among.weights.any(axis=(1, 2))] for part in among)
-
-    @np.errstate(all="ignore")
-    def at_time(time: float) -> Array:
-        return averaged_hazard(Solved(equations, {**values, SHIFT: shifts, TIME: np.array(time)}), weights, quantity)
-
-    return at_time

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 
@@ -127,8 +127,9 @@ class Estimates:
             draws[predictor.named("u")] = np.column_stack([rng.standard_normal(self.size) for rng in noises])
         arms = prediction.new_arms(plan, draws, treatments, at)
         if absolute and plan.adjustment:
-            own = {name: values[:, -len(treatments) :] if values.shape[1] > 1 else values for name, values in arms.items()}
-            return averaging.curves(plan, {**draws, **own}, self.spread(treatments, at))
+            own = {name: values[:, 1:] for name, values in arms.items()}
+            among, quantity = self.spread(treatments, at), plan.course.outcome
+            return lambda time: averaging.in_population(plan, {**draws, **own, TIME: np.array(time)}, among, quantity)
         whole = plan.course.outcome if absolute else plan.course.effect
 
         def at_time(time: float) -> Array:
@@ -139,7 +140,11 @@ class Estimates:
         return at_time
 
     def parameter(self, symbol: str, treatments: Sequence[Treatment]) -> Array:
-        """(draws, treatments): a predictor of the curve over time under each, or one of its variables."""
+        """(draws, treatments): a predictor of the curve over time under each, or one of its variables. It may
+        also be one of the `NODE_SYMBOLS` of the population."""
+        if symbol in averaging.NODE_SYMBOLS:
+            nodes = [node for part in self.spread(treatments) for node in part]
+            return np.broadcast_to(nodes[averaging.NODE_SYMBOLS.index(symbol)], (self.size, len(treatments)))
         arms = prediction.new_arms(self.plan, self._with_reference(self.population()), treatments, self.population())
         values = arms[symbol][:, 1:] if symbol in arms else self.draws[symbol]
         return np.broadcast_to(values, (self.size, len(treatments)))
@@ -165,7 +170,24 @@ class Estimates:
 
     def spread(self, treatments: Sequence[Treatment], at: At | None = None) -> averaging.Spread:
         """Of the patients of a population, under each treatment."""
-        return averaging.spread(self.plan, self.draws, treatments, self.population(at))
+        at = self.population(at)
+        if (found := self._spreads.get(key := (*treatments, *at.items()))) is None:
+            self._spreads.clear()
+            self._spreads[key] = found = averaging.spread(self.plan, self.draws, treatments, at)
+        return found
+
+    @cached_property
+    def _spreads(self) -> dict[object, averaging.Spread]:
+        """The last that was asked for, since one answer often follows another."""
+        return {}
+
+    def in_population(self, name: str | None) -> "Estimates":
+        """The same, with that as the population which its answers are for."""
+        if name is None or not self.plan.adjustment:
+            return self
+        at = {POPULATION: name}
+        questions = replace(self.plan.questions, population=self.population(at), effects_at=self.effects_at(at))
+        return replace(self, plan=replace(self.plan, questions=questions))
 
     def knows_reference(self, time: float) -> bool:
         """Without a curve, a study gives the baseline only at its own times."""

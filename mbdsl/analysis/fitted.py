@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mbdsl.analysis import doses, parameters, predictions, ranks, summaries, times
+from mbdsl.analysis import doses, parameters, patients, populations, predictions, ranks, summaries, times
 from mbdsl.analysis.check import Check
 from mbdsl.analysis.components import component_rows, out_of_reach, with_treatments
 from mbdsl.analysis.contrasts import contrasts
@@ -22,15 +22,17 @@ from mbdsl.analysis.identification import Finding, uninformed
 from mbdsl.analysis.lifetimes import lifetimes
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import Summary
-from mbdsl.analysis.trust import failure
+from mbdsl.analysis.trust import failure, is_sound
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Treatment
 from mbdsl.ir.problems import Origin, choose, error, listing, percent
 from mbdsl.plan import Plan
 from mbdsl.plan.comparable import within_reach
 from mbdsl.plan.evidence import Evidence
+from mbdsl.plan.population import values_at
 from mbdsl.plan.questions import UsedPrior
 from mbdsl.plan.timing import NEEDS_BASELINE
+from mbdsl.plan.units import SQUARES
 from mbdsl.sampling import Posterior
 
 MOST_PAIRED = 100  # treatments. Above this, each is reported against the reference alone
@@ -55,13 +57,11 @@ class Fitted(Reported):
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the draws once, and no path."""
-        if self.plan.survival:  # These need the patients, who are left out.
-            _ = self.goodness, self.points, self.warnings, self.failure, self.studies, self.covariates
-        state = {
-            name: value
-            for name, value in vars(self).items()
-            if name not in ("draws", "estimates", "pairs", "views")
-        }
+        working = ("draws", "estimates", "pairs", "views", "_in_populations")
+        for name, member in vars(Fitted).items() if self.plan.has_patients else ():
+            if isinstance(member, cached_property) and name not in working:
+                getattr(self, name)  # It may need the patients, who are left out.
+        state = {name: value for name, value in vars(self).items() if name not in working}
         return state | {"plan": without_folders(self.plan)}
 
     @property
@@ -177,7 +177,7 @@ class Fitted(Reported):
     @cached_property
     def failure(self) -> Finding | None:
         """Why no number from this fit can be trusted."""
-        own = None if self.posterior.converged else failure(self.plan, self.posterior, self.warnings)
+        own = None if is_sound(self.plan, self.posterior) else failure(self.plan, self.posterior, self.warnings)
         return own or (self.baseline.failure if self.baseline else None)
 
     @cached_property
@@ -245,7 +245,7 @@ class Fitted(Reported):
     def predicted_effects(self) -> list[Row]:
         """As `effects`, in the population that predictions are for, if that sets any covariate."""
         plan, at = self.plan, self.plan.questions.population
-        if not (plan.has_effects and any(modifier.covariate.column in at for modifier in plan.regressions)):
+        if not (plan.has_effects and any(each.covariate.column in values_at(plan, at) for each in plan.regressions)):
             return []
         return list(contrasts(self.estimates, plan.tabulated, at=at, against_first=True))
 
@@ -274,6 +274,32 @@ class Fitted(Reported):
     def doses(self) -> list[Row]:
         agents = list(self.plan.level.effects.dosing)
         return list(doses.effective_doses(self.estimates, agents)) if agents and self.plan.has_effects else []
+
+    @cached_property
+    def overlap(self) -> list[Row]:
+        """How far each population lies from the patient rows."""
+        return list(populations.overlap(self.plan, populations.reported(self.plan)))
+
+    @cached_property
+    def _in_populations(self) -> tuple[list[Row], list[Row]]:
+        if not (self.plan.has_effects and (chosen := populations.reported(self.plan))):
+            return [], []
+        return populations.answers(self.estimates, chosen, populations.far_from_rows(self.overlap))
+
+    @cached_property
+    def populations(self) -> list[Row]:
+        """Conditional and marginal effects, and absolute outcomes, in each."""
+        return self._in_populations[0]
+
+    @cached_property
+    def population_ranks(self) -> list[Row]:
+        return self._in_populations[1]
+
+    @cached_property
+    def residual_sds(self) -> list[Row]:
+        """Of each arm of patient rows, if their outcome is normal."""
+        is_normal = any(each.name == SQUARES for block in self.plan.blocks for each in block.equations)
+        return list(patients.residual_sds(self.plan, *self.with_arms)) if is_normal else []
 
     @cached_property
     def times(self) -> list[Row]:

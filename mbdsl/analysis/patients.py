@@ -15,7 +15,7 @@ from mbdsl.plan.units import SQUARES, SUMMARY
 from mbdsl.plan.variables import Draws
 
 MOST_ERROR = 0.05  # posterior SDs. The Monte Carlo error at an ESS of 1000 is 0.03
-MOST_POINTS, MOST_VALUES = 16_384, 2e7
+MOST_POINTS, MOST_VALUES = 4096, 5e7
 GROWTH, CHECKED_DRAWS, SD_DRAWS = 4, 40, 500
 
 
@@ -39,10 +39,6 @@ def residual_sds(plan: Plan, draws: Draws, arms: Array) -> Iterator[Row]:
         yield {"study": study, "treatment": plan.trials.arm_labels[arm], **summary}
 
 
-def integrates(plan: Plan) -> bool:
-    return bool(plan.adjustment and any(plan.adjustment.margins) and plan.blocks[0].units)
-
-
 def with_points(plan: Plan, points: int) -> Plan:
     """Each arm of summaries is averaged over this many typical patients."""
     assert plan.adjustment
@@ -56,7 +52,8 @@ def with_points(plan: Plan, points: int) -> Plan:
 def most_points(plan: Plan) -> int:
     assert plan.adjustment
     values = len(plan.blocks[0].units[-1].row) * len(plan.adjustment.covariates)
-    return int(min(MOST_POINTS, max(MOST_VALUES / values, GROWTH * plan.adjustment.points)))
+    # The check of a fit takes GROWTH squared times its points.
+    return int(min(MOST_POINTS, 2 ** np.floor(np.log2(MOST_VALUES / values / GROWTH**2))))
 
 
 def integration_errors(plan: Plan, draws: Draws, arms: Array) -> dict[int, float]:

@@ -30,8 +30,11 @@ def ranked(plan: Plan, at: At | None = None) -> list[Treatment]:
     return treatments
 
 
-def rank_probabilities(estimates: Estimates, treatments: Sequence[Treatment], at: At | None = None) -> Array:
-    """(treatments, ranks). Treatments that tie, as under `common d`, share their ranks equally."""
+def rank_probabilities(
+    estimates: Estimates, treatments: Sequence[Treatment], at: At | None = None, scores: Array | None = None
+) -> Array:
+    """(treatments, ranks), by their effects or by `scores` in place of those. Treatments that tie, as under
+    `common d`, share their ranks equally."""
     better, count = estimates.plan.questions.better, len(treatments)
     if better is None:
         hint = "add 'better higher' or 'better lower'"
@@ -41,7 +44,8 @@ def rank_probabilities(estimates: Estimates, treatments: Sequence[Treatment], at
     if not 1 < len(set(treatments)) == count:
         raise error("ranks need two or more different treatments")
     check_comparable(estimates.plan, treatments)
-    first, last = tied_ranks(estimates.effects(treatments, at) * (1 if better == "lower" else -1))
+    scores = estimates.effects(treatments, at) if scores is None else scores
+    first, last = tied_ranks(scores * (1 if better == "lower" else -1))
     start, share = np.arange(count) * (count + 1), (1 / (last - first + 1) / len(first)).ravel()
     rises, falls = (
         np.bincount((start + end).ravel(), share, count * (count + 1)) for end in (first, last + 1)
@@ -50,9 +54,9 @@ def rank_probabilities(estimates: Estimates, treatments: Sequence[Treatment], at
 
 
 def ranks(
-    estimates: Estimates, treatments: Sequence[Treatment], at: At | None = None, level: float = LEVEL
+    estimates: Estimates, treatments: Sequence[Treatment], at: At | None = None, level: float = LEVEL, scores: Array | None = None
 ) -> Iterator[Row]:
-    probabilities = rank_probabilities(estimates, treatments, at)
+    probabilities = rank_probabilities(estimates, treatments, at, scores)
     plan, places = estimates.plan, np.arange(1, len(treatments) + 1)
     for treatment, p in zip(treatments, probabilities, strict=True):
         mean = float(np.clip(p @ places, 1, len(places)))

@@ -31,7 +31,7 @@ def log_sum_exp(values: Array, axis: int = 0) -> Array:
 
 
 def can_score(plan: Plan) -> bool:
-    if plan.survival:
+    if plan.has_patients:
         return False
     return is_all_gaussian(plan) or (
         len(plan.predictors) == 1 and not plan.absolute and not (plan.solves_risk and plan.tau)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mbdsl.analysis.identification import Finding
+from mbdsl.analysis.patients import MOST_ERROR
 from mbdsl.ir.problems import counted, listing
 from mbdsl.plan import Plan
 from mbdsl.sampling.posterior import MAX_LOST, MAX_RHAT, Posterior
@@ -10,9 +11,18 @@ from mbdsl.sampling.posterior import MAX_LOST, MAX_RHAT, Posterior
 APART = 1.2  # an R-hat that means different answers, more than slow mixing
 
 
-def failure(plan: Plan, posterior: Posterior, uninformed: list[Finding]) -> Finding | None:
-    if posterior.converged:
-        return None
+def is_sound(plan: Plan, posterior: Posterior) -> bool:
+    return posterior.converged and not (plan.adjustment and plan.adjustment.error > MOST_ERROR)
+
+
+def failure(plan: Plan, posterior: Posterior, uninformed: list[Finding]) -> Finding:
+    """Of a fit that is not sound."""
+    if posterior.converged and plan.adjustment:
+        cause = (
+            f"Even with {plan.adjustment.points:,} points, the averages over covariates could move an estimate by "
+            f"{plan.adjustment.error:.2g} of its SD. The likely cause: a covariate with a long tail and a steep slope."
+        )
+        return Finding((), cause, "Use the log of that covariate, or fewer covariates.")
     worst = int(posterior.shortfall.argmax())
     key = [*plan.keys, "the residual deviance"][worst]
     rhat, bulk, tail = (values[worst] for values in posterior.convergence)

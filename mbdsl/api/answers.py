@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from mbdsl.analysis import Fitted, contrasts, doses, predictions, ranks
+from mbdsl.analysis import Fitted, contrasts, doses, populations, predictions, ranks
 from mbdsl.analysis import times as over_time
 from mbdsl.analysis.components import component_rows
 from mbdsl.analysis.estimates import named
@@ -15,7 +15,8 @@ from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import LEVEL
 from mbdsl.api.frames import data_frame
 from mbdsl.data.trials import Treatment
-from mbdsl.ir.problems import error
+from mbdsl.ir.problems import Origin, choose, error
+from mbdsl.plan.adjustment import Adjustment
 from mbdsl.plan.comparable import check_comparable
 from mbdsl.plan.questions import At
 
@@ -209,6 +210,50 @@ class Answers:
         self._within_reach([treatment])
         target = estimates.effects([self._versus(str(treatment))], at)
         return data_frame(doses.doses_reaching(estimates, chosen, target, at, up_to, level), "agent")
+
+    def populations(self, names: Labels = None, *, level: float = LEVEL) -> "pd.DataFrame":
+        """In each population, or those named: the conditional `effects`, the `marginal_effects`, both on the
+        link scale, and the `predictions` that are averaged over its patients."""
+        rows = self._in_populations(names, level)[0]
+        return data_frame(rows, "population", "answer", "treatment", "cutoff")
+
+    def population_ranks(self, names: Labels = None) -> "pd.DataFrame":
+        """In each population, by the conditional and by the marginal effects."""
+        if not (rows := self._in_populations(names, LEVEL)[1]):
+            hint = "add 'better higher' or 'better lower'"
+            raise error(f"model '{self.record.name}' does not say which way is better", hint=hint)
+        return data_frame(rows, "population", "by", "treatment").drop(columns="probabilities")
+
+    def overlap(self) -> "pd.DataFrame":
+        """How far each population lies from the patient rows."""
+        self._adjustment()
+        return data_frame(self.record.overlap, "population", "covariate")
+
+    def residual_sds(self) -> "pd.DataFrame":
+        """Of each arm of patient rows, under a normal likelihood."""
+        if not self.record.residual_sds:
+            raise error(f"model '{self.record.name}' has no patient rows with a normal outcome")
+        return data_frame(self.record.residual_sds, "study", "treatment")
+
+    def _adjustment(self) -> Adjustment:
+        if not (adjustment := self.record.estimates.plan.adjustment):
+            hint = "it needs 'data patients', and a covariate in 'regress' or 'adjust'"
+            raise error(f"model '{self.record.name}' has no populations", hint=hint)
+        return adjustment
+
+    def _in_populations(self, names: Labels, level: float) -> tuple[list[Row], list[Row]]:
+        record, by_name = self.record, self._adjustment().by_name
+        saved = list(dict.fromkeys(row["population"] for row in record.populations))
+        chosen = saved if names is None else named(names)
+        for name in chosen:
+            choose(name, by_name, "population", Origin())
+        if level != LEVEL or not set(chosen) <= set(saved):
+            far = populations.far_from_rows(record.overlap)
+            return populations.answers(record.estimates, [by_name[name] for name in chosen], far, level)
+        effects, ranked = (
+            [row for row in rows if row["population"] in chosen] for rows in (record.populations, record.population_ranks)
+        )
+        return effects, ranked
 
     def times(
         self,

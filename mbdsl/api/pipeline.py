@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from mbdsl.analysis.fitted import Fitted, named_fits
 from mbdsl.api.compiling import Prepared, Tables, as_spec, prepare
 from mbdsl.api.fit import Fit
+from mbdsl.api.integration import sample_accurately
 from mbdsl.api.results import Results
 from mbdsl.archive.inputs import as_run
 from mbdsl.decision import Appraised, appraise_all
@@ -41,21 +42,23 @@ def run(
     ess: int | None = None,
     progress: bool = True,
     scheduler: str | None = None,
+    send_patients: bool = False,
 ) -> Results:
     """Fit and check a spec's models, or those named, and evaluate the decisions that need no others.
 
     A DataFrame, or one for each model by name, takes the place of their data files. `scheduler` is the
-    address of a Dask cluster, for the refits of `diagnose`.
+    address of a Dask cluster, for the refits of `diagnose`. Patient rows go there only with `send_patients`.
     """
     spec = as_spec(spec, data)
     typed = spec.origin.of("text").text
     prepared = prepare(_with_sampler(spec, seed, ess), data, models)
-    _check_private(prepared.plans, scheduler)
+    _check_private(prepared.plans, None if send_patients else scheduler)
     _check_cluster(scheduler)
     seed = 1 if seed is None else seed
     inputs = as_run(prepared.networks, prepared.decisions, seed, spec.origin.file, typed, prepared.sheets)
     with progress_display(progress) as tell:
-        fits = _assembled(prepared, sample_all(prepared.plans, tell))
+        prepared, posteriors = sample_accurately(prepared, tell)
+        fits = _assembled(prepared, posteriors)
         fits, decisions = appraise_all(
             prepared.decisions, fits, prepared.sheets, seed, partial(_extended, prepared, tell)
         )
@@ -77,9 +80,9 @@ def _with_sampler(spec: Spec, seed: int | None, ess: int | None) -> Spec:
 
 
 def _check_private(plans: Mapping[str, Plan], scheduler: str | None) -> None:
-    for name in (name for name, plan in plans.items() if plan.survival and scheduler):
-        cause = f"model '{name}' has patients' rows, which are never sent to another machine"
-        raise error(cause, hint="run it without a scheduler")
+    for name in (name for name, plan in plans.items() if plan.has_patients and scheduler):
+        cause = f"model '{name}' has patient rows, which are confidential, and a scheduler would be sent them"
+        raise error(cause, hint="run it without one; or, if that cluster may hold them, add --send-patients")
 
 
 def _check_cluster(scheduler: str | None) -> None:
@@ -146,6 +149,7 @@ def simulate(
     checkpoint: str | Path | None = None,
     progress: bool = True,
     scheduler: str | None = None,
+    send_patients: bool = False,
 ) -> "Simulation":
     """Draw datasets on one model's design, or with a planned `trial` added to the real ones, and refit each.
 
@@ -177,7 +181,10 @@ def simulate(
         )
     name = model or spec.models[0].name
     plan, further, _ = prepare(spec, data, [name]).resolved[name]
-    _check_private({name: plan}, scheduler)
+    if plan.blocks[0].units:
+        cause = f"model '{name}' has each patient's own covariates or outcome, and those cannot be simulated"
+        raise error(cause, spec[name].origin, "to plan a trial, simulate a model of the arms' totals")
+    _check_private({name: plan}, None if send_patients else scheduler)
     _check_cluster(scheduler)
     unchecked = replace(plan, questions=replace(plan.questions, checks=()))
     trials, path = trial.at_each_size() if trial else [], checkpoint_path(checkpoint) if checkpoint else None
@@ -216,8 +223,8 @@ def _appraised(prepared: Prepared, tell: Progress | None) -> Appraised:
         name: each._replace(further={word: plan for word, plan in each.further.items() if word == "baseline"})
         for name, each in prepared.resolved.items()
     }
-    prepared = replace(prepared, resolved=needed)
-    fits = _assembled(prepared, sample_all(prepared.plans, tell))
+    prepared, posteriors = sample_accurately(replace(prepared, resolved=needed), tell)
+    fits = _assembled(prepared, posteriors)
     _, decisions = appraise_all(
         prepared.decisions, fits, prepared.sheets, 1, partial(_extended, prepared, tell)
     )

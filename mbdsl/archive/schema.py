@@ -26,6 +26,8 @@ from mbdsl.archive.codecs import (
 )
 from mbdsl.data.characteristics import Characteristic, Characteristics
 from mbdsl.data.trials import Treatment, Trials
+from mbdsl.data.margins import Margin
+from mbdsl.plan.adjustment import Adjustment, Group, Population
 from mbdsl.plan.blocks import Block
 from mbdsl.plan.components import Components
 from mbdsl.plan.course import Course
@@ -101,6 +103,31 @@ COVARIATE = record(
     latent=FLAG,
     bias=FLAG,
     limits=NUMBERS,
+    seen=optional(ARRAY),
+)
+MARGINS = several(record(Margin, family=TEXT, mean=NUMBER, sd=NUMBER))
+GROUP = record(Group, size=NUMBER, margins=MARGINS)
+POPULATION = record(
+    Population,
+    name=TEXT,
+    groups=several(GROUP),
+    with_rows=several(WHOLE),
+    means=SMALL_ARRAY,
+    sds=SMALL_ARRAY,
+    study=optional(WHOLE),
+    at=by_name(TEXT_OR_NUMBER),
+    fixed=several(WHOLE),
+)
+ADJUSTMENT = record(
+    Adjustment,
+    covariates=several(COVARIATE),
+    correlation=ARRAY,
+    margins=several(MARGINS),
+    points=WHOLE,
+    samples=several(optional(GROUP)),
+    populations=several(POPULATION),
+    pooled=optional(POPULATION),
+    error=NUMBER,
 )
 PREDICTOR = record(
     Predictor,
@@ -114,7 +141,7 @@ PREDICTOR = record(
     positive=FLAG,
 )
 EQUATIONS = several(record(Equation, name=TEXT, formula=FORMULA, meaning=TEXT))
-BLOCK = record(
+BLOCK: Codec = record(
     Block,
     name=TEXT,
     family_name=TEXT,
@@ -128,6 +155,7 @@ BLOCK = record(
     correlations=several(SMALL_ARRAY),
     limits=optional(NUMBERS),
     coefficients=TEXTS,
+    totals=optional(later(lambda: BLOCK)),
     serial=optional(
         record(
             Serial,
@@ -203,6 +231,7 @@ PLAN = record(
     omitted=several(WHOLE, frozenset),
     questions=QUESTIONS,
     description=DESCRIPTION,
+    adjustment=optional(ADJUSTMENT),
     course=optional(
         record(
             Course,
@@ -284,6 +313,10 @@ FIT_TABLES = record(
     ranks=ROWS,
     components=ROWS,
     doses=ROWS,
+    populations=ROWS,
+    population_ranks=ROWS,
+    overlap=ROWS,
+    residual_sds=ROWS,
     times=ROWS,
     lifetimes=ROWS,
     time_ranks=ROWS,

@@ -72,7 +72,7 @@ def _inputs(run: Run) -> Iterator[tuple[str, bytes]]:
     for name, fit in run.every_fit.items():
         program, source = emit(fit.plan), file_name("programs", f"{name}_program", ".py")
         yield source, program.source.encode()
-        if not fit.plan.survival:  # Its arrays come from patients' rows.
+        if not fit.plan.has_patients:  # Its arrays come from patients' rows.
             yield source.removesuffix("py") + "json", program.arrays_json().encode()
 
 

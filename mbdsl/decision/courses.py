@@ -4,12 +4,13 @@ The decision takes the parameters of the model's curve, as it takes any other an
 out cycle by cycle, and a value of information is that of those few parameters.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from operator import is_
 from typing import Any
 
 import numpy as np
 
+from mbdsl.analysis.averaging import NODE_SYMBOLS, Spread, in_population
 from mbdsl.analysis.estimates import Estimates
 from mbdsl.data.arithmetic import Array
 from mbdsl.ir import Decision
@@ -103,29 +104,34 @@ class Curve:
         def parts(symbols: list[str], of: str | None) -> list[Part]:
             return [Part(function="effect", model=node.model, symbol=symbol, of=of) for symbol in symbols]
 
-        reference = plan.trials.treatments[0].label
-        self.parts = [*parts(self.variables, reference), *parts(self.predictors, node.of)]
+        # A population's curve is an average, so an arm also has the points that stand for its patients.
+        self.plan, self.nodes = plan, NODE_SYMBOLS if plan.adjustment and node.function != "effect" else []
+        reference, of_arm = plan.trials.treatments[0].label, [*self.predictors, *self.nodes]
+        self.parts = [*parts(self.variables, reference), *parts(of_arm, node.of)]
         self.own = len(self.parts)  # how many of them are for the treatment's own curve
         if node.function == "effect" or node.wanes is not None:
-            self.parts += parts(self.predictors, node.versus or reference)
+            self.parts += parts(of_arm, node.versus or reference)
 
     def __call__(self, years: Array, *values: Array) -> Array:
-        time, count, size = np.maximum(years, 0) / self.years, len(self.variables), len(self.predictors)
+        time, count, size = np.maximum(years, 0) / self.years, len(self.variables), self.own - len(self.variables)
         self.latest = max(self.latest, float(time.max()))
         if len(early := time[(time > 0) & (time < self.earliest / ROUNDING)]):
             raise self._near_pole(float(early.min()))
         shared = {TIME: time, **dict(zip(self.variables, values, strict=False))}
-        own, *versus = (
-            evaluate(
-                self.whole,
-                Solved(self.course.equations, shared | dict(zip(self.predictors, arm, strict=True))),
-            )
-            for arm in (values[count : count + size], values[count + size :])
-            if arm
-        )
+        arms = values[count : count + size], values[count + size :]
+        own, *versus = (self._of_arm(shared, arm) for arm in arms if arm)
         if self.at_start is not None:
             return np.where(time > 0, own, self.at_start)
         return np.asarray(own - versus[0] if versus else own)
+
+    def _of_arm(self, shared: Mapping[str, Array], arm: Sequence[Array]) -> Array:
+        given = {**shared, **dict(zip(self.predictors, arm, strict=False))}
+        if not self.nodes:
+            return evaluate(self.whole, Solved(self.course.equations, given))
+        nodes = np.array(np.broadcast_arrays(*arm)[len(self.predictors) :])
+        lacking = max(map(np.ndim, given.values())) + 1 - nodes.ndim
+        nodes = np.expand_dims(nodes, tuple(range(1, 1 + lacking)))
+        return in_population(self.plan, given, Spread(*np.split(nodes, 2)), self.whole)
 
     def _near_pole(self, time: float) -> InputError:
         node, unit = self.node, self.course.unit

@@ -1,6 +1,6 @@
 """A decision on its joint draws, with all else that needs its formulas to be worked out."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -47,6 +47,8 @@ def check_decision(decision: Decision, models: Mapping[str, Plan], sheets: Sheet
                     f"choose one of {listing(cutoffs)}, as in response({node.model}, cutoff = {cutoffs[0]})"
                 )
                 raise error(f"model '{node.model}' has several cut-offs", node.origin, hint)
+    with problems.gather():
+        _check_population(decision, [models[name] for name in decision.models])
     for file in (file for file in decision.files if isinstance(file, Lookup)):
         with problems.gather():
             inputs.grid(file)
@@ -59,6 +61,20 @@ def check_decision(decision: Decision, models: Mapping[str, Plan], sheets: Sheet
         for solve in (solve for solve in decision.solve if solve.quantity in values):
             stated_value(decision, solve, values)
     problems.check()
+
+
+def _check_population(decision: Decision, plans: Sequence[Plan]) -> None:
+    if (name := decision.target) is None:
+        return
+    origin, adjusted = decision.origin.of("target"), [plan for plan in plans if plan.adjustment]
+    if not adjusted:
+        cause = f"no model of decision '{decision.name}' has covariates of patients, so none has a population"
+        raise error(cause, origin, "remove this line; for the number of patients, write as in 'population 5000'")
+    for plan in adjusted:
+        assert plan.adjustment
+        choose(name, plan.adjustment.by_name, f"population of model '{plan.name}'", origin)
+        if plan.adjustment.by_name[name].study in plan.omitted:
+            raise error(f"the fit of model '{plan.name}' leaves out study {name}", origin, "choose another")
 
 
 class Trace(NamedTuple):
@@ -133,6 +149,7 @@ class Evaluator:
             yield from working.cohort.faults.notes(working.cohort.times)
             yield from period_notes(working.cohort.timeline)
         yield from self.inputs.beyond_followup()
+        yield from self.inputs.about_populations()
         for grid in self.inputs.grids.values():
             yield from grid.notes
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mbdsl.analysis.averaging import NODE_SYMBOLS, NODES
 from mbdsl.analysis.estimates import Estimates, stretched
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.lookups import Grid, Sheets
@@ -17,10 +18,13 @@ from mbdsl.ir.expression import Expression, FromModel, Random, Text
 from mbdsl.ir.priors import INPUTS, LIMITS, Distribution, usual_form
 from mbdsl.ir.problems import counted, error, listing
 from mbdsl.ir.terms import FileDraws, Joint, Lookup, Vector
+from mbdsl.plan.population import population_words
 from mbdsl.plan.priors import IMPLEMENTATIONS
 from mbdsl.plan.timing import followup
 
 LEAST_ROWS = 40  # of a file of draws: one for each batch of the Monte Carlo error
+# The points of a population move together, so three of them serve a value of information.
+REDUNDANT = set(NODE_SYMBOLS) - {NODE_SYMBOLS[place] for place in (NODES // 4, NODES // 2, 3 * NODES // 4)}
 Evaluate = Callable[[Expression], Array]
 
 # The mean, from the usual arguments. A distribution of a log has its median, and so has one with no mean.
@@ -62,6 +66,7 @@ class Inputs:
     ) -> None:
         self.decision, self.sheets, self.size, self.seed = decision, sheets, size, seed
         self.grids: dict[Lookup, Grid] = {}
+        models = {name: estimates.in_population(decision.target) for name, estimates in models.items()}
         asked: dict[Question, dict[str, None]] = {}
         self.curves: dict[FromModel, Curve] = {}
         for node, option in ((node, option) for node, option in decision.uses() if node.model in models):
@@ -106,11 +111,24 @@ class Inputs:
             named = listing(f"{label} ({last:g} {course.unit})" for label, last in lasts.items())
             yield f"The curve of model '{model}' is carried beyond the longest follow-up of {named}."
 
+    def about_populations(self) -> Iterator[str]:
+        for name, plan in self.plans.items():
+            functions = {node.function for node, _ in self.decision.uses() if node.model == name}
+            if functions and plan.adjustment:
+                yield f"Model '{name}' answers for {population_words(plan, plan.questions.population)}."
+            elif functions and self.decision.target is not None:
+                yield f"Model '{name}' has no covariates of patients, so its answers are the same in any population."
+            if "effect" in functions and plan.adjustment:
+                yield (
+                    f"effect({name}) is the conditional effect at that population's means. For what happens to "
+                    f"all its patients together, use {'survival' if plan.survival else 'response'}({name})."
+                )
+
     def taken(self) -> dict[str, Array]:
         """(draws, columns): all that the decision takes from each model."""
         columns: dict[str, list[Array]] = {}
         for (each, _), column in self.answers.items():
-            if each.symbol is None or np.ptp(column):
+            if each.symbol is None or (np.ptp(column) and each.symbol not in REDUNDANT):
                 columns.setdefault(each.model, []).append(column)
         return {model: np.column_stack(each) for model, each in columns.items()}
 

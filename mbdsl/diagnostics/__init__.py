@@ -39,6 +39,14 @@ CHECKS: dict[str, Callable[[Fitted], Procedure]] = {
     "funnel": partial(of_each, funnel.prepare),
     "thresholds": thresholds.prepare_any,
 }
+UNADJUSTED = (
+    "This check works from one result for each comparison in a trial, and here the model is fitted to each "
+    "patient. Make it in a model of the arms' totals."
+)
+NOT_OF_PATIENTS = dict.fromkeys(("common_comparator", "contributions", "funnel", "thresholds"), UNADJUSTED) | {
+    "loo": "A study of patient rows cannot be scored as a whole. Compare by DIC, and use 'diagnose influence'.",
+    "predictive": "Patients are not simulated. The deviance of each arm of summaries shows how well it fits.",
+}
 
 
 def diagnose_all(
@@ -78,6 +86,8 @@ def _prepare(fit: Fitted, word: str) -> Procedure:
         if not fit.converged and word != "ume":
             raise NotApplicable("The model's own fit is not trustworthy, so this check was not made.")
         survival.check_applies(fit.plan, word)
+        if fit.plan.blocks[0].units and word in NOT_OF_PATIENTS:
+            raise NotApplicable(NOT_OF_PATIENTS[word])
         return survival.prepare_loo(fit) if fit.plan.survival and word == "loo" else CHECKS[word](fit)
     except NotApplicable as reason:
         return Procedure({}, partial(_instead, str(reason)))

@@ -80,7 +80,7 @@ class Program:
     def arrays_json(self) -> str:
         """What the program reads when it is run alone."""
         plan = self.plan
-        if plan.survival:
+        if plan.has_patients:
             cause = f"the arrays of model '{plan.name}' come from patients' rows, which are never written out"
             raise error(cause, hint="leave out --out, to read the program alone")
         saved = {

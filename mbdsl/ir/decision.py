@@ -16,6 +16,8 @@ from mbdsl.ir.expression import (
     Expression,
     FromModel,
 )
+from mbdsl.ir.covariates import POPULATION
+from mbdsl.ir.expression_text import quoted
 from mbdsl.ir.model import Model
 from mbdsl.ir.problems import Problems, choose, listing, nearest
 from mbdsl.ir.record import Label, Record
@@ -312,6 +314,9 @@ class Decision(OverTime):
                         f"model '{model.name}' does not state its reference, which could change with the data"
                     )
                     problems.add(cause, node.origin, "add 'reference LABEL' to it")
+                elif self.target is None and model.populations[1:] and model.covariates and POPULATION not in dict(model.predict_with):
+                    cause = f"model '{model.name}' has several populations, and this decision names none"
+                    problems.add(cause, self.origin, f"add as in: population {quoted(model.populations[0].name)}")
                 elif node.function != "effect" and not model.baseline:
                     forms = (
                         "'baseline from STUDY'" if model.has_times else "'baseline pooled' or 'baseline 0.12'"

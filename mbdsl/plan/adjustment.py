@@ -48,10 +48,11 @@ class Adjustment:
     correlation: Array  # of their normal scores
     margins: tuple[tuple[Margin, ...], ...]  # of each arm, which has none if it has rows
     points: int  # that such an arm's outcome is averaged over
-    samples: Mapping[int, Group]  # by study, what a paper might say of its patient rows
+    samples: tuple[Group | None, ...]  # of each study, what a paper might say of any patient rows
     populations: tuple[Population, ...]  # the stated ones, then the studies, then all trials
     pooled: Population | None  # that a pooled baseline is the outcome of
     rows: Mapping[int, Array] | None = None  # by study, (patients, covariates). They are never saved
+    error: float = 0.0  # of those averages, in posterior SDs, once a fit has shown it
 
     @cached_property
     def by_name(self) -> dict[str, Population]:
@@ -86,7 +87,8 @@ class Adjustment:
             cause = f"saved results hold no patient rows, and an average over {population.name} needs them"
             raise error(cause, hint="use the saved table of populations, or run the spec again")
         rows = self.rows or {}
-        parts = [(rows[study], self.samples[study].size) for study in population.with_rows]
+        sizes = {study: sample.size for study, sample in enumerate(self.samples) if sample}
+        parts = [(rows[study], sizes[study]) for study in population.with_rows]
         parts += [(self._typical(margins), size) for size, margins in population.groups]
         points = np.vstack([points for points, _ in parts]) - population.means
         points[:, list(population.fixed)] = 0
@@ -99,7 +101,7 @@ class Adjustment:
         for a figure, but not for a table."""
         if self.rows is not None:
             return self
-        rows = {study: self._typical(margins) for study, (_, margins) in self.samples.items()}
+        rows = {study: self._typical(each.margins) for study, each in enumerate(self.samples) if each}
         return replace(self, rows=rows)
 
 

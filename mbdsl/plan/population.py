@@ -6,7 +6,7 @@ from numbers import Real
 
 import numpy as np
 
-from mbdsl.ir.covariates import POPULATION
+from mbdsl.ir.covariates import ALL_TRIALS, POPULATION
 from mbdsl.ir.problems import Origin, choose, error
 from mbdsl.plan.adjustment import Adjustment, Population
 from mbdsl.plan.plan import Plan
@@ -44,6 +44,15 @@ def values_at(plan: Plan, at: At) -> At:
     population, covariates = plan.adjustment.by_name[str(at[POPULATION])], plan.adjustment.covariates
     means = {each.label: mean for each, mean in zip(covariates, population.means.tolist(), strict=True)}
     return {**means, **population.at, **at}
+
+
+def population_words(plan: Plan, at: At) -> str:
+    """As in "the patients of study A"."""
+    assert plan.adjustment
+    population = plan.adjustment.by_name[str(at[POPULATION])]
+    if population.study is not None:
+        return f"the patients of study {population.name}"
+    return f"the patients of {ALL_TRIALS}" if population.name == ALL_TRIALS else f"population {population.name}"
 
 
 def instead_of(plan: Plan, usual: At, at: At) -> At:

@@ -13,6 +13,8 @@ from mbdsl.report.components import component_keys, describe_components
 from mbdsl.report.doses import describe_doses
 from mbdsl.report.layout import GAP, Block, Text, table
 from mbdsl.report.marks import Marker, effect_cells
+from mbdsl.report.populations import describe_populations, describe_residual_sds
+from mbdsl.ir.covariates import POPULATION
 from mbdsl.report.times import describe_times
 from mbdsl.results.wording import conditions, with_conditions
 
@@ -25,10 +27,12 @@ def describe_answers(fit: Fitted) -> Iterator[Block]:
         yield from describe_components(fit, marker)
         effects = {f"d[{treatment.label}]" for treatment in fit.plan.tabulated}
         yield from _parameters(fit, marker, effects | component_keys(fit))
+        yield from describe_residual_sds(fit)
         yield from _predictions(fit, marker)
         yield from _ranks(fit, marker)
         yield from describe_doses(fit, marker)
         yield from describe_times(fit, marker)
+        yield from describe_populations(fit, marker)
     elif fit.plan.absolute or fit.plan.level.prefix:
         yield from _parameters(fit, marker, set())
     else:
@@ -67,6 +71,8 @@ def _effects(fit: Fitted, marker: Marker) -> Iterator[Block]:
         yield Text(f"Beyond the data, against this reference: {listing(beyond)}.", "aside")
     if at := conditions(plan):
         yield Text(f"These effects are {at}.", "aside")
+    if plan.adjustment:
+        yield Text("Each is conditional: it is for one patient, and not for a population as a whole.", "aside")
     yield GAP
 
 
@@ -103,6 +109,9 @@ def _parameters(fit: Fitted, marker: Marker, effects: set[str]) -> Iterator[Bloc
         hidden = {key for quantity in fit.plan.reported if quantity.name in by_time for key in quantity.keys}
         keys = [key for key in keys if key not in hidden]
     steps = _steps(fit.plan)
+    if fit.plan.adjustment:  # The outcomes in each study say more than its baseline does.
+        baselines = {each.named("baseline") for each in fit.plan.predictors}
+        steps |= {key for quantity in fit.plan.reported if quantity.symbol in baselines for key in quantity.keys}
     keys = [key for key in keys if key not in steps]
     taus = (
         fit.plan.variable[each.heterogeneity.symbol] for each in fit.plan.predictors if each.heterogeneity
@@ -156,6 +165,8 @@ def _predictions(fit: Fitted, marker: Marker) -> Iterator[Block]:
 def _source(plan: Plan) -> str:
     baseline, reference = plan.questions.baseline, plan.trials.treatments[0].label
     assert baseline
+    if plan.adjustment and plan.adjustment.by_name[str(plan.questions.population[POPULATION])].study is not None:
+        return f"the study's own outcome on {reference}"
     if baseline.pooled:
         return f"the pooled arms of {reference}" + (", in a new study" if baseline.predictive else "")
     if baseline.study is not None:

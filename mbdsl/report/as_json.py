@@ -10,8 +10,9 @@ from mbdsl.analysis.components import out_of_reach
 from mbdsl.analysis.folders import without_folders
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import SUMMARY
+from mbdsl.ir.covariates import POPULATION
 from mbdsl.ir.expression import number_text
-from mbdsl.plan.population import extrapolations
+from mbdsl.plan.population import extrapolations, values_at
 from mbdsl.report.columns import published, without
 from mbdsl.report.decision_data import decision_json
 from mbdsl.results import Run
@@ -59,6 +60,8 @@ def _model(fit: Fitted) -> dict[str, Any]:
             "left_out": plan.description.left_out,
         },
     }
+    if plan.adjustment and any(plan.adjustment.margins):
+        model["integration"] = {"points": plan.adjustment.points, "error": plan.adjustment.error}
     if plan.has_effects:
         model |= _answers(fit)
     model["checks"] = {
@@ -130,6 +133,10 @@ def _answers(fit: Fitted) -> dict[str, Any]:
     for row in fit.lifetimes:
         of_answer = answers.setdefault("lifetimes", {}).setdefault(row["answer"], {})
         of_answer[row["treatment"]] = without(row, "answer", "treatment")
+    if fit.populations:
+        answers["populations"] = _populations(fit)
+    if fit.residual_sds:
+        answers["residual_sds"] = fit.residual_sds
     if fit.target_times:
         answers["target_times"] = fit.target_times
     if fit.target_doses:
@@ -139,9 +146,26 @@ def _answers(fit: Fitted) -> dict[str, Any]:
     return answers
 
 
+def _populations(fit: Fitted) -> dict[str, dict[str, Any]]:
+    tables: dict[tuple[str, str], list[Row]] = {}
+    for row in fit.populations:
+        tables.setdefault((row[POPULATION], row["answer"]), []).append(without(row, POPULATION, "answer"))
+    for row in fit.population_ranks:
+        name = row["by"].replace("effects", "ranks")
+        tables.setdefault((row[POPULATION], name), []).append(without(row, POPULATION, "by"))
+    found: dict[str, dict[str, Any]] = {}
+    for (population, answer), rows in tables.items():
+        found.setdefault(population, {})[answer] = _by_treatment(rows)
+    for row in fit.overlap:
+        own = found.setdefault(row[POPULATION], {})
+        own["effective_size"] = row["effective_size"]
+        own.setdefault("covariates", {})[row["covariate"]] = {k: row[k] for k in ("mean", "sd", "difference", "outside")}
+    return found
+
+
 def _beyond_trialled_doses(fit: Fitted) -> Iterator[str]:
     plan = fit.plan
-    if extrapolations(plan.regressions, plan.questions.effects_at):
+    if extrapolations(plan.regressions, values_at(plan, plan.questions.effects_at)):
         # Then every effect is marked as an extrapolation, whatever its dose.
         yield from (treatment.label for treatment in plan.tabulated if fit.estimates.extrapolated(treatment))
     else:

@@ -55,9 +55,9 @@ def describe_comparison(run: Run) -> Iterator[Block]:
         f"pD is the effective number of parameters, Dres the residual deviance, {tau}and ± the Monte Carlo "
         "error. A lower DIC is better, if the gap exceeds 3 by two Monte Carlo errors."
     )
-    if any(fit.plan.survival for fit in fits.values()):
+    if any(fit.plan.has_patients for fit in fits.values()):
         key += (
-            " For patients' times, Dres is \u22122 times the log likelihood, and its own size means nothing."
+            " For patient rows, Dres is \u22122 times the log likelihood, and its own size means nothing."
         )
     yield from (Text(key, "aside"), GAP)
 

@@ -20,12 +20,15 @@ def describe_fit(name: str, fit: Fitted) -> Iterator[Block]:
     goodness = (
         f"residual deviance {deviance:.1f} on {points} points; pD {pd:.1f}; DIC {dic:.1f} ± {error:.1f}"
     )
-    if fit.plan.survival:
+    if fit.plan.has_patients:
         goodness = goodness.removeprefix("residual ")
     rows = [("Priors", priors_text([fit])), ("Fit", goodness)]
     if outlying := _outlying(fit):
         rows.append(("Outlying", outlying))
     rows.append(("Sampler", sampler_text([fit])))
+    if (adjustment := fit.plan.adjustment) and any(adjustment.margins):
+        error_text = f"could move an estimate by {adjustment.error:.3f} of its SD"
+        rows.append(("Integration", f"{adjustment.points:,} points for each arm of summaries; their error {error_text}"))
     if pooled := fit.baseline:
         studies = counted(len(pooled.plan.trials.studies), "study", "studies")
         sentences = [f"pooled from {studies}; {sampler_text([pooled])}.", *pooled.plan.description.notes]

@@ -11,7 +11,8 @@ from mbdsl.ir.covariates import POPULATION
 from mbdsl.ir.problems import counted, percent
 from mbdsl.report.layout import GAP, Block, Text, table
 from mbdsl.report.marks import Marker
-from mbdsl.results.wording import population_words, time_words
+from mbdsl.results.wording import time_words
+from mbdsl.plan.population import population_words
 
 MOST_SHOWN = 8  # With more populations, those of the studies are only in the CSV, the JSON and Python.
 
@@ -61,7 +62,7 @@ def _answers(fit: Fitted, marker: Marker, name: str) -> Iterator[Block]:
     effect = scale.effect if marginal == scale.effect else f"conditional {scale.effect} and marginal {marginal}"
     when = f", at {time_words(plan, plan.time)}" if plan.survival else f", for {first}" if first else ""
     against = f"{effect} against {plan.trials.treatments[0].label}{when} (95% CrI)"
-    yield Text(f"In {population_words(plan, name)}: the {against}", "heading")
+    yield Text(f"In {population_words(plan, {POPULATION: name})}: the {against}", "heading")
     yield from (table(("treatment", *columns), lines), GAP)
 
 

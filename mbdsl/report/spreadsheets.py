@@ -104,6 +104,10 @@ def _of_fit(fit: Fitted) -> Iterator[Named]:
     yield "absolute_effects", fit.absolute_effects
     yield "ranks", map(_rank_columns, fit.ranks)
     yield "components", fit.components
+    yield "populations", fit.populations
+    yield "population_ranks", map(_rank_columns, fit.population_ranks)
+    yield "overlap", fit.overlap
+    yield "residual_sds", fit.residual_sds
     yield "times", fit.times
     yield "lifetimes", fit.lifetimes
     yield "time_ranks", map(_rank_columns, fit.time_ranks)

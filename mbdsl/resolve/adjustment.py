@@ -47,15 +47,16 @@ def resolve_adjustment(declared: Declarations, network: Network, unit: float) ->
 
     is_binary = np.isin(mix.pooled[:, places], (0, 1)).all(axis=0)
     families = [BERNOULLI if binary else "normal" for binary in is_binary]
+    samples = {
+        study: Group(len(own), tuple(map(Margin, families, own.mean(axis=0), own.std(axis=0))))
+        for study, own in rows.items()
+    }
     adjustment = Adjustment(
         covariates,
         latent_correlation(rows.values()),
         tuple(tuple(own[place] for place in places) if own else () for own in mix.margins),
         FIRST_POINTS * 2 ** (len(covariates) // 16),
-        {
-            study: Group(len(own), tuple(map(Margin, families, own.mean(axis=0), own.std(axis=0))))
-            for study, own in rows.items()
-        },
+        tuple(map(samples.get, range(len(network.studies)))),
         (),
         None,
         rows,

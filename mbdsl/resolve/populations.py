@@ -95,7 +95,7 @@ def _of_trials(name: str, studies: Sequence[int], network: Network, adjustment: 
     assert network.case_mix
     arms, sizes = np.flatnonzero(np.isin(network.study, studies)).tolist(), network.case_mix.sizes
     groups = [Group(float(sizes[arm]), adjustment.margins[arm]) for arm in arms if adjustment.margins[arm]]
-    return _mixture(name, groups, {s: adjustment.samples[s] for s in studies if s in adjustment.samples})
+    return _mixture(name, groups, {s: each for s in studies if (each := adjustment.samples[s])})
 
 
 def _margin(stated: Covariate) -> Margin:

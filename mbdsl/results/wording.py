@@ -7,6 +7,8 @@ from mbdsl.analysis.rows import Row
 from mbdsl.ir.problems import listing
 from mbdsl.plan import Plan
 from mbdsl.plan.course import TIME
+from mbdsl.ir.covariates import POPULATION
+from mbdsl.plan.population import population_words, values_at
 from mbdsl.plan.predictors import Covariate
 from mbdsl.plan.questions import At
 
@@ -53,16 +55,21 @@ def conditions(plan: Plan, at: At | None = None, absolute: bool = False, timed: 
     if at is None:
         at = plan.questions.population if absolute else plan.questions.effects_at
     columns: dict[str, list[Covariate]] = {}
+    whose = population_words(plan, at) if plan.adjustment and POPULATION in at else ""
+    own = values_at(plan, at)
     for covariate in (modifier.covariate for modifier in plan.regressions):
-        if not (absolute and covariate.latent):
+        if not (absolute and covariate.latent) and (covariate.column in at or covariate.label not in own):
             columns.setdefault(covariate.column, []).append(covariate)
-    values = [_stated(column, at[column]) for column in columns if column in at]
+    values = [_stated(column, own[column]) for column in columns if column in own]
+    if whose and not absolute and any(each.covariate.of_patients for each in plan.regressions):
+        values.insert(0, f"the mean covariates of {whose}")
     if timed and plan.course and plan.has_effects and (absolute or plan.level.prefix):
         values.insert(0, time_words(plan, float(at.get(TIME, plan.time))))
     if absolute:
         values += _settings(plan, at)
-    values += [_centre(covariates) for column, covariates in columns.items() if column not in at]
-    return f"at {listing(values, most=len(values))}" if values else ""
+    values += [_centre(covariates) for column, covariates in columns.items() if column not in own]
+    words = [f"at {listing(values, most=len(values))}"] if values else []
+    return ", ".join([f"averaged over {whose}", *words] if whose and absolute else words)
 
 
 def time_words(plan: Plan, time: float) -> str:
