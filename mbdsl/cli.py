@@ -84,7 +84,9 @@ def run(
 
         check_source(out, spec)
         check_destination(out)
-    results = mbdsl.run(spec, models=model, seed=seed, ess=ess, scheduler=scheduler, send_patients=send_patients)
+    results = mbdsl.run(
+        spec, models=model, seed=seed, ess=ess, scheduler=scheduler, send_patients=send_patients
+    )
     try:
         _tell(results, json, detail)
     finally:

@@ -5,7 +5,7 @@ are sorted into bands of that shift, and in each draw two points stand for a ban
 The work then does not grow with the number of patients.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,6 @@ from mbdsl.data.trials import Treatment
 from mbdsl.ir.covariates import POPULATION
 from mbdsl.plan import Plan, prediction
 from mbdsl.plan.adjustment import Population
-from mbdsl.plan.course import TIME
 from mbdsl.plan.formulas import Formula, Solved
 from mbdsl.plan.population import with_values
 from mbdsl.plan.questions import At
@@ -50,7 +49,10 @@ def _banded(points: Array, weights: Array, slopes: Array) -> tuple[Array, Array]
 
 def _spread(plan: Plan, draws: Draws, treatments: Sequence[Treatment], population: Population) -> Spread:
     assert plan.adjustment
-    patients, slopes = plan.adjustment.patients(population), prediction.patient_slopes(plan, draws, treatments)
+    patients, slopes = (
+        plan.adjustment.patients(population),
+        prediction.patient_slopes(plan, draws, treatments),
+    )
     # Treatments with the same slopes, as in one class, share the work.
     _, firsts, same = np.unique(slopes[0], axis=0, return_index=True, return_inverse=True)
     shifts, weights = zip(*(_banded(*patients, slopes[:, first]) for first in firsts), strict=True)
@@ -66,7 +68,9 @@ def spread(plan: Plan, draws: Draws, treatments: Sequence[Treatment], at: At) ->
 def outcomes(plan: Plan, draws: Draws, eta: Array, among: Spread, at: At) -> Array:
     """(draws, treatments, cut-offs), from the predictors at the population's means."""
     nodes = (node for node in zip(*among, strict=True) if node[1].any())
-    return np.asarray(sum(weight[..., None] * prediction.outcomes(plan, draws, eta + shift, at) for shift, weight in nodes))
+    return np.asarray(
+        sum(weight[..., None] * prediction.outcomes(plan, draws, eta + shift, at) for shift, weight in nodes)
+    )
 
 
 def at_means(plan: Plan, draws: Draws, overall: Array, at: At) -> Array:
@@ -82,7 +86,9 @@ def at_means(plan: Plan, draws: Draws, overall: Array, at: At) -> Array:
         among, row = _spread(plan, draws, plan.trials.treatments[:1], source), stated.row * stated.pooled
 
         def gap(eta: Array) -> Array:
-            return np.asarray(prediction.linked(plan, draws, outcomes(plan, draws, eta, among, at), at)[..., row] - overall)
+            return np.asarray(
+                prediction.linked(plan, draws, outcomes(plan, draws, eta, among, at), at)[..., row] - overall
+            )
 
         # The secant method. An average rises with the predictor, but no faster than it does.
         missed, slope = gap(eta), np.ones_like(eta)
@@ -97,8 +103,9 @@ def at_means(plan: Plan, draws: Draws, overall: Array, at: At) -> Array:
 
 @np.errstate(all="ignore")
 def in_population(plan: Plan, values: Draws, among: Spread, quantity: Formula) -> Array:
-    """A survival model's survival, cumulative hazard or log hazard. `values` holds the time, and the predictors
-    at the population's means. Those at most risk leave first, so the hazard is the average of those who are left."""
+    """A survival model's survival, cumulative hazard or log hazard. `values` holds the time, and the
+    predictors at the population's means. Those at most risk leave first, so the hazard is the average of
+    those who are left."""
     assert plan.course and plan.survival
     solved = Solved(shifted(plan.course.equations, plan.survival.family), {**values, SHIFT: among.shifts})
     cumulative = np.fmin(solved[CUMULATIVE], 1e300)

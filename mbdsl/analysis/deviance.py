@@ -32,8 +32,8 @@ class PointDeviance(NamedTuple):
 
 
 def _mean_variables(plan: Plan, posterior: Posterior) -> Draws:
-    """As one draw. The plug-in deviance takes the posterior mean of an estimated rho, and of the variables that
-    act on each patient."""
+    """As one draw. The plug-in deviance takes the posterior mean of an estimated rho, and of the variables
+    that act on each patient."""
     draws = plan.by_symbol(posterior.draws)
     symbols = [block.serial.symbol for block in plan.blocks if block.serial]
     symbols += [symbol for block in plan.blocks if block.units for symbol in block.symbols]

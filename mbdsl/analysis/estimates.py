@@ -8,10 +8,10 @@ from numbers import Real
 
 import numpy as np
 
+from mbdsl.analysis import averaging
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Treatment
 from mbdsl.ir.covariates import ALL_TRIALS, POPULATION
-from mbdsl.analysis import averaging
 from mbdsl.ir.problems import Origin, choose, error
 from mbdsl.plan import Plan, prediction
 from mbdsl.plan.course import TIME
@@ -114,7 +114,10 @@ class Estimates:
     ) -> Callable[[float], Array]:
         """From a time to (draws, treatments): their effects against the reference then, on the link scale, or
         their `absolute` outcomes."""
-        plan, at = self.plan, self.population(at) if absolute and self.plan.adjustment else self.effects_at(at)
+        plan, at = (
+            self.plan,
+            self.population(at) if absolute and self.plan.adjustment else self.effects_at(at),
+        )
         draws = self._with_reference(at)
         assert plan.course
         if absolute and not self.has_baseline(at):
@@ -129,7 +132,9 @@ class Estimates:
         if absolute and plan.adjustment:
             own = {name: values[:, 1:] for name, values in arms.items()}
             among, quantity = self.spread(treatments, at), plan.course.outcome
-            return lambda time: averaging.in_population(plan, {**draws, **own, TIME: np.array(time)}, among, quantity)
+            return lambda time: averaging.in_population(
+                plan, {**draws, **own, TIME: np.array(time)}, among, quantity
+            )
         whole = plan.course.outcome if absolute else plan.course.effect
 
         def at_time(time: float) -> Array:
@@ -145,7 +150,9 @@ class Estimates:
         if symbol in averaging.NODE_SYMBOLS:
             nodes = [node for part in self.spread(treatments) for node in part]
             return np.broadcast_to(nodes[averaging.NODE_SYMBOLS.index(symbol)], (self.size, len(treatments)))
-        arms = prediction.new_arms(self.plan, self._with_reference(self.population()), treatments, self.population())
+        arms = prediction.new_arms(
+            self.plan, self._with_reference(self.population()), treatments, self.population()
+        )
         values = arms[symbol][:, 1:] if symbol in arms else self.draws[symbol]
         return np.broadcast_to(values, (self.size, len(treatments)))
 
@@ -186,7 +193,9 @@ class Estimates:
         if name is None or not self.plan.adjustment:
             return self
         at = {POPULATION: name}
-        questions = replace(self.plan.questions, population=self.population(at), effects_at=self.effects_at(at))
+        questions = replace(
+            self.plan.questions, population=self.population(at), effects_at=self.effects_at(at)
+        )
         return replace(self, plan=replace(self.plan, questions=questions))
 
     def knows_reference(self, time: float) -> bool:
@@ -250,13 +259,18 @@ class Estimates:
         if plan.trials.has_reference[study] or not predictor.heterogeneity:
             return fitted
         # The missing arm has a random effect of its own, and so has each arm that it is worked out from.
-        sd = self.draws[predictor.heterogeneity.symbol] * np.sqrt((1 + 1 / len(plan.reference_arms(study))) / 2)
+        sd = self.draws[predictor.heterogeneity.symbol] * np.sqrt(
+            (1 + 1 / len(plan.reference_arms(study))) / 2
+        )
         return np.asarray(fitted + sd * rng.standard_normal((self.size, 1)))
 
     def _pooled_baseline(self, at: At, u: Array | None, row: int) -> Array:
         assert self.pooled
         plan, (synthesis, its_draws) = self.plan, self.pooled
-        regressed, at = {modifier.covariate.label for modifier in synthesis.level.modifiers}, values_at(plan, at)
+        regressed, at = (
+            {modifier.covariate.label for modifier in synthesis.level.modifiers},
+            values_at(plan, at),
+        )
         for modifier, value in zip(
             plan.level.modifiers, covariate_values(plan.level.modifiers, at), strict=True
         ):

@@ -177,7 +177,9 @@ class Fitted(Reported):
     @cached_property
     def failure(self) -> Finding | None:
         """Why no number from this fit can be trusted."""
-        own = None if is_sound(self.plan, self.posterior) else failure(self.plan, self.posterior, self.warnings)
+        own = (
+            None if is_sound(self.plan, self.posterior) else failure(self.plan, self.posterior, self.warnings)
+        )
         return own or (self.baseline.failure if self.baseline else None)
 
     @cached_property
@@ -245,7 +247,10 @@ class Fitted(Reported):
     def predicted_effects(self) -> list[Row]:
         """As `effects`, in the population that predictions are for, if that sets any covariate."""
         plan, at = self.plan, self.plan.questions.population
-        if not (plan.has_effects and any(each.covariate.column in values_at(plan, at) for each in plan.regressions)):
+        if not (
+            plan.has_effects
+            and any(each.covariate.column in values_at(plan, at) for each in plan.regressions)
+        ):
             return []
         return list(contrasts(self.estimates, plan.tabulated, at=at, against_first=True))
 

@@ -21,7 +21,9 @@ def _without_patients(plan: Plan) -> Plan:
     if not plan.has_patients:
         return plan
     blocks = tuple(
-        replace(block, inputs={k: v for k, v in block.inputs.items() if k not in block.confidential}, units=())
+        replace(
+            block, inputs={k: v for k, v in block.inputs.items() if k not in block.confidential}, units=()
+        )
         for block in plan.blocks
     )
     plan = replace(plan, blocks=blocks, adjustment=plan.adjustment and replace(plan.adjustment, rows=None))

@@ -1,4 +1,5 @@
-"""What is read from the patients' own likelihood after a fit: its residual SDs, and its error of integration."""
+"""What is read from the patients' own likelihood after a fit: its residual SDs, and its error of
+integration."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -57,8 +58,9 @@ def most_points(plan: Plan) -> int:
 
 
 def integration_errors(plan: Plan, draws: Draws, arms: Array) -> dict[int, float]:
-    """For the plan's number of points and some larger ones, the SD over the posterior of the change in the log
-    likelihood when far more are used. No posterior mean can move by more than that many of its own SDs."""
+    """For the plan's number of points and some larger ones, the SD over the posterior of the change in the
+    log likelihood when far more are used. No posterior mean can move by more than that many of its own
+    SDs."""
     assert plan.adjustment
     some = list(_at_rows(plan, draws, arms, CHECKED_DRAWS))
 

@@ -54,7 +54,8 @@ def _draws(estimates: Estimates, population: Population) -> dict[str, Array]:
 def answers(
     estimates: Estimates, populations: Sequence[Population], far: set[str], level: float = LEVEL
 ) -> tuple[list[Row], list[Row]]:
-    """The effects and outcomes in each, and the ranks. `far` names those that the patient rows barely reach."""
+    """The effects and outcomes in each, and the ranks. `far` names those that the patient rows barely
+    reach."""
     plan, rows, ranked = estimates.plan, list[Row](), list[Row]()
     treatments = within_reach(plan, plan.tabulated)
     for population in populations:
@@ -72,7 +73,8 @@ def answers(
         chosen = ranks.ranked(plan)
         for answer in (CONDITIONAL, MARGINAL) if plan.questions.better and chosen[1:] else ():
             if answer in draws:
-                # One hazard ratio is a poor guide when hazards cross, so survival is ranked by the time gained.
+                # One hazard ratio is a poor guide when hazards cross, so survival is ranked by the time
+                # gained.
                 values = -draws[RESTRICTED_MEAN] if plan.survival and answer == MARGINAL else draws[answer]
                 scores = values[:, list(map(treatments.index, chosen)), 0]
                 names = {POPULATION: population.name, "by": answer}
@@ -96,16 +98,22 @@ def effective_size(rows: Array, means: Array) -> float:
 
 
 def overlap(plan: Plan, populations: Sequence[Population]) -> Iterator[Row]:
-    """For each covariate, its distance from the patient rows in their SDs, and the share of the population that
-    lies outside their range."""
+    """For each covariate, its distance from the patient rows in their SDs, and the share of the population
+    that lies outside their range."""
     adjustment = plan.adjustment
     if not (adjustment and adjustment.rows):
         return
     rows = np.vstack([own for study, own in adjustment.rows.items()])
-    means, sds, (low, high) = rows.mean(axis=0), rows.std(axis=0), np.transpose([c.limits for c in adjustment.covariates])
+    means, sds, (low, high) = (
+        rows.mean(axis=0),
+        rows.std(axis=0),
+        np.transpose([c.limits for c in adjustment.covariates]),
+    )
     for population in populations:
         points, weights = adjustment.patients(population)
-        outside = weights @ ((points + population.means < low - 1e-3 * sds) | (points + population.means > high + 1e-3 * sds))
+        outside = weights @ (
+            (points + population.means < low - 1e-3 * sds) | (points + population.means > high + 1e-3 * sds)
+        )
         size = effective_size(rows, population.means)
         for i, covariate in enumerate(adjustment.covariates):
             yield {
@@ -121,10 +129,19 @@ def overlap(plan: Plan, populations: Sequence[Population]) -> Iterator[Row]:
 
 
 def far_from_rows(overlaps: Sequence[Row]) -> set[str]:
-    return {row[POPULATION] for row in overlaps if row["effective_size"] < min(FEWEST_ALIKE, row["patient_rows"] / 4)}
+    return {
+        row[POPULATION]
+        for row in overlaps
+        if row["effective_size"] < min(FEWEST_ALIKE, row["patient_rows"] / 4)
+    }
 
 
 def for_figures(estimates: Estimates) -> Estimates:
-    """Saved results hold no patient rows, so a figure that is drawn from them takes typical patients instead."""
+    """Saved results hold no patient rows, so a figure that is drawn from them takes typical patients
+    instead."""
     plan = estimates.plan
-    return replace(estimates, plan=replace(plan, adjustment=plan.adjustment.with_stand_ins)) if plan.adjustment else estimates
+    return (
+        replace(estimates, plan=replace(plan, adjustment=plan.adjustment.with_stand_ins))
+        if plan.adjustment
+        else estimates
+    )

@@ -54,7 +54,11 @@ def rank_probabilities(
 
 
 def ranks(
-    estimates: Estimates, treatments: Sequence[Treatment], at: At | None = None, level: float = LEVEL, scores: Array | None = None
+    estimates: Estimates,
+    treatments: Sequence[Treatment],
+    at: At | None = None,
+    level: float = LEVEL,
+    scores: Array | None = None,
 ) -> Iterator[Row]:
     probabilities = rank_probabilities(estimates, treatments, at, scores)
     plan, places = estimates.plan, np.arange(1, len(treatments) + 1)

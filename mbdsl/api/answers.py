@@ -251,7 +251,8 @@ class Answers:
             far = populations.far_from_rows(record.overlap)
             return populations.answers(record.estimates, [by_name[name] for name in chosen], far, level)
         effects, ranked = (
-            [row for row in rows if row["population"] in chosen] for rows in (record.populations, record.population_ranks)
+            [row for row in rows if row["population"] in chosen]
+            for rows in (record.populations, record.population_ranks)
         )
         return effects, ranked
 

@@ -27,7 +27,10 @@ def _checked(plan: Plan, posterior: Posterior) -> tuple[Plan, bool]:
     """The plan, and whether it has more points than were fitted."""
     if not (plan.adjustment and any(plan.adjustment.margins) and posterior.converged):
         return plan, False
-    errors, points = patients.integration_errors(plan, *Fitted(plan, posterior).with_arms), plan.adjustment.points
+    errors, points = (
+        patients.integration_errors(plan, *Fitted(plan, posterior).with_arms),
+        plan.adjustment.points,
+    )
     enough = min((count for count in errors if errors[count] <= patients.MOST_ERROR), default=None)
     wanted = min(enough or patients.GROWTH * max(errors), patients.most_points(plan))
     if wanted > points:

@@ -25,8 +25,8 @@ from mbdsl.archive.codecs import (
     several,
 )
 from mbdsl.data.characteristics import Characteristic, Characteristics
-from mbdsl.data.trials import Treatment, Trials
 from mbdsl.data.margins import Margin
+from mbdsl.data.trials import Treatment, Trials
 from mbdsl.plan.adjustment import Adjustment, Group, Population
 from mbdsl.plan.blocks import Block
 from mbdsl.plan.components import Components

@@ -113,7 +113,11 @@ class Curve:
             self.parts += parts(of_arm, node.versus or reference)
 
     def __call__(self, years: Array, *values: Array) -> Array:
-        time, count, size = np.maximum(years, 0) / self.years, len(self.variables), self.own - len(self.variables)
+        time, count, size = (
+            np.maximum(years, 0) / self.years,
+            len(self.variables),
+            self.own - len(self.variables),
+        )
         self.latest = max(self.latest, float(time.max()))
         if len(early := time[(time > 0) & (time < self.earliest / ROUNDING)]):
             raise self._near_pole(float(early.min()))

@@ -69,7 +69,9 @@ def _check_population(decision: Decision, plans: Sequence[Plan]) -> None:
     origin, adjusted = decision.origin.of("target"), [plan for plan in plans if plan.adjustment]
     if not adjusted:
         cause = f"no model of decision '{decision.name}' has covariates of patients, so none has a population"
-        raise error(cause, origin, "remove this line; for the number of patients, write as in 'population 5000'")
+        raise error(
+            cause, origin, "remove this line; for the number of patients, write as in 'population 5000'"
+        )
     for plan in adjusted:
         assert plan.adjustment
         choose(name, plan.adjustment.by_name, f"population of model '{plan.name}'", origin)

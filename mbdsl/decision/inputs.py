@@ -117,10 +117,14 @@ class Inputs:
             if functions and plan.adjustment:
                 yield f"Model '{name}' answers for {population_words(plan, plan.questions.population)}."
             elif functions and self.decision.target is not None:
-                yield f"Model '{name}' has no covariates of patients, so its answers are the same in any population."
+                yield (
+                    f"Model '{name}' has no covariates of patients, so its answers are the same in "
+                    "any population."
+                )
             if "effect" in functions and plan.adjustment:
                 yield (
-                    f"effect({name}) is the conditional effect at that population's means. For what happens to "
+                    f"effect({name}) is the conditional effect at that population's means. For "
+                    "what happens to "
                     f"all its patients together, use {'survival' if plan.survival else 'response'}({name})."
                 )
 

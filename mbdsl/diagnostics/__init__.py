@@ -43,8 +43,12 @@ UNADJUSTED = (
     "This check works from one result for each comparison in a trial, and here the model is fitted to each "
     "patient. Make it in a model of the arms' totals."
 )
-NOT_OF_PATIENTS = dict.fromkeys(("common_comparator", "contributions", "funnel", "thresholds"), UNADJUSTED) | {
-    "loo": "A study of patient rows cannot be scored as a whole. Compare by DIC, and use 'diagnose influence'.",
+NOT_OF_PATIENTS = dict.fromkeys(
+    ("common_comparator", "contributions", "funnel", "thresholds"), UNADJUSTED
+) | {
+    "loo": (
+        "A study of patient rows cannot be scored as a whole. Compare by DIC, and use 'diagnose influence'."
+    ),
     "predictive": "Patients are not simulated. The deviance of each arm of summaries shows how well it fits.",
 }
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from mbdsl.ir.cohort import TIME, TIME_IN_STATE, Formula, OverTime, Population
+from mbdsl.ir.covariates import POPULATION
 from mbdsl.ir.decision_checks import check_draws, check_formula
 from mbdsl.ir.dependence import DRAWN, TRACE, changes_with_time, needed, reached
 from mbdsl.ir.expression import (
@@ -16,7 +17,6 @@ from mbdsl.ir.expression import (
     Expression,
     FromModel,
 )
-from mbdsl.ir.covariates import POPULATION
 from mbdsl.ir.expression_text import quoted
 from mbdsl.ir.model import Model
 from mbdsl.ir.problems import Problems, choose, listing, nearest
@@ -314,9 +314,16 @@ class Decision(OverTime):
                         f"model '{model.name}' does not state its reference, which could change with the data"
                     )
                     problems.add(cause, node.origin, "add 'reference LABEL' to it")
-                elif self.target is None and model.populations[1:] and model.covariates and POPULATION not in dict(model.predict_with):
+                elif (
+                    self.target is None
+                    and model.populations[1:]
+                    and model.covariates
+                    and POPULATION not in dict(model.predict_with)
+                ):
                     cause = f"model '{model.name}' has several populations, and this decision names none"
-                    problems.add(cause, self.origin, f"add as in: population {quoted(model.populations[0].name)}")
+                    problems.add(
+                        cause, self.origin, f"add as in: population {quoted(model.populations[0].name)}"
+                    )
                 elif node.function != "effect" and not model.baseline:
                     forms = (
                         "'baseline from STUDY'" if model.has_times else "'baseline pooled' or 'baseline 0.12'"

@@ -10,7 +10,7 @@ import numpy as np
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.margins import Margin
 from mbdsl.ir.problems import error
-from mbdsl.plan.copula import normal_scores, typical_patients
+from mbdsl.plan.copula import typical_patients
 from mbdsl.plan.formulas import Apply, Formula, combined, formula
 from mbdsl.plan.predictors import Covariate, Modifier
 
@@ -78,7 +78,10 @@ class Adjustment:
 
     def averaged_over(self, arms: Array, studies: Array) -> Array:
         """(arms, points, covariates): the typical patients of some arms, less their studies' means."""
-        own = {arm: typical_patients(self.margins[arm], self.correlation, self.points) for arm in set(arms.tolist())}
+        own = {
+            arm: typical_patients(self.margins[arm], self.correlation, self.points)
+            for arm in set(arms.tolist())
+        }
         return np.asarray(np.array([own[arm] for arm in arms.tolist()]) - self.study_means[studies, None])
 
     def patients(self, population: Population) -> tuple[Array, Array]:
@@ -97,8 +100,8 @@ class Adjustment:
 
     @cached_property
     def with_stand_ins(self) -> "Adjustment":
-        """Rows that were not saved give way to typical patients with their means and SDs. That is close enough
-        for a figure, but not for a table."""
+        """Rows that were not saved give way to typical patients with their means and SDs. That is close
+        enough for a figure, but not for a table."""
         if self.rows is not None:
             return self
         rows = {study: self._typical(each.margins) for study, each in enumerate(self.samples) if each}

@@ -63,7 +63,11 @@ class Design:
             entries.append(Entries(plan.variable[modifier.symbol], arms, modifier.columns[column, arms], x))
             if modifier in self._of_patients:
                 rows = arms + len(plan.trials.study) * (1 + self._of_patients.index(modifier))
-                entries.append(entries[-1]._replace(row=rows, slope=np.full(len(rows), np.ptp(modifier.covariate.limits))))
+                entries.append(
+                    entries[-1]._replace(
+                        row=rows, slope=np.full(len(rows), np.ptp(modifier.covariate.limits))
+                    )
+                )
         return entries
 
     def _by_node(self) -> Iterator[Entries]:
@@ -139,7 +143,9 @@ class Design:
 
 def blind_directions(shown: Array) -> Array:
     """(directions, unknowns): the changes that alter none of some linear combinations."""
-    _, sizes, directions = np.linalg.svd(np.vstack([shown, np.zeros((shown.shape[1],) * 2)]), full_matrices=False)
+    _, sizes, directions = np.linalg.svd(
+        np.vstack([shown, np.zeros((shown.shape[1],) * 2)]), full_matrices=False
+    )
     return np.asarray(directions[sizes < TOLERANCE])
 
 

@@ -42,8 +42,8 @@ def mean_coefficients(plan: Plan, means: Array) -> dict[str, Array]:
 
 
 def plugged_in(plan: Plan, means: Array, variables: Draws) -> Array:
-    """The fitted values of the plug-in deviance, from the means of what was summed, which are (sets, columns),
-    and of the blocks' variables."""
+    """The fitted values of the plug-in deviance, from the means of what was summed, which are (sets,
+    columns), and of the blocks' variables."""
     block = plan.fitted_blocks[0]
     if not block.coefficients:
         return means
@@ -145,7 +145,9 @@ class Evidence:
 
     def log_likelihood(self, eta: Array, blocks: list[Block] | None = None) -> Array:
         """Of each arm, up to a constant. It is 0 in a study of contrasts."""
-        parts = (self._by_arm(block, block.deviance(self._fitted(block, eta))) for block in blocks or self.of_arms)
+        parts = (
+            self._by_arm(block, block.deviance(self._fitted(block, eta))) for block in blocks or self.of_arms
+        )
         return sum(parts, np.zeros(self.arms)) / -2
 
     @cached_property

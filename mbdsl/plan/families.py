@@ -164,4 +164,6 @@ FAMILIES = {
         scaling={"share": 1},
     ),
 }
-FAMILIES["patients"] = replace(FAMILIES["survival"], response="n", shown=lambda rows: rows["crude"], quoted="")
+FAMILIES["patients"] = replace(
+    FAMILIES["survival"], response="n", shown=lambda rows: rows["crude"], quoted=""
+)

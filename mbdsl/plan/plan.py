@@ -157,7 +157,8 @@ class Plan:
 
     @cached_property
     def baseline_columns(self) -> Array:
-        """The arms whose predictors are needed in every draw, among the arms of every predictor in its turn."""
+        """The arms whose predictors are needed in every draw, among the arms of every predictor in its
+        turn."""
         arms = np.concatenate([np.zeros(0, int), *map(self.reference_arms, self.baseline_studies)])
         return np.add.outer(np.arange(len(self.predictors)) * len(self.trials.study), arms).ravel()
 

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
 
-import numpy as np
-
 from mbdsl.ir.covariates import ALL_TRIALS, POPULATION
 from mbdsl.ir.problems import Origin, choose, error
 from mbdsl.plan.adjustment import Adjustment, Population
@@ -52,14 +50,18 @@ def population_words(plan: Plan, at: At) -> str:
     population = plan.adjustment.by_name[str(at[POPULATION])]
     if population.study is not None:
         return f"the patients of study {population.name}"
-    return f"the patients of {ALL_TRIALS}" if population.name == ALL_TRIALS else f"population {population.name}"
+    return (
+        f"the patients of {ALL_TRIALS}" if population.name == ALL_TRIALS else f"population {population.name}"
+    )
 
 
 def instead_of(plan: Plan, usual: At, at: At) -> At:
     """Both together. A population that `at` names brings its own values, which beat the usual ones."""
     own = values_at(plan, {POPULATION: at[POPULATION]}) if POPULATION in at else {}
     columns = {each.covariate.column for each in plan.regressions if each.covariate.label in own}
-    return {name: value for name, value in usual.items() if name not in own and name not in columns} | dict(at)
+    return {name: value for name, value in usual.items() if name not in own and name not in columns} | dict(
+        at
+    )
 
 
 def with_values(

@@ -83,8 +83,8 @@ def effects(
 def new_arms(plan: Plan, draws: Draws, treatments: Sequence[Treatment], at: At) -> dict[str, Array]:
     """By its name, each predictor in the reference and then the treatments, as (draws or 1, arms).
 
-    `draws` holds the reference's values, as one column, if the plan has a baseline, and they are 0 if it has none. It may
-    also hold deviates for a new study.
+    `draws` holds the reference's values, as one column, if the plan has a baseline, and they are 0 if it has
+    none. It may also hold deviates for a new study.
     """
     given = {p.named("mu"): draws.get(p.named("baseline"), np.zeros((1, 1))) for p in plan.predictors}
     solved = Equations(new_study(plan, treatments, at)).solved({**draws, **given})
@@ -163,8 +163,8 @@ def redrawn_predictors(plan: Plan, draws: Draws, rng: np.random.Generator) -> di
 
 
 def _study_baselines(plan: Plan, predictor: Predictor, draws: Draws, eta: Array) -> Array:
-    """(draws, the plan's `baseline_studies`): the reference's value, given `eta` in their `reference_arms`. If
-    a study has no reference arm, this is what is expected of one."""
+    """(draws, the plan's `baseline_studies`): the reference's value, given `eta` in their `reference_arms`.
+    If a study has no reference arm, this is what is expected of one."""
     groups, named = list(map(plan.reference_arms, plan.baseline_studies)), predictor.named
     arms = np.concatenate(groups)
     if predictor.treated and (is_other := plan.trials.treatment[arms] != 0).any():

@@ -66,7 +66,9 @@ class Covariate:
         return self.seen is not None
 
     def of_studies(self, studies: Array) -> "Covariate":
-        return replace(self, values=self.values[studies], seen=None if self.seen is None else self.seen[studies])
+        return replace(
+            self, values=self.values[studies], seen=None if self.seen is None else self.seen[studies]
+        )
 
     @property
     def label(self) -> str:

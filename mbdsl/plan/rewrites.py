@@ -37,7 +37,11 @@ def as_rates(plan: Plan) -> Plan:
     which give that model's hazard ratio. Any other plan stays as it is."""
     if plan.blocks and (totals := plan.blocks[0].totals):
         weights = plan.blocks[0].inputs.get(WEIGHT)
-        totals = totals if weights is None else totals.weighted(weights[np.searchsorted(plan.blocks[0].arm, totals.arm)])
+        totals = (
+            totals
+            if weights is None
+            else totals.weighted(weights[np.searchsorted(plan.blocks[0].arm, totals.arm)])
+        )
         return replace(plan, blocks=(totals, *plan.blocks[1:]))
     if not (plan.survival and plan.survival.proportional):
         return plan
@@ -120,7 +124,8 @@ def regrouped(plan: Plan, groups: Sequence[Array], spare: int = 0) -> Plan:
     predictors, variables = [], []
     for predictor in plan.predictors:
         modifiers = tuple(
-            replace(m, index=m.index[arms], covariate=m.covariate.of_studies(parent)) for m in predictor.modifiers
+            replace(m, index=m.index[arms], covariate=m.covariate.of_studies(parent))
+            for m in predictor.modifiers
         )
         baselines = None
         if before := predictor.baselines:

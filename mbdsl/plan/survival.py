@@ -13,8 +13,8 @@ import numpy as np
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.follow_up import FollowUp
 from mbdsl.ir.hazards import ACCELERATED
-from mbdsl.plan.units import SHIFT
 from mbdsl.plan.formulas import Apply, Equation, Formula, Solved, combined, formula, names_in, substituted
+from mbdsl.plan.units import SHIFT
 
 LOG_HAZARD, CUMULATIVE, LOG_LIKELIHOOD = "log_hazard", "cumulative_hazard", "log_likelihood"
 NODES, PANEL = 5, 0.7  # The times in a stretch of log time this long are summed by this many.
@@ -114,14 +114,17 @@ def patient_terms(patients: FollowUp) -> Terms:
 
 
 def shifted(course: Sequence[Equation], family: str) -> list[Equation]:
-    """A hazard's equations for a patient whose level is `shift` above the arm's. Where the level multiplies the
-    hazard, the arm's own is still worked out only once."""
+    """A hazard's equations for a patient whose level is `shift` above the arm's. Where the level multiplies
+    the hazard, the arm's own is still worked out only once."""
     if family in ACCELERATED:
         level = {"level": formula(f"level + {SHIFT}")}
         return [each._replace(formula=substituted(each.formula, level)) for each in course]
     of_arm = {name: f"arm_{name}" for name in (LOG_HAZARD, CUMULATIVE)}
     return [
-        *(Equation(of_arm.get(name, name), substituted(whole, of_arm), words) for name, whole, words in course),
+        *(
+            Equation(of_arm.get(name, name), substituted(whole, of_arm), words)
+            for name, whole, words in course
+        ),
         Equation(LOG_HAZARD, formula(f"arm_{LOG_HAZARD} + {SHIFT}")),
         Equation(CUMULATIVE, formula(f"arm_{CUMULATIVE} * exp(min({SHIFT}, 300.0))")),
     ]

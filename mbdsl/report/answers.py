@@ -7,6 +7,7 @@ from mbdsl.analysis.components import out_of_reach
 from mbdsl.analysis.pairs import leading_pairs, pair_effects
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import estimate_column, interval_column
+from mbdsl.ir.covariates import POPULATION
 from mbdsl.ir.problems import listing
 from mbdsl.plan import Plan
 from mbdsl.report.components import component_keys, describe_components
@@ -14,7 +15,6 @@ from mbdsl.report.doses import describe_doses
 from mbdsl.report.layout import GAP, Block, Text, table
 from mbdsl.report.marks import Marker, effect_cells
 from mbdsl.report.populations import describe_populations, describe_residual_sds
-from mbdsl.ir.covariates import POPULATION
 from mbdsl.report.times import describe_times
 from mbdsl.results.wording import conditions, with_conditions
 
@@ -72,7 +72,9 @@ def _effects(fit: Fitted, marker: Marker) -> Iterator[Block]:
     if at := conditions(plan):
         yield Text(f"These effects are {at}.", "aside")
     if plan.adjustment:
-        yield Text("Each is conditional: it is for one patient, and not for a population as a whole.", "aside")
+        yield Text(
+            "Each is conditional: it is for one patient, and not for a population as a whole.", "aside"
+        )
     yield GAP
 
 
@@ -111,7 +113,9 @@ def _parameters(fit: Fitted, marker: Marker, effects: set[str]) -> Iterator[Bloc
     steps = _steps(fit.plan)
     if fit.plan.adjustment:  # The outcomes in each study say more than its baseline does.
         baselines = {each.named("baseline") for each in fit.plan.predictors}
-        steps |= {key for quantity in fit.plan.reported if quantity.symbol in baselines for key in quantity.keys}
+        steps |= {
+            key for quantity in fit.plan.reported if quantity.symbol in baselines for key in quantity.keys
+        }
     keys = [key for key in keys if key not in steps]
     taus = (
         fit.plan.variable[each.heterogeneity.symbol] for each in fit.plan.predictors if each.heterogeneity
@@ -165,7 +169,10 @@ def _predictions(fit: Fitted, marker: Marker) -> Iterator[Block]:
 def _source(plan: Plan) -> str:
     baseline, reference = plan.questions.baseline, plan.trials.treatments[0].label
     assert baseline
-    if plan.adjustment and plan.adjustment.by_name[str(plan.questions.population[POPULATION])].study is not None:
+    if (
+        plan.adjustment
+        and plan.adjustment.by_name[str(plan.questions.population[POPULATION])].study is not None
+    ):
         return f"the study's own outcome on {reference}"
     if baseline.pooled:
         return f"the pooled arms of {reference}" + (", in a new study" if baseline.predictive else "")

@@ -159,7 +159,9 @@ def _populations(fit: Fitted) -> dict[str, dict[str, Any]]:
     for row in fit.overlap:
         own = found.setdefault(row[POPULATION], {})
         own["effective_size"] = row["effective_size"]
-        own.setdefault("covariates", {})[row["covariate"]] = {k: row[k] for k in ("mean", "sd", "difference", "outside")}
+        own.setdefault("covariates", {})[row["covariate"]] = {
+            k: row[k] for k in ("mean", "sd", "difference", "outside")
+        }
     return found
 
 

@@ -56,9 +56,7 @@ def describe_comparison(run: Run) -> Iterator[Block]:
         "error. A lower DIC is better, if the gap exceeds 3 by two Monte Carlo errors."
     )
     if any(fit.plan.has_patients for fit in fits.values()):
-        key += (
-            " For patient rows, Dres is \u22122 times the log likelihood, and its own size means nothing."
-        )
+        key += " For patient rows, Dres is \u22122 times the log likelihood, and its own size means nothing."
     yield from (Text(key, "aside"), GAP)
 
 

@@ -28,7 +28,12 @@ def describe_fit(name: str, fit: Fitted) -> Iterator[Block]:
     rows.append(("Sampler", sampler_text([fit])))
     if (adjustment := fit.plan.adjustment) and any(adjustment.margins):
         error_text = f"could move an estimate by {adjustment.error:.3f} of its SD"
-        rows.append(("Integration", f"{adjustment.points:,} points for each arm of summaries; their error {error_text}"))
+        rows.append(
+            (
+                "Integration",
+                f"{adjustment.points:,} points for each arm of summaries; their error {error_text}",
+            )
+        )
     if pooled := fit.baseline:
         studies = counted(len(pooled.plan.trials.studies), "study", "studies")
         sentences = [f"pooled from {studies}; {sampler_text([pooled])}.", *pooled.plan.description.notes]

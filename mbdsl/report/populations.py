@@ -9,10 +9,10 @@ from mbdsl.analysis.summaries import estimate_column
 from mbdsl.analysis.times import RESTRICTED_MEAN
 from mbdsl.ir.covariates import POPULATION
 from mbdsl.ir.problems import counted, percent
+from mbdsl.plan.population import population_words
 from mbdsl.report.layout import GAP, Block, Text, table
 from mbdsl.report.marks import Marker
 from mbdsl.results.wording import time_words
-from mbdsl.plan.population import population_words
 
 MOST_SHOWN = 8  # With more populations, those of the studies are only in the CSV, the JSON and Python.
 
@@ -55,11 +55,16 @@ def _answers(fit: Fitted, marker: Marker, name: str) -> Iterator[Block]:
         columns["SUCRA"] = {row["treatment"]: f"{row['sucra']:.2f}" for row in ranks}
     beyond = {row["treatment"] for row in own if row["extrapolated"]}
     lines = (
-        (marker.treatment(each.label, each.label in beyond), *(cells.get(each.label, "") for cells in columns.values()))
+        (
+            marker.treatment(each.label, each.label in beyond),
+            *(cells.get(each.label, "") for cells in columns.values()),
+        )
         for each in plan.shown
         if any(each.label in cells for cells in columns.values())
     )
-    effect = scale.effect if marginal == scale.effect else f"conditional {scale.effect} and marginal {marginal}"
+    effect = (
+        scale.effect if marginal == scale.effect else f"conditional {scale.effect} and marginal {marginal}"
+    )
     when = f", at {time_words(plan, plan.time)}" if plan.survival else f", for {first}" if first else ""
     against = f"{effect} against {plan.trials.treatments[0].label}{when} (95% CrI)"
     yield Text(f"In {population_words(plan, {POPULATION: name})}: the {against}", "heading")
@@ -88,7 +93,9 @@ def _overlap(fit: Fitted, names: list[str]) -> Iterator[Block]:
         return (
             rows[0][POPULATION],
             f"{furthest['covariate']}: {furthest['difference']:+z.2f} SD",
-            f"{beyond['covariate']}: {percent(beyond['outside']) if beyond['outside'] < 1 else 'all'}" if beyond["outside"] else "none",
+            f"{beyond['covariate']}: {percent(beyond['outside']) if beyond['outside'] < 1 else 'all'}"
+            if beyond["outside"]
+            else "none",
             f"{rows[0]['effective_size']:,}",
         )
 

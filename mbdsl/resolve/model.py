@@ -8,6 +8,7 @@ from mbdsl.data import Network
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Treatment, Trials
 from mbdsl.ir import Model
+from mbdsl.ir.covariates import ALL_TRIALS, POPULATION
 from mbdsl.ir.printing import baseline_text
 from mbdsl.ir.problems import choose, error, listing
 from mbdsl.plan import Plan
@@ -15,17 +16,13 @@ from mbdsl.plan.effects import Effects
 from mbdsl.plan.evidence import Evidence
 from mbdsl.plan.formulas import formula
 from mbdsl.plan.plan import Derived, Nodes
+from mbdsl.plan.population import values_at
 from mbdsl.plan.predictors import LEVEL, Predictor
 from mbdsl.plan.priors import EFFECT_SD
 from mbdsl.plan.questions import Description, Passage, Questions, ReferenceOutcome
 from mbdsl.plan.rewrites import as_rates, without_empty_studies
 from mbdsl.resolve import treated_wording, wording
-from mbdsl.ir.covariates import ALL_TRIALS, POPULATION
-from mbdsl.plan.population import values_at
 from mbdsl.resolve.adjustment import resolve_adjustment, slope_unit
-from mbdsl.resolve.patient_wording import patient_methods, patient_remarks, patient_title
-from mbdsl.resolve.patients import with_patients
-from mbdsl.resolve.populations import chosen_population
 from mbdsl.resolve.baselines import check_clear_of_limits, resolve_baselines
 from mbdsl.resolve.bias import resolve_biases, trust_methods, weighted, weights_fingerprint
 from mbdsl.resolve.components import predicted_combinations
@@ -34,7 +31,10 @@ from mbdsl.resolve.declarations import Declarations, Element, halfnormal, normal
 from mbdsl.resolve.effects import check_finite, resolve_effects
 from mbdsl.resolve.likelihoods import Likelihood, find_likelihood
 from mbdsl.resolve.observations import GAP, new_arm, observed_blocks
+from mbdsl.resolve.patient_wording import patient_methods, patient_remarks, patient_title
+from mbdsl.resolve.patients import with_patients
 from mbdsl.resolve.pooled_baseline import pool_baseline, typical_baseline
+from mbdsl.resolve.populations import chosen_population
 from mbdsl.resolve.prose import condition_words
 from mbdsl.resolve.regression import resolve_modifiers
 from mbdsl.resolve.remarks import remarks
@@ -122,7 +122,9 @@ class Resolver:
         level = replace(level, baselines=resolve_baselines(declared, network, evidence.crude, plan))
         adjustment = resolve_adjustment(declared, network, wide)
         variables = tuple(declared.variables.values())
-        return with_patients(replace(plan, predictors=(level,), variables=variables, adjustment=adjustment), network)
+        return with_patients(
+            replace(plan, predictors=(level,), variables=variables, adjustment=adjustment), network
+        )
 
     def _compared(self, evidence: Evidence) -> Array:
         """Whether each study says anything of a difference. The others must not move a centre, knot or
@@ -146,7 +148,9 @@ class Resolver:
 
     def pooled_baseline(self, parent: Plan, regressed: bool = True) -> Plan:
         declared = Declarations(self.model)
-        modifiers = [each for each in parent.level.regressions if regressed and not each.covariate.of_patients]
+        modifiers = [
+            each for each in parent.level.regressions if regressed and not each.covariate.of_patients
+        ]
         questions = replace(parent.questions, population=values_at(parent, parent.questions.population))
         totals = replace(as_rates(parent), adjustment=None, questions=questions)
         plan = pool_baseline(declared, totals, self.likelihood.in_own_units, modifiers)
@@ -242,7 +246,11 @@ class Resolver:
         words = SurvivalWording(network) if plan.survival else usual
         return Description(
             title=", ".join([words.title(model, plan), *patient_title(model, plan)]),
-            methods=(*words.methods(model, plan, self.likelihood), *patient_methods(plan, whole=True), *trust),
+            methods=(
+                *words.methods(model, plan, self.likelihood),
+                *patient_methods(plan, whole=True),
+                *trust,
+            ),
             notation=(*words.notation(model, plan, self.likelihood), *patient_methods(plan)),
             priors=tuple(prior for v in plan.variables for prior in declared.used.get(v.symbol, ())),
             notes=tuple(dict.fromkeys(notes)),

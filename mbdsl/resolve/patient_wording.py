@@ -25,7 +25,9 @@ def patient_methods(plan: Plan, whole: bool = False) -> Iterator[Paragraph]:
     """Unless it is `whole`, it holds no text of the user's."""
     block, adjustment = plan.blocks[0], plan.adjustment
     if block.totals:
-        words = "Where a trial gave patient rows, each patient had that likelihood, with his or her own outcome."
+        words = (
+            "Where a trial gave patient rows, each patient had that likelihood, with his or her own outcome."
+        )
         if any(each.name == SQUARES for each in block.equations):
             words += " Each such arm had its own residual SD, with a flat prior on its log."
         yield (Passage(words),)
@@ -34,8 +36,10 @@ def patient_methods(plan: Plan, whole: bool = False) -> Iterator[Paragraph]:
     names = f" ({listing((each.label for each in adjustment.covariates), most=100)})" if whole else ""
     yield (
         Passage(
-            f"Covariates x{names} acted on each patient j, by multilevel network meta-regression (Phillippo et "
-            "al. 2020). Each had a prognostic slope b under every treatment, to which an effect modifier added "
+            f"Covariates x{names} acted on each patient j, by multilevel network meta-regression "
+            "(Phillippo et "
+            "al. 2020). Each had a prognostic slope b under every treatment, to which an effect "
+            "modifier added "
             "its slope β. The predictor above, η, was that at the study's mean covariates."
         ),
         Passage("η_{ikj} = η_{ik} + Σ (b + β_{k}) (x_{j} \u2212 mean(x_{i}))", True),
@@ -60,8 +64,8 @@ def patient_methods(plan: Plan, whole: bool = False) -> Iterator[Paragraph]:
 
 
 def _between_studies(plan: Plan, modifier: Modifier) -> list[str]:
-    """The keys of the slopes that the patient rows do not show. They show a slope's difference from another's,
-    if each has an arm in which the covariate varies."""
+    """The keys of the slopes that the patient rows do not show. They show a slope's difference from
+    another's, if each has an arm in which the covariate varies."""
     variable = plan.variable[modifier.symbol]
     columns = modifier.columns[:, np.asarray(modifier.covariate.seen)[plan.trials.study] & ~plan.omitted_arms]
     counts = (columns[..., None] == np.arange(variable.size)).sum(axis=0)

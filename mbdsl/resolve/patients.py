@@ -72,15 +72,30 @@ def with_patients(plan: Plan, network: Network) -> Plan:
             place = [each.name for each in equations].index(kernel.averaged)
             each = Equation(f"{kernel.averaged}_of_each", equations[place].formula)
             meaning = "The outcome is averaged over the arm's typical patients."
-            equations[place : place + 1] = each, Equation(kernel.averaged, formula(kernel.average, x=each.name), meaning)
+            equations[place : place + 1] = (
+                each,
+                Equation(kernel.averaged, formula(kernel.average, x=each.name), meaning),
+            )
         inputs = {name: values[rows] for name, values in totals.inputs.items()}
-        parts.append(Part(SUMMARY, totals.arm[rows], inputs, [*equations, Equation("term", formula(kernel.of_arm))], None))
+        parts.append(
+            Part(
+                SUMMARY,
+                totals.arm[rows],
+                inputs,
+                [*equations, Equation("term", formula(kernel.of_arm))],
+                None,
+            )
+        )
 
     # The constant makes minus twice a row's fitted value its residual deviance.
     crude, constant, points = Evidence(plan).crude[arms], np.zeros(len(arms)), np.zeros(len(arms))
     is_normal = totals.family_name == "normal"
     for part in (part for part in parts if not (is_normal and part.name == PATIENT)):
-        given = {**part.inputs, **{symbol: plan.typical[symbol] for symbol in totals.symbols}, LEVEL: crude[part.row]}
+        given = {
+            **part.inputs,
+            **{symbol: plan.typical[symbol] for symbol in totals.symbols},
+            LEVEL: crude[part.row],
+        }
         solved = Solved(part.equations, given | {LEVEL: given[LEVEL][None, None]})
         deviance = totals.family.deviance(given, totals.family.fitted(solved[totals.family.parameter]))
         constant -= np.bincount(part.row, np.ravel(deviance / 2 + solved["term"]), len(arms))
@@ -119,7 +134,11 @@ def _patients(plan: Plan, network: Network, arms: Sequence[int], kernel: Kernel)
             reached = np.column_stack(list(at_least(reported).values()))  # type: ignore[arg-type]
             patient, turn = np.nonzero(np.column_stack([np.ones(size), reached[:, :-1]]))
             inputs = {name: values[patient] for name, values in inputs.items()}
-            inputs |= {"events": reached[patient, turn], "cut": totals.inputs["cut"][rows[turn]], "later": 1.0 * (turn > 0)}
+            inputs |= {
+                "events": reached[patient, turn],
+                "cut": totals.inputs["cut"][rows[turn]],
+                "later": 1.0 * (turn > 0),
+            }
         each.append(inputs | {"patient": patients + inputs["patient"]})
         patients += size
     inputs = {name: np.concatenate([own[name] for own in each]) for name in each[0]}
@@ -132,14 +151,16 @@ def _patients(plan: Plan, network: Network, arms: Sequence[int], kernel: Kernel)
 
 
 def _with_residual_sds(block: Block, arms: Sequence[int], network: Network) -> Block:
-    """Each arm has its own, as an arm of summaries has its own SE. Under a flat prior on its log it integrates
-    out, and leaves a power of the sum of squares."""
+    """Each arm has its own, as an arm of summaries has its own SE. Under a flat prior on its log it
+    integrates out, and leaves a power of the sum of squares."""
     assert network.case_mix
     patients, least = np.zeros(len(block.arm)), np.ones(len(block.arm))
     patients[arms] = network.case_mix.sizes[arms]
     least[arms] = [LEAST_SQUARES * (network.case_mix.outcomes[arm] or {})["mean"].var() for arm in arms]
     # With this constant, it is the log likelihood at the SD that fits best.
-    constant = block.inputs["constant"] - patients / 2 * np.log(2 * math.pi * math.e / np.maximum(patients, 1))
+    constant = block.inputs["constant"] - patients / 2 * np.log(
+        2 * math.pi * math.e / np.maximum(patients, 1)
+    )
     equations = list(block.equations)
     place = [each.name for each in equations].index(f"{PATIENT}_sum")
     meaning = "Each arm's residual SD is integrated out, under a flat prior on its log."
@@ -158,7 +179,11 @@ def with_survival_covariates(plan: Plan, network: Network, hazard: Sequence[Equa
         return plan
     course, parts = shifted(hazard, survival.family), []
     with_rows = [arm for arm in block.arm.tolist() if mix.outcomes[arm]]
-    groups = {PATIENT: [(arm, follow_up(mix.outcomes[arm] or {}), np.ones(round(mix.sizes[arm]))) for arm in with_rows]}
+    groups = {
+        PATIENT: [
+            (arm, follow_up(mix.outcomes[arm] or {}), np.ones(round(mix.sizes[arm]))) for arm in with_rows
+        ]
+    }
     groups[SUMMARY] = [
         (arm, *alike)
         for arm in block.arm.tolist()
@@ -168,19 +193,33 @@ def with_survival_covariates(plan: Plan, network: Network, hazard: Sequence[Equa
     of_rows: dict[str, Equation] = {}
     for name, group in ((name, group) for name, group in groups.items() if group):
         arms, patients, counts = zip(*group, strict=True)
-        inputs, equations = likelihood(course, patient_terms(FollowUp(*map(np.concatenate, zip(*patients, strict=True)))))
+        inputs, equations = likelihood(
+            course, patient_terms(FollowUp(*map(np.concatenate, zip(*patients, strict=True))))
+        )
         timed = set(inputs)
         for each in equations:
             if timed.isdisjoint(names_in(each.formula)):
                 of_rows[each.name] = each
             else:
                 timed.add(each.name)
-        own = [each._replace(formula=substituted(each.formula, {"share": 1.0})) for each in equations if each.name in timed]
+        own = [
+            each._replace(formula=substituted(each.formula, {"share": 1.0}))
+            for each in equations
+            if each.name in timed
+        ]
         term = Equation("term", LOG_LIKELIHOOD)
         if name == SUMMARY:
-            meaning = "A patient whose covariates are not known has the average of the typical patients' likelihoods."
-            term = Equation("term", formula(f"count * log(max(average(exp({LOG_LIKELIHOOD})), 1e-300))"), meaning)
-        row, x = np.repeat(arms, list(map(len, counts))), _own_covariates(plan, network, with_rows) if name == PATIENT else None
+            meaning = (
+                "A patient whose covariates are not known has the average of the typical patients' "
+                "likelihoods."
+            )
+            term = Equation(
+                "term", formula(f"count * log(max(average(exp({LOG_LIKELIHOOD})), 1e-300))"), meaning
+            )
+        row, x = (
+            np.repeat(arms, list(map(len, counts))),
+            _own_covariates(plan, network, with_rows) if name == PATIENT else None,
+        )
         parts.append(Part(name, row, inputs | {"count": np.concatenate(counts)}, [*own, term], x))
     kept = {name: block.inputs[name] for name in ("events", "n", "crude", "exposure", "share")}
     block = replace(block, inputs=kept, equations=tuple(of_rows.values()))
@@ -206,7 +245,9 @@ def _summed(plan: Plan, block: Block, parts: Sequence[Part], of_rows: Sequence[s
         modifiers = [each for each in plan.level.modifiers if each.covariate.of_patients]
         index = [each.index[block.arm] for each in modifiers]
         whole, indices = slopes(adjustment.covariates, modifiers, index, len(block.arm))
-        equations.append(Equation(SLOPES, whole, "The slope on each covariate among the patients of each arm."))
+        equations.append(
+            Equation(SLOPES, whole, "The slope on each covariate among the patients of each arm.")
+        )
         inputs |= indices
         symbols += [name for name in dict.fromkeys(names_in(whole)) if name in plan.variable]
     for name, row, given, own, x in parts:
@@ -227,7 +268,9 @@ def _summed(plan: Plan, block: Block, parts: Sequence[Part], of_rows: Sequence[s
     sums: list[Formula] = [f"{each.name}_sum" for each in units]
     total = combined("+", [*sums, "constant"] if "constant" in inputs else sums)
     equations.append(Equation(LOG_LIKELIHOOD, formula("share * total", total=total)))
-    return replace(block, inputs=inputs, equations=tuple(equations), symbols=tuple(symbols), units=tuple(units))
+    return replace(
+        block, inputs=inputs, equations=tuple(equations), symbols=tuple(symbols), units=tuple(units)
+    )
 
 
 def _leading_to_last(equations: Sequence[Equation]) -> list[Equation]:

@@ -72,14 +72,18 @@ def _fixed_values(model: Model, adjustment: Adjustment) -> dict[str, float | str
 
 
 def _name(base: str, fixed: Mapping[str, float | str]) -> str:
-    values = (f"{name} = {each if isinstance(each, str) else number_text(each)}" for name, each in fixed.items())
+    values = (
+        f"{name} = {each if isinstance(each, str) else number_text(each)}" for name, each in fixed.items()
+    )
     return f"{base} with {listing(values)}"
 
 
 def _of_studies(network: Network) -> dict[str, dict[str | None, np.ndarray]]:
     """The covariates that describe whole studies."""
     assert network.case_mix
-    return {name: each for name, each in network.covariates.items() if name not in network.case_mix.covariates}
+    return {
+        name: each for name, each in network.covariates.items() if name not in network.case_mix.covariates
+    }
 
 
 def _mixture(name: str, groups: Sequence[Group], samples: Mapping[int, Group]) -> Population:
@@ -116,7 +120,9 @@ def _stated(stated: TargetPopulation, network: Network, adjustment: Adjustment) 
         if (own := given.get(covariate.column)) is None:
             line = f"~ normal({values.mean():.2g}, {values.std():.2g})"
             if np.isin(values, (0, 1)).all():
-                line = f"= {quoted(covariate.level)}" if covariate.level else f"~ bernoulli({values.mean():.2g})"
+                line = (
+                    f"= {quoted(covariate.level)}" if covariate.level else f"~ bernoulli({values.mean():.2g})"
+                )
             cause = f"population {name} does not say what {covariate.column} is among its patients"
             raise error(cause, stated.origin, f"add a line such as: {column_text(covariate.column)} {line}")
         if covariate.level is None:

@@ -36,9 +36,16 @@ def resolve_modifiers(
     for regression in model.regress:
         with problems.gather():
             if regression.latent:
-                covariates.append((regression, _with_limits(regression, _risk(regression, network, crude, compared), compared)))
+                covariates.append(
+                    (
+                        regression,
+                        _with_limits(regression, _risk(regression, network, crude, compared), compared),
+                    )
+                )
             elif regression.column in network.covariates:
-                covariates += [(regression, each) for each in observed_covariates(regression, network, compared)]
+                covariates += [
+                    (regression, each) for each in observed_covariates(regression, network, compared)
+                ]
     if len(covariates) > MAX_COVARIATES:
         cause = (
             f"the model has {len(covariates)} covariates and indicators, and the limit is {MAX_COVARIATES}"
@@ -64,7 +71,9 @@ def observed_covariates(regression: Regression, network: Network, compared: Arra
         seen = np.zeros(len(network.studies), bool)
         seen[list(mix.by_study)] = [np.ptp(rows[:, place]) > 0 for rows in mix.by_study.values()]
         if regression.centre is None:  # Then d is the effect in all the trials' patients.
-            covariate = replace(covariate, centre=float(np.average(covariate.values[mix.study], 0, mix.sizes)))
+            covariate = replace(
+                covariate, centre=float(np.average(covariate.values[mix.study], 0, mix.sizes))
+            )
         yield replace(covariate, limits=_rounded_range(mix.pooled[:, place]), seen=seen)
 
 
@@ -140,7 +149,9 @@ def check_collinear(covariates: Sequence[tuple[Regression, Covariate]], values: 
     columns: list[Array] = []
     for (regression, covariate), column in zip(covariates, (values - values.mean(axis=0)).T, strict=True):
         if not column.any():
-            cause = f"the patients of a study never differ in {covariate.label}, so its slope cannot be learnt"
+            cause = (
+                f"the patients of a study never differ in {covariate.label}, so its slope cannot be learnt"
+            )
             raise error(cause, regression.origin, "group its values, or remove this line")
         column = column / np.linalg.norm(column)
         if kept:
@@ -195,7 +206,9 @@ def _by_part(
     model, inactive = declared.model, inactive_parts(declared.model)
     agents = dict.fromkeys(part.agent for part in network.parts if part.agent not in inactive)
     elements = [Element(agent, normal(0, slope_sd(covariate, unit))) for agent in agents]
-    members = Members("beta", symbol, _role(covariate), "agent", elements, partial(agent_class, model, network))
+    members = Members(
+        "beta", symbol, _role(covariate), "agent", elements, partial(agent_class, model, network)
+    )
     columns = list(dict.fromkeys([covariate.label, regression.column]))
     variable, index = group(declared, members, SLOPES[regression.slopes], columns)
     slope = Source(symbol, variable.size, (0.0,), index)
@@ -228,7 +241,9 @@ def _by_agent(
     # As with d, these correlations give every two agents' slopes the same prior on their difference.
     default = normal(0, slope_sd(covariate, unit), group=0 if regression.slopes == "agent" else None)
     elements = [Element(agent, default) for agent in agents]
-    members = Members("beta", symbol, _role(covariate), "agent", elements, partial(agent_class, model, network))
+    members = Members(
+        "beta", symbol, _role(covariate), "agent", elements, partial(agent_class, model, network)
+    )
     columns = list(dict.fromkeys([covariate.label, regression.column]))
     variable, index = group(declared, members, SLOPES[regression.slopes], columns)
     by_treatment = np.array([variable.size, *(index.get(t.agent, variable.size) for t in others)])

@@ -20,9 +20,11 @@ from mbdsl.plan.predictors import LEVEL, Predictor
 from mbdsl.plan.priors import EFFECT_SD
 from mbdsl.plan.questions import UsedPrior
 from mbdsl.plan.survival import LOG_HAZARD, Survival, arm_terms, likelihood
+from mbdsl.resolve.adjustment import resolve_adjustment
 from mbdsl.resolve.declarations import Declarations, normal
 from mbdsl.resolve.hazards import HAZARDS, TREATED_SMOOTHING, Hazard, Times, rounded_time
 from mbdsl.resolve.observations import contrast_blocks
+from mbdsl.resolve.patients import with_survival_covariates
 from mbdsl.resolve.treated import Parameter, in_leading_order, study_predictor, treated_predictor
 
 STEPS = 120  # of a Kaplan-Meier curve as it is kept
@@ -67,6 +69,8 @@ def resolve_survival(declared: Declarations, network: Network, plan: Plan) -> Pl
     compared[studies] = np.bincount(study, points.values["events"]) > 0
     level = Parameter(LEVEL, LEVEL, studies, centres, EFFECT_SD)
     predictors = [treated_predictor(declared, network, level, plan.nodes, compared)]
+    adjustment = resolve_adjustment(declared, network, 1.0)
+    of_shapes = _without_patient_covariates(model, network)
     before = set(declared.variables)
     for name, spread in zip(form.shapes, hazard.spreads, strict=True):
         shape = Parameter(name, name, studies, 0.0, spread, spread, spread / 4, name in form.positive)
@@ -75,7 +79,7 @@ def resolve_survival(declared: Declarations, network: Network, plan: Plan) -> Pl
             predictors.append(study_predictor(declared, network, shape._replace(name=own, symbol=own)))
             shape = shape._replace(spread=AVERAGE_STEP_SD)
         if name in treated(model):
-            predictors.append(treated_predictor(declared, network, shape, plan.nodes, compared))
+            predictors.append(treated_predictor(declared, of_shapes, shape, plan.nodes, compared))
             _start_near(declared, predictors[-1], spread)
         elif form.name != SPLINE:
             predictors.append(_study_shape(declared, network, shape))
@@ -126,8 +130,9 @@ def resolve_survival(declared: Declarations, network: Network, plan: Plan) -> Pl
         cause = "a dose curve on a shape needs one on the level too"
         raise error(cause, model.origin.of("dose"), "remove 'on' from the dose statement")
     is_acceleration = accelerated and not times.treats_shape
-    return replace(
+    plan = replace(
         plan,
+        adjustment=adjustment,
         predictors=(*leading, *(each for each in predictors if not each.treated)),
         variables=tuple(declared.variables.values()),
         blocks=(block, *contrast_blocks(network)),
@@ -142,6 +147,16 @@ def resolve_survival(declared: Declarations, network: Network, plan: Plan) -> Pl
             survival=survival,
         ),
     )
+    return with_survival_covariates(plan, network, hazard.equations)
+
+
+def _without_patient_covariates(model: Model, network: Network) -> Network:
+    """Those act on the level alone."""
+    own = network.case_mix.covariates if network.case_mix else {}
+    for each in (each for each in model.regress if each.column in own and set(each.on) - {LEVEL}):
+        cause = f"{each.column} differs between patients, so it can act only on the level"
+        raise error(cause, each.origin, "remove 'on' and what follows it")
+    return replace(network, covariates={k: v for k, v in network.covariates.items() if k not in own})
 
 
 def _study_shape(declared: Declarations, network: Network, shape: Parameter) -> Predictor:

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 
 from mbdsl.analysis.rows import Row
+from mbdsl.ir.covariates import POPULATION
 from mbdsl.ir.problems import listing
 from mbdsl.plan import Plan
 from mbdsl.plan.course import TIME
-from mbdsl.ir.covariates import POPULATION
 from mbdsl.plan.population import population_words, values_at
 from mbdsl.plan.predictors import Covariate
 from mbdsl.plan.questions import At
