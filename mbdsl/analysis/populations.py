@@ -7,10 +7,9 @@ import numpy as np
 
 from mbdsl.analysis import ranks
 from mbdsl.analysis.estimates import Estimates
-from mbdsl.analysis.lifetimes import course_of
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import LEVEL, summarise
-from mbdsl.analysis.times import RESTRICTED_MEAN, integral
+from mbdsl.analysis.times import RESTRICTED_MEAN, course_of, integral
 from mbdsl.data.arithmetic import Array
 from mbdsl.ir.covariates import POPULATION
 from mbdsl.plan import Plan, prediction

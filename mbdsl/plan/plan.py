@@ -160,7 +160,7 @@ class Plan:
         """The arms whose predictors are needed in every draw, among the arms of every predictor in its
         turn."""
         arms = np.concatenate([np.zeros(0, int), *map(self.reference_arms, self.baseline_studies)])
-        return np.add.outer(np.arange(len(self.predictors)) * len(self.trials.study), arms).ravel()
+        return np.ravel(np.add.outer(np.arange(len(self.predictors)) * len(self.trials.study), arms))
 
     @cached_property
     def variable(self) -> dict[str, Variable]:

@@ -45,8 +45,7 @@ def resolve_adjustment(declared: Declarations, network: Network, unit: float) ->
     ]
     declared.declare(PROGNOSTIC, PROGNOSTIC, "nonlinear", "covariate", elements)
 
-    is_binary = np.isin(mix.pooled[:, places], (0, 1)).all(axis=0)
-    families = [BERNOULLI if binary else "normal" for binary in is_binary]
+    families = [BERNOULLI if np.isin(mix.pooled[:, place], (0, 1)).all() else "normal" for place in places]
     samples = {
         study: Group(len(own), tuple(map(Margin, families, own.mean(axis=0), own.std(axis=0))))
         for study, own in rows.items()

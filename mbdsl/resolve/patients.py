@@ -96,7 +96,7 @@ def with_patients(plan: Plan, network: Network) -> Plan:
             **{symbol: plan.typical[symbol] for symbol in totals.symbols},
             LEVEL: crude[part.row],
         }
-        solved = Solved(part.equations, given | {LEVEL: given[LEVEL][None, None]})
+        solved = Solved(list(part.equations), given | {LEVEL: given[LEVEL][None, None]})
         deviance = totals.family.deviance(given, totals.family.fitted(solved[totals.family.parameter]))
         constant -= np.bincount(part.row, np.ravel(deviance / 2 + solved["term"]), len(arms))
     points[with_rows] = network.case_mix.sizes[with_rows]
@@ -131,7 +131,7 @@ def _patients(plan: Plan, network: Network, arms: Sequence[int], kernel: Kernel)
         if "cut" in inputs:
             # A patient has a unit for each cut-off, as far as the first that he or she does not reach.
             reported = {role: values for role, values in own.items() if not np.isnan(values[0])}
-            reached = np.column_stack(list(at_least(reported).values()))  # type: ignore[arg-type]
+            reached: Array = np.column_stack(list(at_least(reported).values()))  # type: ignore[arg-type]
             patient, turn = np.nonzero(np.column_stack([np.ones(size), reached[:, :-1]]))
             inputs = {name: values[patient] for name, values in inputs.items()}
             inputs |= {
@@ -252,6 +252,7 @@ def _summed(plan: Plan, block: Block, parts: Sequence[Part], of_rows: Sequence[s
         symbols += [name for name in dict.fromkeys(names_in(whole)) if name in plan.variable]
     for name, row, given, own, x in parts:
         taken: dict[str, Formula] = {each: formula("x[row]", x=each, row=f"{name}_row") for each in of_rows}
+        own = _leading_to_last(own)
         if adjustment:
             spread = "at_points" if x is None else "at_patients"
             x = adjustment.averaged_over(row, plan.trials.study[row]) if x is None else x
@@ -260,7 +261,6 @@ def _summed(plan: Plan, block: Block, parts: Sequence[Part], of_rows: Sequence[s
             given = {**given, "x": x}
             if not plan.survival:
                 taken[LEVEL] = formula(f"level + {name}_{SHIFT}", level=taken[LEVEL])
-        own = _leading_to_last(own)
         used = {each for equation in own for each in names_in(equation.formula)}
         own, given = prefixed(name, own, {key: values for key, values in given.items() if key in used}, taken)
         equations += [*own, Equation(f"{name}_sum", formula(f"by_row({own[-1].name}, {name}_row, share)"))]
