@@ -8,7 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mbdsl.analysis import Fitted
+from mbdsl.analysis import Fitted, averaging
+from mbdsl.analysis.populations import for_figures
 from mbdsl.analysis.estimates import stretched
 from mbdsl.analysis.summaries import summarise
 from mbdsl.data.arithmetic import Array
@@ -56,15 +57,18 @@ class View:
 
     def fitted(self, fit: Fitted, treatments: Sequence[Treatment]) -> Array:
         if self.absolute:
-            return limits(summarise(fit.estimates.outcomes(treatments, self.given)[:, :, 0]))
+            return limits(summarise(for_figures(fit.estimates).outcomes(treatments, self.given)[:, :, 0]))
         return fit.plan.scale.natural(limits(summarise(self.effects(fit, treatments, self.at(fit)))))
 
     def split(self, split: Fitted, treatments: Sequence[Treatment]) -> Array:
         at = self.at(self.lead)
         if not self.absolute:
             return split.plan.scale.natural(limits(summarise(self.effects(split, treatments, at))))
-        baseline = stretched(self.lead.estimates.baseline(self.given), split.estimates.size)
+        baseline = stretched(for_figures(self.lead.estimates).baseline(self.given), split.estimates.size)
         predictors = baseline + self.effects(split, treatments, at, baseline)
+        if split.plan.adjustment:
+            among = averaging.spread(for_figures(split.estimates).plan, split.draws, treatments, at)
+            return limits(summarise(averaging.outcomes(split.plan, split.draws, predictors, among, at)[:, :, 0]))
         return limits(summarise(prediction.outcomes(split.plan, split.draws, predictors, at)[:, :, 0]))
 
     def extrapolates(self, fit: Fitted) -> bool:

@@ -75,7 +75,10 @@ def for_report(fit: Fitted, is_base_case: bool) -> Iterator[tuple[str, str, Call
         return
     plots = EvidencePlots(fit)
     regressed = {modifier.covariate.column for modifier in fit.plan.level.regressions}
-    for column in (column for column in bubbles.covariates(fit.plan) if is_base_case or column in regressed):
+    # The slope of a covariate of patients does not come from the trials' results, so a line through them would mislead.
+    of_patients = {each.column for each in fit.plan.adjustment.covariates} if fit.plan.adjustment else set()
+    drawn = (column for column in bubbles.covariates(fit.plan) if column not in of_patients)
+    for column in (column for column in drawn if is_base_case or column in regressed):
         section = "effects" if column in regressed else "trials"
         yield section, f"bubbles-{column}", partial(plots.bubbles, column)
     if is_base_case:

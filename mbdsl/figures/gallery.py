@@ -82,6 +82,8 @@ def _effects(run: Run, name: str) -> Iterator[Wanted]:
     if plan.level.effects.components:
         yield Wanted("effects", name, "components", plots.components)
     yield Wanted("effects", name, "ranks", plots.ranks)
+    yield Wanted("effects", name, "populations", plots.populations)
+    yield Wanted("effects", name, "overlap", plots.overlap)
     if any(name == outcome.base_case for outcome in run.outcomes):
         yield Wanted("effects", name, "extrapolation", partial(ResultsPlots(run).extrapolation, name))
         yield Wanted("effects", name, "sensitivity", partial(ResultsPlots(run).sensitivity, name))

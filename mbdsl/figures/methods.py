@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.estimates import named
 from mbdsl.analysis.summaries import LEVEL
-from mbdsl.figures import beside, components, draws, effects, overlay, points, refits, survival, times
+from mbdsl.figures import beside, components, draws, effects, overlay, points, populations, refits, survival, times
 from mbdsl.figures.curves import curves_figure
 from mbdsl.figures.evidence_plots import EvidencePlots
 from mbdsl.figures.network import network_figure
@@ -95,6 +95,16 @@ class FitPlots(EvidencePlots):
         """How many trials gave each two components in one arm."""
         with drawing(ax):
             return components.together_figure(self.fit)
+
+    def populations(self, *, ax: Target = None) -> Figure:
+        """Each treatment's conditional and marginal effect in each population."""
+        with drawing(ax):
+            return populations.populations_figure(self.fit)
+
+    def overlap(self, *, ax: Target = None) -> Figure:
+        """Each population's covariates, beside the range of the patient rows."""
+        with drawing(ax):
+            return populations.overlap_figure(self.fit)
 
     def league(
         self, treatments: Labels = None, *, at: At | None = None, level: float = LEVEL, ax: Target = None

@@ -13,6 +13,7 @@ from mbdsl.figures.ticks import span
 from mbdsl.figures.wording import capital
 from mbdsl.ir.problems import counted, error
 from mbdsl.plan import Plan
+from mbdsl.plan.rewrites import as_totals
 from mbdsl.plan.blocks import Block
 from mbdsl.plan.evidence import Evidence
 
@@ -59,7 +60,7 @@ def _against_placebo(plan: Plan) -> Observed:
 
 
 def observed_figure(plan: Plan) -> Figure:
-    trials, cutoffs = plan.trials, plan.outcome.cutoffs
+    plan, trials, cutoffs = as_totals(plan), plan.trials, plan.outcome.cutoffs
     alone = {t.agent: trials.doses[t.agent] for t in trials.parts if t.dose and t in trials.place}
     if trials.doses and not alone:
         raise error("no trial gave a dose of one agent alone", hint="draw the fitted curves")

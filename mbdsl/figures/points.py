@@ -76,8 +76,9 @@ def _scatter(
 
 
 def _columns(fit: Fitted, *names: str) -> list[Array]:
-    if fit.plan.survival:
-        raise error("the deviance of a survival model has no ideal size", hint="see kaplan_meier()")
+    if fit.plan.has_patients:
+        hint = "see kaplan_meier()" if fit.plan.survival else "the table deviance() has each arm's"
+        raise error("the deviance of an arm of patient rows has no ideal size", hint=hint)
     return [np.array([getattr(point, name) for point in fit.points if point.used]) for name in names]
 
 

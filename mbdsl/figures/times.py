@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from mbdsl.analysis import Fitted
+from mbdsl.analysis.populations import for_figures
 from mbdsl.analysis.estimates import Estimates, stretched
 from mbdsl.analysis.summaries import summarise
 from mbdsl.data.arithmetic import Array
@@ -45,7 +46,7 @@ def time_axis(plan: Plan) -> str:
 def thinned(fit: Fitted) -> Estimates:
     size = min(fit.posterior.size, MOST_DRAWS)
     draws = {symbol: stretched(values, size) for symbol, values in fit.estimates.draws.items()}
-    return Estimates(fit.plan, draws, fit.estimates.pooled)
+    return for_figures(Estimates(fit.plan, draws, fit.estimates.pooled))
 
 
 def _times(estimates: Estimates, end: float, least: float, count: int) -> Array:

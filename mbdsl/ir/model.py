@@ -18,7 +18,7 @@ from mbdsl.ir.components import (
     Components,
     as_components,
 )
-from mbdsl.ir.covariates import MAX_COVARIATES, MAX_POPULATIONS, TargetPopulation
+from mbdsl.ir.covariates import MAX_COVARIATES, MAX_POPULATIONS, POPULATION, TargetPopulation
 from mbdsl.ir.curves import NO_CURVE, Curve, canonical, find_curve
 from mbdsl.ir.data import Data
 from mbdsl.ir.expression import Expression, Operand, number_text
@@ -390,8 +390,8 @@ class Model(Record):
         slopes = [
             r.replace(slopes="agent") if self.components and r.slopes == "class" else r for r in self.regress
         ]
-        dropped = ["exchangeable", "common", "predict_at", "predict_at_for", "predict_with", "splits"]
-        dropped += ["populations"]
+        dropped = ["exchangeable", "common", "predict_at", "predict_at_for", "splits"]
+        own = {POPULATION, *(each.column for each in self.covariates)} if self.has_patients else set()
         return self.replace(
             dose=plain[self.dose],
             dose_for=[(agent, plain[form]) for agent, form in self.dose_for],
@@ -399,6 +399,7 @@ class Model(Record):
             regress=slopes,
             on=on,
             fix=[fix for fix in self.fix if fix.parameter in treated.untreated(self)],
+            predict_with=[pair for pair in self.predict_with if pair[0] in own],
             predict_at_time=(),
             target_time=(),
             baseline=None,

@@ -31,20 +31,20 @@ def unweighted(plan: Plan) -> Plan:
     return replace(plan, blocks=tuple(block.unweighted for block in plan.blocks))
 
 
-def as_rates(plan: Plan) -> Plan:
-    """Patients give way to their arms' totals, so what a trial shows alone is not adjusted for covariates.
-    Under proportional hazards those are an arm's events in its exposure to a Cox model's baseline hazard,
-    which give that model's hazard ratio. Any other plan stays as it is."""
-    if plan.blocks and (totals := plan.blocks[0].totals):
-        weights = plan.blocks[0].inputs.get(WEIGHT)
-        totals = (
-            totals
-            if weights is None
-            else totals.weighted(weights[np.searchsorted(plan.blocks[0].arm, totals.arm)])
-        )
-        return replace(plan, blocks=(totals, *plan.blocks[1:]))
-    if not (plan.survival and plan.survival.proportional):
+def as_totals(plan: Plan) -> Plan:
+    """With each arm's totals in place of any patient rows, and so not adjusted for their covariates."""
+    if not (plan.blocks and (totals := plan.blocks[0].totals)):
         return plan
+    if WEIGHT in (block := plan.blocks[0]).inputs:
+        totals = totals.weighted(block.inputs[WEIGHT][np.searchsorted(block.arm, totals.arm)])
+    return replace(plan, blocks=(totals, *plan.blocks[1:]))
+
+
+def as_rates(plan: Plan) -> Plan:
+    """Under proportional hazards, each arm as its events in its exposure to a Cox model's baseline hazard.
+    Then what a trial shows alone is that model's hazard ratio. Any other plan gives its totals."""
+    if not (plan.survival and plan.survival.proportional):
+        return as_totals(plan)
     arms, *contrasts = plan.blocks
     rates = Block(
         arms.name,

@@ -15,6 +15,7 @@ from mbdsl.analysis.direct.wording import (
     with_correction,
 )
 from mbdsl.analysis.rows import Row
+from mbdsl.plan.rewrites import as_totals
 from mbdsl.report.layout import GAP, Block, Text, table
 from mbdsl.results.wording import with_conditions
 
@@ -73,7 +74,7 @@ def _studies(fit: Fitted, most: float) -> Iterator[Block]:
         values = [row[column] for row in rows]
         columns[column] = list(map(_formatter(values), values))
     notes = ["NR is not reported."] if any("NR" in cells for cells in columns.values()) else []
-    if any(block.family.size for block in plan.blocks):
+    if any(block.family.size for block in as_totals(plan).blocks):
         counted = "who reached each cut-off" if plan.outcome.cutoffs else "with the event"
         notes.insert(0, f"Each arm shows the patients {counted}, out of its total.")
     if plan.omitted:

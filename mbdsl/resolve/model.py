@@ -20,7 +20,7 @@ from mbdsl.plan.population import values_at
 from mbdsl.plan.predictors import LEVEL, Predictor
 from mbdsl.plan.priors import EFFECT_SD
 from mbdsl.plan.questions import Description, Passage, Questions, ReferenceOutcome
-from mbdsl.plan.rewrites import as_rates, without_empty_studies
+from mbdsl.plan.rewrites import as_totals, without_empty_studies
 from mbdsl.resolve import treated_wording, wording
 from mbdsl.resolve.adjustment import resolve_adjustment, slope_unit
 from mbdsl.resolve.baselines import check_clear_of_limits, resolve_baselines
@@ -152,7 +152,7 @@ class Resolver:
             each for each in parent.level.regressions if regressed and not each.covariate.of_patients
         ]
         questions = replace(parent.questions, population=values_at(parent, parent.questions.population))
-        totals = replace(as_rates(parent), adjustment=None, questions=questions)
+        totals = replace(as_totals(parent), adjustment=None, questions=questions)
         plan = pool_baseline(declared, totals, self.likelihood.in_own_units, modifiers)
         self.declared.reachable |= declared.reachable
         described = replace(

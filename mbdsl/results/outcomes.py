@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from mbdsl.plan import Plan
+from mbdsl.plan.rewrites import as_totals
 
 Points = dict[tuple[str, str], list[float]]
 
@@ -52,6 +53,7 @@ def analyses(plans: Mapping[str, Plan]) -> list[Analysis]:
 
 def _points(plan: Plan) -> Points:
     """What was observed, by study and arm. A study may have two arms of one treatment."""
+    plan = as_totals(plan)
     observed = [
         value for block in plan.blocks for value in block.unweighted.inputs[block.family.response].tolist()
     ]

@@ -10,6 +10,7 @@ from mbdsl.analysis.rows import Row
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.characteristics import Characteristic
 from mbdsl.plan import Plan
+from mbdsl.plan.rewrites import as_totals
 
 OWN_COLUMNS = ("study", "arms", "patients", "used")
 MOST_LEVELS = 20  # of a column that is summarised by comparison
@@ -37,7 +38,7 @@ def study_rows(plan: Plan) -> Iterator[Row]:
 def _arms(plan: Plan) -> list[str]:
     """Each arm's treatment and what was seen in it. An ordinal arm has a count for each cut-off."""
     seen: dict[int, list[str]] = {}
-    for block in (block.unweighted for block in plan.blocks if block.versus is None):
+    for block in (block.unweighted for block in as_totals(plan).blocks if block.versus is None):
         columns = {name: values.tolist() for name, values in block.inputs.items()}
         for i, (arm, cutoff) in enumerate(zip(block.arm.tolist(), block.labels, strict=True)):
             text = block.family.quoted.format_map({name: values[i] for name, values in columns.items()})

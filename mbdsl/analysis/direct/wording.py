@@ -6,6 +6,7 @@ from mbdsl.analysis.direct.results import ends_of
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import estimate_column
 from mbdsl.plan import Plan
+from mbdsl.plan.rewrites import as_totals
 from mbdsl.plan.blocks import WEIGHT
 from mbdsl.plan.questions import Scale
 
@@ -24,6 +25,8 @@ def own_results_method(plan: Plan) -> str:
     sentences = ["A trial's result is from its own data alone, with a 95% confidence interval."]
     if plan.survival:
         sentences.append("It is the hazard ratio of a Cox model, with a variance from the numbers of events.")
+    if plan.adjustment:
+        sentences.append("It is a marginal effect in the trial's own patients, and the network's is conditional.")
     if plan.gives_contrasts.any():
         sentences.append("A published contrast is taken as it was given.")
     if plan.outcome.cutoffs[1:]:
@@ -38,7 +41,7 @@ def own_results_method(plan: Plan) -> str:
 
 def pooling_method(plan: Plan) -> str:
     """Of the meta-analysis that is like the model."""
-    of_counts = any(block.family.variance is None for block in plan.blocks)
+    of_counts = any(block.family.variance is None for block in as_totals(plan).blocks)
     if plan.tau:
         how = "penalised quasi-likelihood" if of_counts else "inverse-variance weights"
         sentences = [
@@ -54,7 +57,7 @@ def pooling_method(plan: Plan) -> str:
             f"{how}, with a "
             "95% confidence interval."
         ]
-    if plan.level.modifiers:
+    if plan.level.modifiers or plan.adjustment:
         sentences.append("Unlike the network's estimate, it is not adjusted for any covariate or bias.")
     if any(WEIGHT in block.inputs for block in plan.blocks):
         sentences.append("Unlike the network's estimate, it gives every study its full weight.")
