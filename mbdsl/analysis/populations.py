@@ -102,16 +102,17 @@ def overlap(plan: Plan, populations: Sequence[Population]) -> Iterator[Row]:
     adjustment = plan.adjustment
     if not (adjustment and adjustment.rows):
         return
-    rows = np.vstack([own for study, own in adjustment.rows.items()])
+    rows = np.vstack([*adjustment.rows.values()])
     means, sds, (low, high) = (
         rows.mean(axis=0),
         rows.std(axis=0),
         np.transpose([c.limits for c in adjustment.covariates]),
     )
+    margin = 0.02 * sds  # Typical patients are shifted a little, to have exactly their means.
     for population in populations:
         points, weights = adjustment.patients(population)
         outside = weights @ (
-            (points + population.means < low - 1e-3 * sds) | (points + population.means > high + 1e-3 * sds)
+            (points + population.means < low - margin) | (points + population.means > high + margin)
         )
         size = effective_size(rows, population.means)
         for i, covariate in enumerate(adjustment.covariates):

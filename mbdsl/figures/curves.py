@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mbdsl.analysis import Fitted, averaging
-from mbdsl.analysis.populations import for_figures
 from mbdsl.analysis.estimates import stretched
+from mbdsl.analysis.populations import for_figures
 from mbdsl.analysis.summaries import summarise
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Treatment
@@ -68,7 +68,9 @@ class View:
         predictors = baseline + self.effects(split, treatments, at, baseline)
         if split.plan.adjustment:
             among = averaging.spread(for_figures(split.estimates).plan, split.draws, treatments, at)
-            return limits(summarise(averaging.outcomes(split.plan, split.draws, predictors, among, at)[:, :, 0]))
+            return limits(
+                summarise(averaging.outcomes(split.plan, split.draws, predictors, among, at)[:, :, 0])
+            )
         return limits(summarise(prediction.outcomes(split.plan, split.draws, predictors, at)[:, :, 0]))
 
     def extrapolates(self, fit: Fitted) -> bool:

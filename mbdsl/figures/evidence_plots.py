@@ -75,7 +75,8 @@ def for_report(fit: Fitted, is_base_case: bool) -> Iterator[tuple[str, str, Call
         return
     plots = EvidencePlots(fit)
     regressed = {modifier.covariate.column for modifier in fit.plan.level.regressions}
-    # The slope of a covariate of patients does not come from the trials' results, so a line through them would mislead.
+    # The slope of a covariate of patients does not come from the trials' results, so a line through them
+    # would mislead.
     of_patients = {each.column for each in fit.plan.adjustment.covariates} if fit.plan.adjustment else set()
     drawn = (column for column in bubbles.covariates(fit.plan) if column not in of_patients)
     for column in (column for column in drawn if is_base_case or column in regressed):

@@ -10,7 +10,18 @@ from matplotlib.figure import Figure
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.estimates import named
 from mbdsl.analysis.summaries import LEVEL
-from mbdsl.figures import beside, components, draws, effects, overlay, points, populations, refits, survival, times
+from mbdsl.figures import (
+    beside,
+    components,
+    draws,
+    effects,
+    overlay,
+    points,
+    populations,
+    refits,
+    survival,
+    times,
+)
 from mbdsl.figures.curves import curves_figure
 from mbdsl.figures.evidence_plots import EvidencePlots
 from mbdsl.figures.network import network_figure

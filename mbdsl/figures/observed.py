@@ -13,9 +13,9 @@ from mbdsl.figures.ticks import span
 from mbdsl.figures.wording import capital
 from mbdsl.ir.problems import counted, error
 from mbdsl.plan import Plan
-from mbdsl.plan.rewrites import as_totals
 from mbdsl.plan.blocks import Block
 from mbdsl.plan.evidence import Evidence
+from mbdsl.plan.rewrites import as_totals
 
 
 class Observed(NamedTuple):

@@ -8,7 +8,7 @@ from mbdsl.analysis import Fitted
 from mbdsl.analysis.populations import CONDITIONAL, MARGINAL
 from mbdsl.figures.marks import intervals, limits, rows_of
 from mbdsl.figures.sheet import Sheet
-from mbdsl.figures.style import INTERVAL, LIGHT, RULE, SKY, Style, series
+from mbdsl.figures.style import INTERVAL, RULE, SKY, Style, series
 from mbdsl.figures.text import width_of, wrapped
 from mbdsl.figures.ticks import span
 from mbdsl.figures.wording import among, direction, distrust, effect_axis, subject, with_marks
@@ -34,7 +34,10 @@ def _names(fit: Fitted) -> tuple[list[str], list[str]]:
 
 def _panels(sheet: Sheet, titles: list[str], labels: list[str]) -> list[Axes]:
     columns, left = min(len(titles), COLUMNS), width_of(labels) + 0.15
-    size = min((6.6 - left) / columns - 0.25, 4), (0.24 + 0.14 * max(label.count("\n") for label in labels)) * len(labels)
+    size = (
+        min((6.6 - left) / columns - 0.25, 4),
+        (0.24 + 0.14 * max(label.count("\n") for label in labels)) * len(labels),
+    )
     panels = sheet.lay_out(titles, size, columns, gap=0.25, left=left, bottom=0.35)
     for i, axes in enumerate(panels):
         rows_of(axes, [""] * len(labels) if i % columns else labels)
@@ -63,7 +66,9 @@ def populations_figure(fit: Fitted) -> Figure:
         among(min(len(every), MOST_PANELS), len(every), "first treatments"),
     ]
     axis = effect_axis(fit, plan.trials.treatments[0].label)
-    sheet = Sheet(f"Effects in each population: {subject(fit)}", distrust(fit), notes, keys[: len(answers)], axis)
+    sheet = Sheet(
+        f"Effects in each population: {subject(fit)}", distrust(fit), notes, keys[: len(answers)], axis
+    )
     for axes, treatment in zip(_panels(sheet, every[:MOST_PANELS], labels), every, strict=False):
         own = [row for row in rows if row["treatment"] == treatment]
         span(axes, "x", [float(scale.is_ratio), scale.natural(limits(rows))], scale.is_ratio)
@@ -78,7 +83,10 @@ def populations_figure(fit: Fitted) -> Figure:
 def overlap_figure(fit: Fitted) -> Figure:
     (names, labels), adjustment = _names(fit), fit.plan.adjustment
     assert adjustment
-    keys = [("Mean, and one SD on each side", INTERVAL), ("Range of the patient rows", {"color": SKY, "lw": 8, "alpha": 0.3})]
+    keys = [
+        ("Mean, and one SD on each side", INTERVAL),
+        ("Range of the patient rows", {"color": SKY, "lw": 8, "alpha": 0.3}),
+    ]
     notes = [
         "The upright line is the mean of the patient rows. Their range is rounded, and stops at 3 SDs. A "
         "covariate of 0 and 1 has only its share.",
@@ -86,10 +94,16 @@ def overlap_figure(fit: Fitted) -> Figure:
     ]
     sheet = Sheet(f"Covariates of each population: {subject(fit)}", "", notes, keys)
     covariates = adjustment.covariates[:MOST_PANELS]
-    sizes, means = zip(*((each.size, [m.mean for m in each.margins]) for each in adjustment.samples if each), strict=True)
+    sizes, means = zip(
+        *((each.size, [m.mean for m in each.margins]) for each in adjustment.samples if each), strict=True
+    )
     panels = _panels(sheet, [each.label for each in covariates], labels)
-    for axes, covariate, middle, i in zip(panels, covariates, np.average(means, 0, sizes), range(len(panels)), strict=False):
-        mean, sd = np.transpose([(adjustment.by_name[n].means[i], adjustment.by_name[n].sds[i]) for n in names])
+    for axes, covariate, middle, i in zip(
+        panels, covariates, np.average(means, 0, sizes), range(len(panels)), strict=False
+    ):
+        mean, sd = np.transpose(
+            [(adjustment.by_name[n].means[i], adjustment.by_name[n].sds[i]) for n in names]
+        )
         is_binary = next(filter(None, adjustment.samples)).margins[i].family == "bernoulli"
         values = mean + np.outer([0, -1, 1], 0 * sd if is_binary else sd)
         span(axes, "x", [covariate.limits, values])

@@ -2,18 +2,20 @@
 extrapolations."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mbdsl.analysis import Fitted
+from mbdsl.analysis import Fitted, averaging
 from mbdsl.data.arithmetic import Array
 from mbdsl.figures.sheet import Sheet
 from mbdsl.figures.style import BLACK, LIGHT, RULE, Style, series
 from mbdsl.figures.ticks import span
 from mbdsl.figures.times import MOST_PANELS, thinned, time_axis
 from mbdsl.figures.wording import among, distrust, subject
+from mbdsl.ir.covariates import POPULATION
 from mbdsl.ir.problems import error
 from mbdsl.plan import Plan
 from mbdsl.plan.course import TIME, Course
@@ -46,7 +48,16 @@ def _fitted(fit: Fitted) -> tuple[Array, Array]:
     course, survival = _parts(fit.plan)
     means = mean_coefficients(fit.plan, fit.posterior.sums[:, 2:].sum(axis=0) / fit.posterior.size)
     times = np.outer(np.linspace(0.01, 1, STEPS) ** 2, course.followup[: len(survival.observed)])
-    return times, evaluate(course.outcome, Solved(course.equations, {**means, TIME: times}))
+    if not fit.plan.adjustment:
+        return times, evaluate(course.outcome, Solved(course.equations, {**means, TIME: times}))
+    plan, trials = replace(fit.plan, adjustment=fit.plan.adjustment.with_stand_ins), fit.plan.trials
+    slopes = {symbol: values.mean(axis=0, keepdims=True) for symbol, values in fit.draws.items()}
+    spreads = [
+        averaging.spread(plan, slopes, [trials.treatments[treatment]], {POPULATION: trials.studies[study]})
+        for study, treatment in zip(trials.study.tolist(), trials.treatment.tolist(), strict=True)
+    ]
+    among = averaging.Spread(*(np.concatenate(part, axis=-1) for part in zip(*spreads, strict=True)))
+    return times, averaging.in_population(plan, {**means, TIME: times}, among, course.outcome)
 
 
 def _by_study(fit: Fitted, sheet: Sheet) -> list[tuple[Axes, int, str]]:
@@ -69,6 +80,8 @@ def kaplan_meier_figure(fit: Fitted) -> Figure:
     course, survival = _parts(plan)
     keys = [("Kaplan-Meier", STEPPED | {"color": BLACK}), ("fitted", FITTED | {"color": BLACK})]
     notes = ["A fitted curve is at the posterior means of its arm's parameters."]
+    if plan.adjustment:
+        notes.append("It is averaged over the covariates of the study's patients.")
     if len(survival.digitised):
         keys.append(("digitised", DIGITISED | {"color": BLACK}))
         notes.append("Where there are points, the Kaplan-Meier curve is that of the reconstructed patients.")
@@ -153,7 +166,7 @@ def extrapolation_figure(fits: Sequence[Fitted], until: float | None = None) -> 
         axes.axvline(min(last, followup(plan, treatment)), **RULE)
         axes.set(xlim=(0, end), ylim=(0, 1.02))
     for fit, (_, style) in zip(fits, keys, strict=True):
-        curve = thinned(fit).over_time(treatments, absolute=True)
+        curve = thinned(fit).in_population(plan.trials.studies[study]).over_time(treatments, absolute=True)
         for axes, shares in zip(
             panels, np.transpose([np.median(curve(t), axis=0) for t in times]), strict=True
         ):

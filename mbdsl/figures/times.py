@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from mbdsl.analysis import Fitted
-from mbdsl.analysis.populations import for_figures
 from mbdsl.analysis.estimates import Estimates, stretched
+from mbdsl.analysis.populations import for_figures
 from mbdsl.analysis.summaries import summarise
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Treatment

@@ -10,7 +10,7 @@ import numpy as np
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.margins import Margin
 from mbdsl.ir.problems import error
-from mbdsl.plan.copula import typical_patients
+from mbdsl.plan.copula import typical_patients, with_covariance
 from mbdsl.plan.formulas import Apply, Formula, combined, formula
 from mbdsl.plan.predictors import Covariate, Modifier
 
@@ -76,12 +76,13 @@ class Adjustment:
             self._points[margins] = typical_patients(margins, self.correlation, POINTS)
         return self._points[margins]
 
+    def _few(self, margins: tuple[Margin, ...]) -> Array:
+        points = typical_patients(margins, self.correlation, self.points)
+        return with_covariance(points, self._typical(margins)) if self.points < POINTS else points
+
     def averaged_over(self, arms: Array, studies: Array) -> Array:
         """(arms, points, covariates): the typical patients of some arms, less their studies' means."""
-        own = {
-            arm: typical_patients(self.margins[arm], self.correlation, self.points)
-            for arm in set(arms.tolist())
-        }
+        own = {arm: self._few(self.margins[arm]) for arm in set(arms.tolist())}
         return np.asarray(np.array([own[arm] for arm in arms.tolist()]) - self.study_means[studies, None])
 
     def patients(self, population: Population) -> tuple[Array, Array]:

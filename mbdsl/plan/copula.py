@@ -85,3 +85,14 @@ def typical_patients(margins: Sequence[Margin], correlation: Array, count: int) 
     scores = normal_scores(count, len(margins)) @ (axes * np.sqrt(sizes))[:, ::-1].T
     points = np.column_stack([margin.at(z) for margin, z in zip(margins, scores.T, strict=True)])
     return np.asarray(points - points.mean(axis=0) + [margin.mean for margin in margins])
+
+
+def with_covariance(few: Array, many: Array) -> Array:
+    """Some points, moved as little as will give them the covariance of many more with the same means."""
+    mean, sd = many.mean(axis=0), many.std(axis=0)
+    sd = np.where(sd > 1e-12 * np.abs(mean), sd, 1)
+    scores, wanted = (few - mean) / sd, (many - mean) / sd
+    # A rare category may be missing from the few, and then nothing can give it a variance.
+    (own, axes), (sizes, directions) = (np.linalg.eigh(x.T @ x / len(x)) for x in (scores, wanted))
+    whitened = scores @ (axes * np.where(own > 1e-6, own, np.inf) ** -0.5) @ axes.T
+    return np.asarray(mean + whitened @ (directions * np.sqrt(sizes.clip(0))) @ directions.T * sd)

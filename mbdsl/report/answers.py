@@ -73,7 +73,7 @@ def _effects(fit: Fitted, marker: Marker) -> Iterator[Block]:
         yield Text(f"These effects are {at}.", "aside")
     if plan.adjustment:
         yield Text(
-            "Each is conditional: it is for one patient, and not for a population as a whole.", "aside"
+            "They are conditional effects. The marginal ones are with each population, below.", "aside"
         )
     yield GAP
 

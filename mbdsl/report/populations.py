@@ -73,7 +73,7 @@ def _answers(fit: Fitted, marker: Marker, name: str) -> Iterator[Block]:
 
 def _key(fit: Fitted, hidden: int) -> Iterator[str]:
     yield (
-        "A conditional effect is for one patient who has the population's mean covariates. An outcome is the "
+        "A conditional effect is that on a patient with the population's mean covariates. An outcome is the "
         "average over all its patients, and a marginal effect compares two such averages, as a trial in that "
         "population would."
     )

@@ -7,12 +7,14 @@ import numpy as np
 
 from mbdsl.ir import Curve, Model
 from mbdsl.ir.components import COMPONENT, INTERACTION
+from mbdsl.ir.covariates import POPULATION
 from mbdsl.ir.curves import NO_CURVE
 from mbdsl.ir.expression import number_text
 from mbdsl.ir.expression_text import expression_text
 from mbdsl.ir.problems import listing
 from mbdsl.ir.published import PUBLISHED
 from mbdsl.plan import Plan
+from mbdsl.plan.population import population_words
 from mbdsl.plan.questions import At, Passage
 from mbdsl.plan.vagueness import vagueness
 from mbdsl.resolve.component_words import component_methods, component_title
@@ -48,9 +50,12 @@ def title(model: Model, plan: Plan) -> str:
     ]
     for fix in model.fix:
         parts.append(f"{fix.parameter} = {number_text(fix.value)}{_for(fix.label)}")
-    for regression in model.regress:
-        slopes = "" if regression.slopes == "shared" else f" with {SLOPES[regression.slopes]}"
-        parts.append(f"regression on {'baseline risk' if regression.latent else regression.column}{slopes}")
+    for kind, words in SLOPES.items():
+        own = [
+            "baseline risk" if each.latent else each.column for each in model.regress if each.slopes == kind
+        ]
+        if own:
+            parts.append(f"regression on {listing(own)}" + ("" if kind == "shared" else f" with {words}"))
     for weight in model.weights:
         where = f" where {condition_words(weight.where)}" if weight.where else ""
         parts.append(f"weight {formula_words(weight.value)}{where}")
@@ -97,8 +102,8 @@ def notation(model: Model, plan: Plan, likelihood: Likelihood) -> Iterator[Parag
 def of_answers(model: Model, plan: Plan) -> Iterator[Paragraph]:
     if term := vagueness(plan):
         yield (Passage(VAGUENESS + CHANCE * term.discounts_chance),)
-    if (at := _values(plan.questions.effects_at)) and plan.has_effects:
-        yield (Passage(f"Effects and ranks were reported at {at}."),)
+    if (at := _values(plan, plan.questions.effects_at)) and plan.has_effects:
+        yield (Passage(f"Effects and ranks were reported {at}."),)
     yield from ((Passage(sentence),) for sentence in _baseline(model, plan))
 
 
@@ -188,10 +193,14 @@ def pooled_equations(plan: Plan, likelihood: Likelihood) -> Iterator[Paragraph]:
     yield Passage(words), *(Passage(line, True) for line in filter(None, lines))
 
 
-def _values(at: At) -> str:
-    return listing(
-        f"{name} = {value if isinstance(value, str) else number_text(value)}" for name, value in at.items()
+def _values(plan: Plan, at: At) -> str:
+    whose = [f"for {population_words(plan, at)}"] if plan.adjustment and POPULATION in at else []
+    values = listing(
+        f"{name} = {value if isinstance(value, str) else number_text(value)}"
+        for name, value in at.items()
+        if not (whose and name == POPULATION)
     )
+    return ", ".join([*whose, f"at {values}"] if values else whose)
 
 
 def _for(label: str | None) -> str:
@@ -321,6 +330,7 @@ def _covariates(model: Model, plan: Plan) -> Iterator[str]:
             what = (
                 f"an indicator of {covariate.label}" if covariate.level else f"the study's {covariate.label}"
             )
+            what = f"the study's mean of {covariate.label}" if covariate.of_patients else what
         if formula := formulas.get(covariate.column):
             is_named = expression_text(formula) != covariate.column
             what = (
@@ -351,6 +361,11 @@ def _baseline(model: Model, plan: Plan) -> Iterator[str]:
         source = f"the one fitted in study {stated.study}, taken from the same posterior draws as the effects"
     what = "the chance of reaching the first cut-off" if plan.outcome.cutoffs else "the outcome"
     sentence = f"For absolute outcomes, {what} under {plan.trials.treatments[0].label} was {source}."
-    if at := _values(plan.questions.population):
-        sentence += f" Predictions were made at {at}."
+    if plan.adjustment and stated.study is None and not stated.on_link_scale:
+        whose = "the trials that were pooled" if stated.pooled else "the population in question"
+        sentence += f" It was the average over the patients of {whose}."
+    if plan.adjustment and (stated.pooled or stated.study is not None):
+        sentence += " The prognostic slopes carried it to any other population."
+    if at := _values(plan, plan.questions.population):
+        sentence += f" Predictions were made {at}."
     yield sentence

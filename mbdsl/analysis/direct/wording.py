@@ -6,9 +6,9 @@ from mbdsl.analysis.direct.results import ends_of
 from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import estimate_column
 from mbdsl.plan import Plan
-from mbdsl.plan.rewrites import as_totals
 from mbdsl.plan.blocks import WEIGHT
 from mbdsl.plan.questions import Scale
+from mbdsl.plan.rewrites import as_totals
 
 CORRECTED = "‡"
 
@@ -26,7 +26,9 @@ def own_results_method(plan: Plan) -> str:
     if plan.survival:
         sentences.append("It is the hazard ratio of a Cox model, with a variance from the numbers of events.")
     if plan.adjustment:
-        sentences.append("It is a marginal effect in the trial's own patients, and the network's is conditional.")
+        sentences.append(
+            "It is a marginal effect in the trial's own patients, and the network's is conditional."
+        )
     if plan.gives_contrasts.any():
         sentences.append("A published contrast is taken as it was given.")
     if plan.outcome.cutoffs[1:]:
