@@ -77,11 +77,12 @@ def prepare(spec: Spec, data: Tables = None, models: Sequence[str] | None = None
     chosen = [spec[name] for name in ([models] if isinstance(models, str) else models or ())] or spec.models
     paths = {file.path for model in chosen for file in model.data}
     if isinstance(data, Mapping):
-        for name in data:
+        files = {file.path for model in spec.models for file in model.data}
+        for name in (name for name in data if name not in files):
             spec[name]  # which refuses a name that no model has
     elif data is not None and len(paths) > 1:
         cause = f"one DataFrame cannot stand for {len(paths)} files: {listing(sorted(paths))}"
-        raise error(cause, hint="give a mapping from each model's name to its own DataFrame")
+        raise error(cause, hint="give a mapping from each model's name, or each file's, to its DataFrame")
     networks, problems = Networks(data), Problems()
     resolved = _resolved(chosen, networks, problems)
     problems.check()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from mbdsl.data.arms import Reading, read_arms
 from mbdsl.data.arrange import arrange
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 __all__ = ["DataError", "Network", "Networks", "as_used", "read_network"]
+Frames: TypeAlias = "pd.DataFrame | Mapping[str, pd.DataFrame] | None"
 Tables = list[tuple[Data, Table]]
 
 
@@ -43,7 +44,7 @@ class Networks:
 
     def __init__(
         self,
-        frame: "pd.DataFrame | Mapping[str, pd.DataFrame] | None" = None,
+        frame: Frames = None,
         saved: Mapping[str, Table] | None = None,
     ) -> None:
         """`saved` holds, by path, the tables of results that version 0.2.0 saved. They are read as then."""
@@ -65,7 +66,7 @@ class Networks:
         columns = covariates, model.adjust, model.weights, model.bias, model.needs_classes
         outcome = model.likelihood, model.link_name, model.describe, model.risk_of_bias, times, model.treats
         parts = model.components, model.inactive, model.component_classes
-        frame = self.frame.get(model.name) if isinstance(self.frame, Mapping) else self.frame
+        frame = self.frame.get(model.name, self.frame) if isinstance(self.frame, Mapping) else self.frame
         key = (
             id(frame),
             model.data,
@@ -88,9 +89,9 @@ class Networks:
 
 
 def read_network(
-    model: Model, frame: "pd.DataFrame | None" = None, saved: Mapping[str, Table] | None = None
+    model: Model, frame: Frames = None, saved: Mapping[str, Table] | None = None
 ) -> Network:
-    """The model's network, from its files or from a DataFrame that stands in for them."""
+    """The model's network, from its files or from a DataFrame that stands in for them, or for each by its path."""
     problems, network = Problems(), None
     with problems.gather():
         tables = _tables(model, frame, saved or {})
@@ -145,7 +146,8 @@ def _long(data: Data, table: Table) -> Table:
     return lengthen(table, expected_columns(data) - {"class"}, Roles(data, table).available("study"))
 
 
-def _tables(model: Model, frame: "pd.DataFrame | None", saved: Mapping[str, Table]) -> Tables:
+def _tables(model: Model, frame: Frames, saved: Mapping[str, Table]) -> Tables:
+    by_path, frame = (frame, None) if isinstance(frame, Mapping) else ({}, frame)
     if frame is None and not (model.data and all(data.path for data in model.data)):
         hint = 'add a line such as data "trials.csv", or pass a DataFrame to fit'
         raise error(f"model '{model.name}' has no data", model.origin, hint)
@@ -155,6 +157,7 @@ def _tables(model: Model, frame: "pd.DataFrame | None", saved: Mapping[str, Tabl
             problems.add("this table is given twice", data.origin, "remove one of them")
         with problems.gather():
             table = saved.get(data.path) if frame is None else frame_table(frame)
+            table = frame_table(by_path[data.path], data.path) if data.path in by_path else table
             tables.append((data, table or read_table(data, expected_columns(data))))
     problems.check()
     return tables
