@@ -49,9 +49,10 @@ def gather_patients(model: Model, reading: Reading, problems: Problems) -> None:
 
 
 def _check_alike(rows: list[Arm]) -> None:
+    """Cells are compared as text, so that two blanks are alike."""
     for row in rows:
         own, first = ({"class": each.group, **each.described, **each.covariates} for each in (row, rows[0]))
-        if column := next((name for name in own if own[name] != first.get(name, own[name])), None):
+        if column := next((name for name in own if str(own[name]) != str(first.get(name, own[name]))), None):
             cause = f"study {row.study}: {column} differs between the rows of {row}"
             raise error(cause, row.origin, "this is about the whole arm, so give one value on every row")
 

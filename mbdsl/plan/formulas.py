@@ -8,13 +8,13 @@ import ast
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import lru_cache, reduce
-from statistics import NormalDist
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from mbdsl.data.arithmetic import OPERATIONS as ARITHMETIC
 from mbdsl.data.arithmetic import Array
+from mbdsl.plan import within
 
 
 class Apply(NamedTuple):
@@ -60,6 +60,12 @@ def _log_ndtr(x: Array) -> Array:
     return np.asarray(special.log_ndtr(x))
 
 
+def _probit(p: Array) -> Array:
+    from scipy import special
+
+    return np.asarray(special.ndtri(p))
+
+
 def _log_gamma(x: Array) -> Array:
     from scipy import special
 
@@ -93,9 +99,9 @@ OPERATIONS = {
     "log1p": Operation(np.log1p, "jnp.log1p(A)"),
     "expm1": Operation(np.expm1, "jnp.expm1(A)"),
     "log_gamma": Operation(_log_gamma, "special.gammaln(A)"),
-    "probit": Operation(np.vectorize(NormalDist().inv_cdf, [float]), "special.ndtri(A)"),
+    "probit": Operation(_probit, "special.ndtri(A)"),
     "log_ndtr": Operation(_log_ndtr, "special.log_ndtr(A)"),
-    "log_expit": Operation(lambda x: -np.logaddexp(0, -x), "jax.nn.log_sigmoid(A)"),
+    "log_expit": Operation(lambda x: np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x))), "jax.nn.log_sigmoid(A)"),
     # The program's own functions of these names say what they do.
     "log_odds": Operation(_log_odds, "log_odds(A)"),
     "expected_events": Operation(_expected_events, "expected_events(A, B, C)"),
@@ -107,6 +113,12 @@ OPERATIONS = {
     # These go from a value for each row to one for each of its times, and back.
     "at_each": Operation(lambda values: values[..., None], "A[..., None]"),
     "total": Operation(lambda values: values.sum(axis=-1), "jnp.sum(A, axis=-1)"),
+    # These go from a row to the patients within it, or to typical ones, and back.
+    "stack": Operation(lambda *parts: np.stack(np.broadcast_arrays(*parts), -1), "jnp.stack([ALL], axis=-1)"),
+    "at_patients": Operation(within.at_patients, "jnp.sum(A * B[C], axis=-1)"),
+    "at_points": Operation(within.at_points, "jnp.einsum('upc,uc->pu', A, B[C])"),
+    "average": Operation(lambda values: values.mean(axis=0), "jnp.mean(A, axis=0)"),
+    "by_row": Operation(within.by_row, "sum_by(A, B, len(C))"),
     "previous": Operation(lambda values: np.roll(values, 1, axis=-1), "jnp.roll(A, 1)"),
 }
 _SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^", ast.Gt: ">"}
