@@ -1,5 +1,5 @@
-"""Simulated trials with a covariate that is prognostic and modifies the effects: patient rows for A against P,
-and summaries for B against P in older patients."""
+"""Simulated trials with a covariate that is prognostic and modifies the effects: patient rows for A against
+P, and summaries for B against P in older patients."""
 
 import numpy as np
 import pandas as pd
@@ -46,7 +46,9 @@ def patients(likelihood="binomial", size=150, seed=1, trials=TRIALS):
         for treatment in treatments:
             age, male = rng.normal(mean_age, 10, size), 1 * (rng.random(size) < men)
             own = outcomes(likelihood, predictor(treatment, age, male), rng)
-            arms.append(pd.DataFrame({"study": study, "treatment": treatment, "age": age, "male": male, **own}))
+            arms.append(
+                pd.DataFrame({"study": study, "treatment": treatment, "age": age, "male": male, **own})
+            )
     return pd.concat(arms, ignore_index=True)
 
 

@@ -38,7 +38,8 @@ def opened(name, content):
 
 
 def leaks(files, given):
-    """Each planted value is looked for as it is, and less its study's mean, as text and as a binary number."""
+    """Each planted value is looked for as it is, and less its study's mean, as text and as a binary
+    number."""
     secrets = np.r_[AGES, AGES - given["own.csv"].age.mean(), OUTCOMES]
     found = []
     for name, content in (each for file in files.items() for each in opened(*file)):
@@ -58,7 +59,11 @@ def test_the_search_finds_what_is_planted():
     given = planted("normal")
     plan = mbdsl.compile(mbdsl.parse(text(likelihood="normal")), given)["main"].plan
     np.savez_compressed(packed := io.BytesIO(), *plan.blocks[0].arrays.values())
-    files = {"plan": pickle.dumps(plan), "arrays": packed.getvalue(), "csv": given["own.csv"][["age"]].to_csv().encode()}
+    files = {
+        "plan": pickle.dumps(plan),
+        "arrays": packed.getvalue(),
+        "csv": given["own.csv"][["age"]].to_csv().encode(),
+    }
     assert {name.partition("/")[0] for name in leaks(files, given)} == set(files)
 
 
@@ -72,7 +77,9 @@ def test_a_saved_folder_holds_no_row_and_still_opens(likelihood, tmp_path, hamil
     files = files_in(tmp_path) | files_in(os.environ["MBDSL_CACHE_DIR"]) | {"pickle": pickle.dumps(results)}
     assert not leaks(files, given)
     # No array is as long as the patients are many.
-    lengths = {length for array in np.load(tmp_path / "saved/state/arrays.npz").values() for length in array.shape}
+    lengths = {
+        length for array in np.load(tmp_path / "saved/state/arrays.npz").values() for length in array.shape
+    }
     assert not {80, 160} & lengths
 
     figures = sorted(path.name for path in (tmp_path / "saved/figures").iterdir())
@@ -82,8 +89,12 @@ def test_a_saved_folder_holds_no_row_and_still_opens(likelihood, tmp_path, hamil
     for other in (mbdsl.open(tmp_path / "saved")["main"], pickle.loads(files["pickle"])["main"]):
         for table in ("populations", "population_ranks", "overlap", "predictions", "parameters"):
             pd.testing.assert_frame_equal(getattr(other, table)(), getattr(results["main"], table)())
-        pd.testing.assert_frame_equal(other.populations("UK", level=0.5), results["main"].populations("UK", level=0.5))
-        assert "hold no patient rows" in problems(lambda other=other: other.predictions(at={"population": "own"}))
+        pd.testing.assert_frame_equal(
+            other.populations("UK", level=0.5), results["main"].populations("UK", level=0.5)
+        )
+        assert "hold no patient rows" in problems(
+            lambda other=other: other.predictions(at={"population": "own"})
+        )
 
 
 @pytest.mark.parametrize("likelihood", ["poisson", "survival"])
@@ -92,9 +103,19 @@ def test_no_export_holds_a_row(likelihood, tmp_path):
     for name, table in given.items():
         table.to_csv(tmp_path / name, index=False)
     (tmp_path / "s.mbn").write_text(text(*LINES, likelihood=likelihood))
-    words = [["compile"], ["compile", "--out", "out"], ["compile", "--to", "jags", "--out", "out"], ["run", "--json"]]
-    done = [command(first, "s.mbn", *rest, cwd=tmp_path) for first, *rest in [*words, ["simulate", "--out", "out"]]]
-    assert [each.returncode for each in done] == [0, 2, 2, 0, 2] and not any("Traceback" in each.stderr for each in done)
+    words = [
+        ["compile"],
+        ["compile", "--out", "out"],
+        ["compile", "--to", "jags", "--out", "out"],
+        ["run", "--json"],
+    ]
+    done = [
+        command(first, "s.mbn", *rest, cwd=tmp_path)
+        for first, *rest in [*words, ["simulate", "--out", "out"]]
+    ]
+    assert [each.returncode for each in done] == [0, 2, 2, 0, 2] and not any(
+        "Traceback" in each.stderr for each in done
+    )
     files = {name: content for name, content in files_in(tmp_path).items() if Path(name).name not in given}
     assert not leaks(files | {str(each.args): (each.stdout + each.stderr).encode() for each in done}, given)
 
@@ -105,4 +126,6 @@ def test_a_scheduler_is_sent_patient_rows_only_when_the_user_says_so(monkeypatch
     spec = mbdsl.parse(text())
     assert "--send-patients" in problems(lambda: mbdsl.run(spec, tables(), scheduler="a cluster"))
     assert not reached
-    assert mbdsl.run(spec, tables(), scheduler="a cluster", send_patients=True).converged and reached == ["a cluster"]
+    assert mbdsl.run(spec, tables(), scheduler="a cluster", send_patients=True).converged and reached == [
+        "a cluster"
+    ]

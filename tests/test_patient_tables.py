@@ -12,7 +12,10 @@ from mbdsl.sampling.identity import identity
 
 def changed(likelihood="binomial", own=None, rival=None):
     given = tables(likelihood, size=30)
-    return given | {"own.csv": given["own.csv"].assign(**own or {}), "rival.csv": given["rival.csv"].assign(**rival or {})}
+    return given | {
+        "own.csv": given["own.csv"].assign(**own or {}),
+        "rival.csv": given["rival.csv"].assign(**rival or {}),
+    }
 
 
 def blank(column, count):
@@ -24,14 +27,21 @@ def test_blank_covariates_are_counted_and_the_line_that_is_offered_leaves_them_o
     message = problems(lambda: compiled(given=given))
     assert "age is blank for 7 patients" in message and message.count("error:") == 1
     plan = compiled(message.partition("with: ")[2], given=given).plan
-    assert plan.description.patients == 113 and "'where' leaves out 7 patients of own.csv." in plan.description.notes
+    assert (
+        plan.description.patients == 113
+        and "'where' leaves out 7 patients of own.csv." in plan.description.notes
+    )
     assert any("rival.csv is used whole" in note for note in plan.description.notes)
     complete = given | {"own.csv": given["own.csv"].dropna()}
     assert identity(plan) == identity(compiled(given=complete).plan)
 
 
 def test_the_blanks_of_a_defined_covariate_are_named_by_their_column():
-    spec = text(terms=["regress decades"]).replace('"own.csv" {', '"own.csv" { decades = age / 10').replace("age ~", "decades ~")
+    spec = (
+        text(terms=["regress decades"])
+        .replace('"own.csv" {', '"own.csv" { decades = age / 10')
+        .replace("age ~", "decades ~")
+    )
     message = problems(lambda: mbdsl.compile(mbdsl.parse(spec), changed(own={"age": blank("age", 1)})))
     assert "age is blank for 1 patient," in message and "where not missing(age)" in message
 
@@ -39,7 +49,10 @@ def test_the_blanks_of_a_defined_covariate_are_named_by_their_column():
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        (changed(own={"age": lambda rows: rows.age / 100}, rival={"age_mean": 35}), "mean of 35 here, but 0.4"),
+        (
+            changed(own={"age": lambda rows: rows.age / 100}, rival={"age_mean": 35}),
+            "mean of 35 here, but 0.4",
+        ),
         (changed(rival={"age_mean": 0.6, "age_sd": 0.1}), "are they in the same units?"),
         (changed(rival={"men": 60}), "if that is a percentage, divide it by 100"),
         (changed(rival={"age_sd": -1}), "for age, "),
@@ -50,9 +63,18 @@ def test_the_blanks_of_a_defined_covariate_are_named_by_their_column():
         (changed(own={"events": lambda rows: rows.events + 1}), "a patient's must be 1 or 0"),
         (changed(own={"events": blank("events", 1)}), "events is blank"),
         (changed(own={"events": "yes"}), 'events = COLUMN == "yes"'),
-        (changed(own={"age": lambda rows: rows.age.astype(str).mask(rows.index == 40, "50 y")}), "own.csv:41"),
-        (changed(own={"treatment": lambda rows: rows.treatment.mask(rows.index < 2, "C")}), "fewer than 3 patients"),
-        (changed(own={"treatment": lambda rows: rows.treatment.mask(rows.index < 5, "p")}), "differs only slightly"),
+        (
+            changed(own={"age": lambda rows: rows.age.astype(str).mask(rows.index == 40, "50 y")}),
+            "own.csv:41",
+        ),
+        (
+            changed(own={"treatment": lambda rows: rows.treatment.mask(rows.index < 2, "C")}),
+            "fewer than 3 patients",
+        ),
+        (
+            changed(own={"treatment": lambda rows: rows.treatment.mask(rows.index < 5, "p")}),
+            "differs only slightly",
+        ),
     ],
 )
 def test_mistakes_in_the_tables_are_named(given, message):
@@ -101,27 +123,42 @@ def test_published_contrasts_cannot_be_averaged_over_covariates():
 def test_a_patient_must_have_the_same_cut_offs_as_the_rest_of_the_arm():
     given = changed("ordinal", own={"much": blank("much", 1)})
     assert "have different outcomes blank" in problems(lambda: compiled(given=given, likelihood="ordinal"))
-    assert compiled(given=changed("ordinal", own={"much": np.nan}), likelihood="ordinal").plan.outcome.cutoffs[1:]
+    assert compiled(
+        given=changed("ordinal", own={"much": np.nan}), likelihood="ordinal"
+    ).plan.outcome.cutoffs[1:]
 
 
 def test_reconstructed_rows_need_the_summaries_of_their_own_arm():
     given = changed("survival", rival={"treatment": ["C", "P"]})
-    assert "no table has the patients or the curve of C" in problems(lambda: compiled(given=given, likelihood="survival"))
+    assert "no table has the patients or the curve of C" in problems(
+        lambda: compiled(given=given, likelihood="survival")
+    )
     given["rival.csv"] = given["rival.csv"][1:]
-    assert "is spread among the patients of B" in problems(lambda: compiled(given=given, likelihood="survival"))
+    assert "is spread among the patients of B" in problems(
+        lambda: compiled(given=given, likelihood="survival")
+    )
 
 
 def test_summaries_may_stand_beside_the_reconstructed_rows_themselves():
     given = changed("survival")
     beside = given["curves.csv"].merge(given["rival.csv"])
     beside.loc[beside.treatment.duplicated(), ["age_mean", "age_sd", "men"]] = np.nan
-    spec = text(likelihood="survival").replace('data patients "curves.csv"', "").replace('data "rival', 'data patients "rival')
-    plan = mbdsl.compile(mbdsl.parse(spec), {"own.csv": given["own.csv"], "rival.csv": beside[::-1]})["main"].plan
+    spec = (
+        text(likelihood="survival")
+        .replace('data patients "curves.csv"', "")
+        .replace('data "rival', 'data patients "rival')
+    )
+    plan = mbdsl.compile(mbdsl.parse(spec), {"own.csv": given["own.csv"], "rival.csv": beside[::-1]})[
+        "main"
+    ].plan
     assert identity(plan) == identity(compiled(given=given, likelihood="survival").plan)
 
 
 def test_the_order_of_rows_and_true_for_1_give_the_same_model():
-    words = {column: lambda rows, column=column: rows[column].map({1: "TRUE", 0: "FALSE"}) for column in ("events", "male")}
+    words = {
+        column: lambda rows, column=column: rows[column].map({1: "TRUE", 0: "FALSE"})
+        for column in ("events", "male")
+    }
     other = {name: table[::-1] for name, table in changed(own=words).items()}
     assert identity(compiled(given=other).plan) == identity(compiled(given=changed()).plan)
 

@@ -1,4 +1,5 @@
-"""Models of patient rows and of arms that are averaged over their covariates, held to hand-written densities."""
+"""Models of patient rows and of arms that are averaged over their covariates, held to hand-written
+densities."""
 
 import numpy as np
 import pandas as pd
@@ -77,7 +78,9 @@ def by_hand(likelihood, link, given, values):
             total += np.log(categories(x) @ weights) @ [row.n - row.some, row.some - row.much, row.much]
         elif likelihood == "survival":
             rows = given["curves.csv"].query("treatment == @row.treatment")
-            total += np.log(np.exp(survives(*rows[["time", "status"]].values.T[..., None], x)) @ weights).sum()
+            total += np.log(
+                np.exp(survives(*rows[["time", "status"]].values.T[..., None], x)) @ weights
+            ).sum()
         else:
             total += stats.norm.logpdf(row["mean"], mean(x) @ weights, row.sd / np.sqrt(row.n))
     return total
@@ -103,11 +106,16 @@ def test_the_likelihood_is_the_one_written_by_hand(likelihood, link):
     program, rng, found = printed_program(plan), np.random.default_rng(2), []
     for _ in range(3):
         values = dict(zip(["own", "rival", "A", "B"], rng.normal(0, 0.4, 4), strict=True))
-        values |= {"P": 0, "beta": rng.normal(0, 0.03), "prognostic": rng.normal(0, [0.03, 0.4]), "gap": rng.uniform(0.5, 1)}
+        values |= {
+            "P": 0,
+            "beta": rng.normal(0, 0.03),
+            "prognostic": rng.normal(0, [0.03, 0.4]),
+            "gap": rng.uniform(0.5, 1),
+        }
         # Ours are at each study's mean covariates, and a Weibull level is at the time T.
         at_means = (plan.adjustment.study_means - [50, 0]) @ values["prognostic"]
         at_means += 1.3 * np.log(plan.survival.centre) if plan.survival else 0
-        ours = {"mu": [values["own"], values["rival"]] + at_means, "d": [values["A"], values["B"]]}
+        ours = {"mu": at_means + np.array([values["own"], values["rival"]]), "d": [values["A"], values["B"]]}
         ours |= {"beta_1": [values["beta"]], "prognostic": values["prognostic"], "gap": [values["gap"]]}
         ours |= {"shape_mu": np.log([1.3, 1.3])}
         draws = {symbol: np.array([ours[symbol]], float) for symbol in plan.variable}
@@ -121,7 +129,10 @@ def test_the_likelihood_is_the_one_written_by_hand(likelihood, link):
 
 def test_a_linear_model_of_patient_rows_is_least_squares():
     rows = patients("normal", size=300, trials={"own": ("PA", 45, 0.3)})
-    spec = mbdsl.parse('data patients "p.csv"\nlikelihood normal\neffects fixed\nreference P\nregress age centred at 50\nadjust male')
+    spec = mbdsl.parse(
+        'data patients "p.csv"\nlikelihood normal\neffects fixed\nreference P\nregress age centred '
+        "at 50\nadjust male"
+    )
     fit = mbdsl.run(spec, rows, ess=4000)["main"]
     treated, age = rows.treatment == "A", rows.age - 50
     design = np.column_stack([treated, treated * age, age, rows.male, 1 + 0 * age])
@@ -138,7 +149,10 @@ def test_a_linear_model_of_patient_rows_is_least_squares():
 @pytest.mark.parametrize("likelihood", ["binomial", "poisson", "ordinal"])
 def test_patient_rows_without_covariates_say_what_their_totals_do(likelihood):
     rows, roles = patients(likelihood), "{ at_least = [some, much] }" * (likelihood == "ordinal")
-    rest = f'"t.csv" {roles}\nlikelihood {likelihood}\neffects fixed\nreference P\nweight 0.5 where study == "own"'
+    rest = (
+        f'"t.csv" {roles}\nlikelihood {likelihood}\neffects fixed\nreference P\nweight 0.5 where '
+        'study == "own"'
+    )
     own, totals = (
         mbdsl.run(mbdsl.parse(f"data {kind} {rest}"), table, ess=3000)["main"]
         for kind, table in (("patients", rows), ("", published(rows)))
@@ -151,13 +165,17 @@ def test_patient_rows_without_covariates_say_what_their_totals_do(likelihood):
 
 
 def test_a_known_effect_in_a_target_population_is_recovered_where_the_unadjusted_one_is_biased():
-    spec = text("baseline from rival", UK, "model main {", "}", "model crude {", "regress none", "adjust none", "}")
+    spec = text(
+        "baseline from rival", UK, "model main {", "}", "model crude {", "regress none", "adjust none", "}"
+    )
     results = mbdsl.run(mbdsl.parse(spec), tables(size=4000))
     answers = results["main"].populations("UK").loc["UK"]
     age, male, weights = grid(65, 8, 0.5)
     risks = {name: special.expit(predictor(name, age, male)) @ weights for name in "PAB"}
     truths = {("predictions", name): risk for name, risk in risks.items()}
-    truths |= {("marginal_effects", name): special.logit(risks[name]) - special.logit(risks["P"]) for name in "AB"}
+    truths |= {
+        ("marginal_effects", name): special.logit(risks[name]) - special.logit(risks["P"]) for name in "AB"
+    }
     truths |= {("effects", name): 1 + 0.05 * 15 for name in "AB"}
     for key, truth in truths.items():
         assert abs(answers["mean"][key] - truth) < 3 * answers["sd"][key]
@@ -173,7 +191,9 @@ def fitted():
 def test_a_study_is_a_population_of_its_own_patients(fitted):
     draws, own = fitted.record.draws, tables()["own.csv"]
     x = own[["age", "male"]].values - own[["age", "male"]].values.mean(axis=0)
-    effect = draws["d"][:, 0] + draws["beta_1"][:, 0] * (own.age.mean() - fitted.record.plan.regressions[0].covariate.centre)
+    effect = draws["d"][:, 0] + draws["beta_1"][:, 0] * (
+        own.age.mean() - fitted.record.plan.regressions[0].covariate.centre
+    )
     control = draws["baseline"][:, :1] + draws["prognostic"] @ x.T
     treated = control + effect[:, None] + draws["beta_1"] * x[:, 0]
     risks = np.column_stack([special.expit(eta).mean(axis=1) for eta in (control, treated)])
@@ -221,14 +241,31 @@ def test_without_a_baseline_a_stated_population_has_only_conditional_effects():
 
 @pytest.mark.parametrize("hazard", ["weibull", "loglogistic", "spline"])
 def test_a_survival_curve_is_averaged_over_the_population_and_so_is_a_decision(hazard):
-    decision = ["decision d {", "options P, A", "horizon 2 years", "cycle 1 month", "discount 0", "population UK"]
+    decision = [
+        "decision d {",
+        "options P, A",
+        "horizon 2 years",
+        "cycle 1 month",
+        "discount 0",
+        "population UK",
+    ]
     decision += ["years = total(survival(main))", "}"]
-    lines = [f"hazard {hazard}", "baseline from rival", "time_unit years", "predict at time 0.5, 2", UK, *decision]
+    lines = [
+        f"hazard {hazard}",
+        "baseline from rival",
+        "time_unit years",
+        "predict at time 0.5, 2",
+        UK,
+        *decision,
+    ]
     results = run(*lines, likelihood="survival", given=tables("survival", size=60))
     fit, (age, male, weights) = results["main"], grid(65, 8, 0.5)
     estimates, chosen = fit.record.estimates, fit.record.plan.trials.treatments[1:2]
     kept = weights > 1e-7
-    each = [estimates.over_time(chosen, {"age": a, "male": m}, absolute=True) for a, m in zip(age[kept], male[kept], strict=True)]
+    each = [
+        estimates.over_time(chosen, {"age": a, "male": m}, absolute=True)
+        for a, m in zip(age[kept], male[kept], strict=True)
+    ]
 
     def averaged(time):
         return np.hstack([curve(time) for curve in each]) @ weights[kept]
@@ -243,20 +280,26 @@ def test_a_survival_curve_is_averaged_over_the_population_and_so_is_a_decision(h
 
 def test_a_decision_takes_the_population_that_it_names():
     young = "population young { age ~ normal(35, 5), male = 0 }"
-    decision = "decision {0} {{\n options P, A\n population {0}\n risk = response(main)\n odds = effect(main)\n}}"
+    decision = (
+        "decision {0} {{\n options P, A\n population {0}\n risk = response(main)\n odds = effect(main)\n}}"
+    )
     results = run("baseline from own", UK, young, *map(decision.format, ("UK", "young", "rival")))
     answers = results["main"].populations()
     for name, appraised in results.record.decisions.items():
         for quantity, answer in (("risk", "predictions"), ("odds", "effects")):
             stated = answers.loc[name, answer, "A"]
-            assert abs(appraised.evaluation.table(quantity)[:, 1].mean() - stated["mean"]) < 0.1 * stated["sd"]
+            assert (
+                abs(appraised.evaluation.table(quantity)[:, 1].mean() - stated["mean"]) < 0.1 * stated["sd"]
+            )
         assert any(name in note for note in appraised.evaluation.notes)
     unnamed = decision.format("UK").replace(" population UK\n", "")
     assert "has several populations" in problems(lambda: run("baseline from own", UK, young, unnamed))
     assert "did you mean 'UK'" in problems(lambda: run("baseline from own", UK, decision.format("UKK")))
 
 
-@any_of(st.floats(0.05, 1.5), st.floats(-3, 3), st.sampled_from(["normal", "gamma", "lognormal", "bernoulli"]))
+@any_of(
+    st.floats(0.05, 1.5), st.floats(-3, 3), st.sampled_from(["normal", "gamma", "lognormal", "bernoulli"])
+)
 @settings(max_examples=25)
 def test_bands_of_patients_give_the_average_over_every_patient(slope, level, family):
     first = Margin(family, 0.3, np.sqrt(0.21)) if family == "bernoulli" else Margin(family, 2, 1)
@@ -274,21 +317,28 @@ def test_typical_patients_have_the_stated_margins_and_the_correlations_that_were
     scores = np.random.default_rng(3).multivariate_normal(np.zeros(3), latent, 20_000)
     rows = np.column_stack([np.exp(scores[:, 0]), scores[:, 1] > 1.3, scores[:, 2] > 0])
     # Differences between studies must not pass for a correlation within them.
-    found = latent_correlation([rows[:8000] + [5, 0, 0], rows[8000:]])
+    found = latent_correlation([rows[:8000] + np.array([5, 0, 0]), rows[8000:]])
     assert found == pytest.approx(latent, abs=0.04)
     margins = [Margin(family, 0.3, 0.15), Margin("bernoulli", 0.1, 0.3), Margin("bernoulli", 0.5, 0.5)]
     points = typical_patients(margins, found, 4096)
-    assert points.mean(axis=0) == pytest.approx([0.3, 0.1, 0.5]) and points.std(axis=0) == pytest.approx([0.15, 0.3, 0.5], rel=0.02)
+    assert points.mean(axis=0) == pytest.approx([0.3, 0.1, 0.5]) and points.std(axis=0) == pytest.approx(
+        [0.15, 0.3, 0.5], rel=0.02
+    )
     assert stats.spearmanr(points)[0] == pytest.approx(stats.spearmanr(rows)[0], abs=0.03)
 
 
 def test_the_points_grow_until_their_error_is_negligible():
     given = tables(size=400)
     own = given["own.csv"]
-    given["own.csv"] = own.assign(events=1 * (np.random.default_rng(1).logistic(size=len(own)) < (own.age - 45) / 3))
+    given["own.csv"] = own.assign(
+        events=1 * (np.random.default_rng(1).logistic(size=len(own)) < (own.age - 45) / 3)
+    )
     given["rival.csv"] = given["rival.csv"].assign(n=40_000, events=[37_000, 38_000])
     adjustment = run(given=given)["main"].record.plan.adjustment
-    assert adjustment.points > compiled(given=given).plan.adjustment.points and 0 < adjustment.error <= MOST_ERROR
+    assert (
+        adjustment.points > compiled(given=given).plan.adjustment.points
+        and 0 < adjustment.error <= MOST_ERROR
+    )
 
 
 def test_a_fit_is_not_trusted_if_no_number_of_points_is_enough(monkeypatch):
@@ -303,7 +353,9 @@ def test_the_effective_size_is_that_of_exponential_tilting(fitted):
     assert effective_size(rows, np.array([9.0, 0])) == 0
     overlap, own = fitted.overlap(), tables()["own.csv"].age
     assert overlap["difference"]["UK", "age"] == pytest.approx((65 - own.mean()) / own.std(ddof=0))
-    assert overlap["outside"]["UK", "age"] == pytest.approx(stats.norm.sf(fitted.record.plan.regressions[0].covariate.limits[1], 65, 8), abs=0.005)
+    assert overlap["outside"]["UK", "age"] == pytest.approx(
+        stats.norm.sf(fitted.record.plan.regressions[0].covariate.limits[1], 65, 8), abs=0.005
+    )
     assert overlap["outside"]["rival", "male"] == 0 and overlap["effective_size"]["own", "age"] == 300
     far = run("population old { age ~ normal(90, 3), male = 1 }")["main"].populations()["extrapolated"]
     assert far["old"].all() and not far["own"].any()
@@ -323,10 +375,18 @@ def test_a_slope_that_no_patient_rows_show_is_said_to_rest_on_the_studies():
 
 
 def test_names_units_and_the_order_of_rows_change_no_answer(fitted):
-    given = {name: table[::-1].replace({"treatment": {"A": "z", "B": "a"}}) for name, table in tables().items()}
-    given["own.csv"] = given["own.csv"].assign(age=lambda rows: rows.age * 12, male=lambda rows: rows.male.map({1: "TRUE", 0: "FALSE"}))
-    spec = text("baseline from rival", UK.replace("65, 8", "780, 96")).replace("age_mean, age_sd", "age_mean * 12, age_sd * 12")
-    other = mbdsl.run(mbdsl.parse(spec), given)["main"].populations().rename({"z": "A", "a": "B"}).sort_index()
+    given = {
+        name: table[::-1].replace({"treatment": {"A": "z", "B": "a"}}) for name, table in tables().items()
+    }
+    given["own.csv"] = given["own.csv"].assign(
+        age=lambda rows: rows.age * 12, male=lambda rows: rows.male.map({1: "TRUE", 0: "FALSE"})
+    )
+    spec = text("baseline from rival", UK.replace("65, 8", "780, 96")).replace(
+        "age_mean, age_sd", "age_mean * 12, age_sd * 12"
+    )
+    other = (
+        mbdsl.run(mbdsl.parse(spec), given)["main"].populations().rename({"z": "A", "a": "B"}).sort_index()
+    )
     ours = fitted.populations().sort_index()
     assert (np.abs(other["mean"] - ours["mean"]) < 0.15 * ours["sd"]).all()
 
@@ -343,7 +403,10 @@ def test_null_data_show_no_slope_and_no_effect():
 def test_text_among_patients_has_a_slope_for_each_category_but_one():
     rows = patients(trials={"own": ("PA", 45, 0.3), "other": ("PAB", 50, 0.5)})
     rows["site"] = np.resize(["north", "south", "west"], len(rows))
-    spec = 'data patients "p.csv"\nlikelihood binomial\neffects fixed\nregress site\npopulation W { site = "west" }'
+    spec = (
+        'data patients "p.csv"\nlikelihood binomial\neffects fixed\nregress site\npopulation W { '
+        'site = "west" }'
+    )
     fit = mbdsl.run(mbdsl.parse(spec + "\nreference P"), rows)["main"]
     assert {"prognostic[site=west]", "beta[site=south]"} <= set(fit.parameters().index)
     west = fit.contrasts(versus="P", at={"population": "own", "site": "west"})["median"]
@@ -354,10 +417,18 @@ def test_text_among_patients_has_a_slope_for_each_category_but_one():
 @pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")
 def test_random_effects_agree_between_the_samplers_and_every_check_answers(request):
     trials = {f"own_{i}": (arms, 42 + 3 * i, 0.3) for i, arms in enumerate(["PA", "PAB", "PA"])}
-    given = tables(size=80, trials=trials | {f"rival_{i}": (arms, 55 + i, 0.6) for i, arms in enumerate(["PB", "AB", "PB"])})
+    given = tables(
+        size=80,
+        trials=trials | {f"rival_{i}": (arms, 55 + i, 0.6) for i, arms in enumerate(["PB", "AB", "PB"])},
+    )
     lines = "effects random", "prior tau ~ halfnormal(0.3)", "better higher"
     fit = run(*lines, "diagnose all", given=given)["main"]
-    assert {word for word, check in fit.checks.items() if check.rows} == {"ume", "nodesplit", "influence", "priors"}
+    assert {word for word, check in fit.checks.items() if check.rows} == {
+        "ume",
+        "nodesplit",
+        "influence",
+        "priors",
+    }
     assert all(check.verdict and not check.failures for check in fit.checks.values())
     request.getfixturevalue("hamiltonian")
     other = run(*lines, given=given)["main"]
@@ -374,8 +445,15 @@ def test_a_dose_curve_is_fitted_to_patient_rows(tmp_path):
         for dose in doses:
             age = rng.normal(50, 10, 200)
             mean = 2 * dose / (2 + dose) + 0.1 * age + rng.normal(0, 0.5, 200)
-            arms.append(pd.DataFrame({"study": study, "agent": "a" if dose else "placebo", "dose": dose, "age": age, "y": mean}))
-    spec = 'data patients "p.csv"\nlikelihood normal\neffects fixed\ndose emax\nadjust age\npredict at 8\nbaseline from two'
+            arms.append(
+                pd.DataFrame(
+                    {"study": study, "agent": "a" if dose else "placebo", "dose": dose, "age": age, "y": mean}
+                )
+            )
+    spec = (
+        'data patients "p.csv"\nlikelihood normal\neffects fixed\ndose emax\nadjust age\npredict at '
+        "8\nbaseline from two"
+    )
     results = mbdsl.run(mbdsl.parse(spec + "\ndiagnose ume"), pd.concat(arms))
     found = results["main"].parameters().loc[["emax[a]", "ed50[a]", "prognostic[age]", "d[a@8]"]]
     assert (np.abs(found["median"] - [2, 2, 0.1, 1.6]) < 3 * found["sd"]).all()

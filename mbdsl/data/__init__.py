@@ -88,10 +88,9 @@ class Networks:
         return network
 
 
-def read_network(
-    model: Model, frame: Frames = None, saved: Mapping[str, Table] | None = None
-) -> Network:
-    """The model's network, from its files or from a DataFrame that stands in for them, or for each by its path."""
+def read_network(model: Model, frame: Frames = None, saved: Mapping[str, Table] | None = None) -> Network:
+    """The model's network, from its files or from a DataFrame that stands in for them, or for each by its
+    path."""
     problems, network = Problems(), None
     with problems.gather():
         tables = _tables(model, frame, saved or {})

@@ -121,6 +121,13 @@ class Block:
         return {**self.inputs, **{name: each for units in self.units for name, each in units.arrays.items()}}
 
     @property
+    def width(self) -> int:
+        """About how many values one of its equations has in one draw. Covariates are summed out at once."""
+        return max(
+            each[..., 0].size if name.endswith("_x") else each.size for name, each in self.arrays.items()
+        )
+
+    @property
     def confidential(self) -> list[str]:
         """The arrays that come from patients: those of its units, and any that run over a row's times."""
         return [name for name, values in self.arrays.items() if values.ndim > 1 or name not in self.inputs]

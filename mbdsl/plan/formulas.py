@@ -101,7 +101,9 @@ OPERATIONS = {
     "log_gamma": Operation(_log_gamma, "special.gammaln(A)"),
     "probit": Operation(_probit, "special.ndtri(A)"),
     "log_ndtr": Operation(_log_ndtr, "special.log_ndtr(A)"),
-    "log_expit": Operation(lambda x: np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x))), "jax.nn.log_sigmoid(A)"),
+    "log_expit": Operation(
+        lambda x: np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x))), "jax.nn.log_sigmoid(A)"
+    ),
     # The program's own functions of these names say what they do.
     "log_odds": Operation(_log_odds, "log_odds(A)"),
     "expected_events": Operation(_expected_events, "expected_events(A, B, C)"),

@@ -101,6 +101,12 @@ def _as_fitted(plan: Plan) -> Plan:
 
 
 def emit_bugs(plan: Plan) -> BugsProgram:
+    if plan.blocks[0].units:
+        cause = (
+            f"model '{plan.name}' has each patient's own covariates or outcome, and BUGS would need "
+            "them in a file"
+        )
+        raise error(cause, hint="leave out --to jags, to read the NumPyro program")
     fitted = _as_fitted(by_time(plan) if plan.survival else plan)
     text, rng = BugsText(fitted), np.random.default_rng(plan.seed)
     source = "\n".join([*_header(plan, text), *text.body(), ""])

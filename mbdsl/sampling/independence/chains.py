@@ -16,6 +16,7 @@ from mbdsl.sampling.weights import are_sound, efficiency
 BURN_IN = 30  # proposals. With good weights, a chain has long forgotten its start by then
 VALUES_AT_ONCE = 1_000_000
 THREADED = 400  # arms. With fewer, threads spend more on waiting for each other than they gain
+THREADED_WIDTH = 2000  # patients, or the like
 LEAST_EFFICIENCY = 0.5  # docs/sampler.md gives the reason
 
 
@@ -59,7 +60,7 @@ class Chains:
             with np.errstate(all="ignore"):
                 return reduce(self._batches(chain, count, tick))
 
-        each = self.pool.map if self.arms >= THREADED else map
+        each = self.pool.map if self.arms >= THREADED or self.plan.blocks[0].width >= THREADED_WIDTH else map
         stretches = list(each(work, range(CHAINS)))
         if not are_sound(
             np.concatenate([part for parts in self.log_weights for part in parts]), LEAST_EFFICIENCY

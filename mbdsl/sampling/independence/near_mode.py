@@ -16,14 +16,16 @@ from mbdsl.sampling.weights import efficiency
 
 WIDE_SHARE = 0.05  # of the shared unknowns' draws, and of those of all the studies together
 # Unless the weights of a pilot, which is discarded, are this good, the blocked sampler is quicker and safer.
-PILOT, LEAST_EFFICIENCY = 200, 0.88
+# Other outcomes have no ridge to miss, and each of their patients makes that sampler's many moves dearer.
+PILOT, LEAST_EFFICIENCY, LEAST_WITHOUT_RIDGE = 200, 0.88, 0.65
 VALUES_AT_ONCE = 500_000
 
 
 class ModeProposer:
     def __init__(self, plan: Plan) -> None:
         self.laplace = Laplace(plan)
-        if efficiency(self.propose(PILOT, random_stream(plan, 1)).log_weight) < LEAST_EFFICIENCY:
+        least = LEAST_EFFICIENCY if plan.survival else LEAST_WITHOUT_RIDGE
+        if efficiency(self.propose(PILOT, random_stream(plan, 1)).log_weight) < least:
             raise PoorProposals
 
     def propose(self, count: int, rng: np.random.Generator) -> Proposals:

@@ -15,13 +15,14 @@ MOST_UNKNOWNS = 1200
 
 
 def is_nearly_normal(plan: Plan) -> bool:
-    return plan.survival is not None and is_linear_given_sds(plan)
+    return plan.has_patients and is_linear_given_sds(plan)
 
 
 def is_linear_given_sds(plan: Plan) -> bool:
     """Whether `Laplace` can take the plan. The blocks' equations, and their own variables, may be anything
     that is smooth."""
     own = {symbol for block in plan.blocks for symbol in block.symbols}
+    own |= {parent for symbol in own for parent in plan.variable[symbol].exchangeable or ()}
     deviates = len(plan.trials.study) * sum(bool(each.heterogeneity) for each in plan.predictors)
     return (
         all(variable.role != "nonlinear" or variable.symbol in own for variable in plan.variables)

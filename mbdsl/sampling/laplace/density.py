@@ -65,8 +65,7 @@ class Density:
         self.own_mean, self.own_sd = self.own(mean), self.own(sd)
 
         self.row_studies = plan.trials.study[plan.row_arms]
-        widest = max(values.size for block in plan.blocks for values in block.inputs.values())
-        self.at_once = max(1, VALUES_AT_ONCE // widest)
+        self.at_once = max(1, VALUES_AT_ONCE // max(block.width for block in plan.blocks))
 
     def _owners(self) -> dict[str, Array]:
         """For each symbol whose elements belong to single studies, the study of each."""
