@@ -59,6 +59,8 @@ def test_the_blanks_of_a_defined_covariate_are_named_by_their_column():
         (changed(rival={"age_sd": np.nan}), "age_sd is blank"),
         (changed(own={"male": lambda rows: rows.male + 1}), "it is not always 0 or 1"),
         (changed(own={"male": lambda rows: rows.male.map({0: "F", 1: "M"})}), 'NAME = male == "M"'),
+        (changed(own={"USUBJID": lambda rows: rows.index // 2}), "a patient counts twice"),
+        (changed(own={"PARAMCD": ["OS", "PFS"] * 30}), 'where PARAMCD == "OS"'),
         (changed(own={"male": 1}), "the patients of an arm never differ in male"),
         (changed(own={"events": lambda rows: rows.events + 1}), "a patient's must be 1 or 0"),
         (changed(own={"events": blank("events", 1)}), "events is blank"),

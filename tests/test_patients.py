@@ -20,6 +20,7 @@ from mbdsl.data.margins import Margin
 from mbdsl.plan.copula import latent_correlation, typical_patients
 from mbdsl.plan.equations import Equations
 from mbdsl.plan.evidence import fitted_values
+from mbdsl.sampling.hamiltonian.executable import jax_settings
 
 UK = "population UK { age ~ normal(65, 8), male ~ bernoulli(0.5) }"
 NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(40)
@@ -102,8 +103,8 @@ def test_the_likelihood_is_the_one_written_by_hand(likelihood, link):
     if link == "log" and likelihood == "normal":
         given = {name: table.assign(mean=table["mean"] + 3) for name, table in given.items()}
     lines, terms = (f"link {link}", "prior mu ~ normal(0, 10)"), ("regress age centred at 50", "adjust male")
-    plan = with_points(compiled(*lines, given=given, likelihood=likelihood, terms=terms).plan, 4096)
-    program, rng, found = printed_program(plan), np.random.default_rng(2), []
+    plan = with_points(compiled(*lines, given=given, likelihood=likelihood, terms=terms).plan, 32_768)
+    rng, found = np.random.default_rng(2), []
     for _ in range(3):
         values = dict(zip(["own", "rival", "A", "B"], rng.normal(0, 0.4, 4), strict=True))
         values |= {
@@ -122,9 +123,10 @@ def test_the_likelihood_is_the_one_written_by_hand(likelihood, link):
         solved = Equations(plan).solved(draws)
         etas = {each.named("eta"): solved[each.named("eta")] for each in plan.predictors}
         (rows,) = fitted_values(plan, draws | etas)
-        assert program(draws)[1] == pytest.approx(rows.sum(), abs=1e-8)
         found.append(rows.sum() - by_hand(likelihood, link, given, values))
     assert np.ptp(found) < 0.02
+    with jax_settings():
+        assert printed_program(plan)(draws)[1] == pytest.approx(rows.sum(), abs=1e-8)
 
 
 def test_a_linear_model_of_patient_rows_is_least_squares():
@@ -164,12 +166,8 @@ def test_patient_rows_without_covariates_say_what_their_totals_do(likelihood):
     assert own.record.plan.description.fingerprint != totals.record.plan.description.fingerprint
 
 
+@pytest.mark.slow
 def test_a_known_effect_in_a_target_population_is_recovered_where_the_unadjusted_one_is_biased():
-    spec = text(
-        "baseline from rival", UK, "model main {", "}", "model crude {", "regress none", "adjust none", "}"
-    )
-    results = mbdsl.run(mbdsl.parse(spec), tables(size=4000))
-    answers = results["main"].populations("UK").loc["UK"]
     age, male, weights = grid(65, 8, 0.5)
     risks = {name: special.expit(predictor(name, age, male)) @ weights for name in "PAB"}
     truths = {("predictions", name): risk for name, risk in risks.items()}
@@ -177,10 +175,18 @@ def test_a_known_effect_in_a_target_population_is_recovered_where_the_unadjusted
         ("marginal_effects", name): special.logit(risks[name]) - special.logit(risks["P"]) for name in "AB"
     }
     truths |= {("effects", name): 1 + 0.05 * 15 for name in "AB"}
-    for key, truth in truths.items():
-        assert abs(answers["mean"][key] - truth) < 3 * answers["sd"][key]
-    adjusted, crude = (results[name].contrasts().loc["B", "A"] for name in ("main", "crude"))
-    assert abs(adjusted["mean"]) < 3 * adjusted["sd"] and crude["mean"] > 6 * crude["sd"]
+    crude = "model main {", "}", "model crude {", "regress none", "adjust none", "}"
+    spec, errors, equal = mbdsl.parse(text("baseline from rival", UK, *crude)), [], []
+    for seed in range(9):
+        results = mbdsl.run(spec, tables(size=600, seed=seed), ess=200)
+        answers = results["main"].populations("UK").loc["UK"]
+        errors.append([(answers["mean"][key] - truth) / answers["sd"][key] for key, truth in truths.items()])
+        contrasts = (results[name].contrasts().loc["B", "A"] for name in ("main", "crude"))
+        equal.append([row["mean"] / row["sd"] for row in contrasts])
+    # The mean of nine errors, each in its own SDs, has an SD of 1/3. In truth A and B are equally good.
+    assert np.abs(np.mean(errors, axis=0)).max() < 1
+    adjusted, unadjusted = np.mean(equal, axis=0)
+    assert abs(adjusted) < 1 and unadjusted > 3
 
 
 @pytest.fixture(scope="module")

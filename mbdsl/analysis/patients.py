@@ -16,7 +16,7 @@ from mbdsl.plan.units import SQUARES, SUMMARY
 from mbdsl.plan.variables import Draws
 
 MOST_ERROR = 0.05  # posterior SDs. The Monte Carlo error at an ESS of 1000 is 0.03
-MOST_POINTS, MOST_VALUES = 4096, 5e7
+MOST_POINTS, MOST_VALUES = 65_536, 5e7
 GROWTH, CHECKED_DRAWS, SD_DRAWS = 4, 40, 500
 
 

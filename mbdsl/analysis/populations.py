@@ -108,7 +108,8 @@ def overlap(plan: Plan, populations: Sequence[Population]) -> Iterator[Row]:
         rows.std(axis=0),
         np.transpose([c.limits for c in adjustment.covariates]),
     )
-    margin = 0.02 * sds  # Typical patients are shifted a little, to have exactly their means.
+    # Typical patients are shifted a little to have exactly their means, which takes a 0 or a 1 off its end.
+    margin = np.where(np.isin(rows, (0, 1)).all(axis=0), 0.02, 0)
     for population in populations:
         points, weights = adjustment.patients(population)
         outside = weights @ (

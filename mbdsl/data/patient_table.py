@@ -1,6 +1,7 @@
 """A table with one patient a row. It may have a hundred thousand, so it is read by columns, and only the rows
 that stand for an arm or have a mistake are read one by one."""
 
+import re
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from statistics import fmean
@@ -11,12 +12,14 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.data.cells import Cells, RowCells
 from mbdsl.data.columns import Faults, Numbers
 from mbdsl.data.layout import Layout
-from mbdsl.data.numbers import rounded
+from mbdsl.data.numbers import NUMBER, rounded
 from mbdsl.data.patient_rows import PatientRows
-from mbdsl.ir.expression_text import expression_text
-from mbdsl.ir.problems import Problems, counted, error, listing
+from mbdsl.ir.expression_text import column_text, expression_text, quoted
+from mbdsl.ir.problems import Origin, Problems, counted, error, listing
 from mbdsl.ir.statements import Regression
 
+PATIENT_ID = re.compile(r"(?i)(u?subj(ect)?|pat(ient)?|participant|pt)[ ._]?(id|no\.?|number)?|p?id")
+STACKED = re.compile(r"(?i)param(cd)?|end[ ._]?point|outcome|a?visit")
 MOST_FAULTY = 60  # rows of one table that are reported
 
 
@@ -33,7 +36,7 @@ class PatientTable:
         self, layout: Layout, selected: Array, labels: Mapping[str, list[str]], numbers: Mapping[str, Numbers]
     ) -> None:
         """`labels` and `numbers` hold its roles."""
-        self.layout, self.selected, self.numbers = layout, selected, numbers
+        self.layout, self.selected, self.numbers, self.studies = layout, selected, numbers, labels["study"]
         self.outcomes = {role: column for role, column in numbers.items() if role != "dose"}
         self.identity: list[Sequence[Hashable]] = [selected.tolist(), *labels.values()]
         if "dose" in numbers:
@@ -41,6 +44,44 @@ class PatientTable:
         self.arms = [np.array(rows) for rows in _groups(self.identity) if selected[rows[0]]]
         if "status" in numbers:
             self._check_status(numbers["status"].values)
+
+    def _check_once_each(self, problems: Problems) -> None:
+        """Trial databases stack a patient's outcomes or visits in one table. Rows with an `entry` may rightly
+        split one patient's follow-up."""
+        table, studies = self.layout.columns.table, self.studies
+        for name in () if "entry" in self.numbers else filter(PATIENT_ID.fullmatch, table.header):
+            cells = table.column(name)
+            each = [rows for rows in _groups([self.identity[0], studies, cells]) if self.selected[rows[0]]]
+            repeated = [rows for rows in each if rows[1:] and cells[rows[0]]]
+            # A column with only a value or two in each arm numbers something else.
+            if repeated and len(each) > 2 * len(self.arms):
+                first, second = repeated[0][:2]
+                cause = f"this patient's {name} is also in row {table.rows[first]}, so a patient counts twice"
+                hint = (
+                    "keep one outcome and one visit with 'where'; if these are different patients, "
+                    "rename that column"
+                )
+                problems.add(cause, table.at(second), hint)
+                return
+        for name in filter(STACKED.fullmatch, table.header):
+            kinds = sorted(
+                {cell for cell, kept in zip(table.column(name), self.selected, strict=True) if kept}
+            )
+            is_used = any(
+                name.casefold() == used.name.casefold()
+                for role in self.layout.columns.roles.values()
+                for used in role.names()
+            )
+            if kinds[1:] and not is_used and not any(map(NUMBER.fullmatch, kinds)):
+                cause = (
+                    f"the column {name} has {listing(kinds, most=4)}, so these rows may be of "
+                    "different outcomes"
+                )
+                hint = (
+                    f"keep one, as in: where {column_text(name)} == {quoted(kinds[0])}; or else "
+                    "rename that column"
+                )
+                problems.add(cause, Origin(table.file, table.header_row), hint)
 
     def _check_status(self, status: Array) -> None:
         codes = set(status[self.selected & ~np.isnan(status)].tolist())
@@ -94,6 +135,7 @@ class PatientTable:
 
     def gathered(self, cells: RowCells, problems: Problems) -> tuple[list[PatientRows | None], RowCells]:
         """For each selected row, all the patients of its arm; and cells that give the arm's means."""
+        self._check_once_each(problems)
         for each in self.layout.covariates:
             self._report_blanks(each, cells.covariates[each.column][1], problems)
         outcomes = {role: column.values for role, column in self.outcomes.items()}

@@ -73,7 +73,8 @@ class Reach:
         if not self.plan.level.modifiers:
             return bool(self.linked(~own, pairs).all())
         chained = self.shaped | self._chained(~own, pairs)
-        return bool((chained & self._seen(~own, self.matrix[own] - self.matrix[own][0])).all())
+        rows = self.matrix[np.flatnonzero(own)]
+        return bool((chained & self._seen(~own, rows - rows[0])).all())
 
 
 def estimable(plan: Plan, counting: Counting) -> int:

@@ -81,8 +81,8 @@ def normal_scores(count: int, size: int) -> Array:
 def typical_patients(margins: Sequence[Margin], correlation: Array, count: int) -> Array:
     """(count, covariates): points of equal weight. Each covariate is shifted to have exactly its mean, so an
     average over them errs only through the curvature of the link."""
-    sizes, axes = np.linalg.eigh(correlation)
-    scores = normal_scores(count, len(margins)) @ (axes * np.sqrt(sizes))[:, ::-1].T
+    sizes, axes = np.linalg.eigh(correlation)  # A symmetric root keeps each column nearly as even as it was.
+    scores = normal_scores(count, len(margins)) @ (axes * np.sqrt(sizes) @ axes.T)
     points = np.column_stack([margin.at(z) for margin, z in zip(margins, scores.T, strict=True)])
     return np.asarray(points - points.mean(axis=0) + [margin.mean for margin in margins])
 
