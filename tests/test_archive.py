@@ -28,6 +28,8 @@ from mbdsl.archive.folder import changed_files, checksum
 from mbdsl.decision import Appraised
 from mbdsl.figures.gallery import exhibits
 from mbdsl.plan import families
+from mbdsl.plan.adjustment import Adjustment
+from mbdsl.plan.blocks import Block
 from mbdsl.plan.survival import Survival
 from mbdsl.report.as_json import results_json
 from mbdsl.report.console import show
@@ -418,6 +420,9 @@ def test_the_schema_lists_every_field_of_every_class(monkeypatch):
     assert len(classes) > 30
     assert "patients" not in classes[Survival]  # They are confidential.
     classes[Survival] |= {"patients", "breaks"}  # The breaks serve only to sum over them.
+    assert "units" not in classes[Block] and "rows" not in classes[Adjustment]  # So are these.
+    classes[Block].add("units")
+    classes[Adjustment].add("rows")
     assert classes == {make: fields_of(make) for make in classes}
     # What is taken off is saved elsewhere, or is never reported.
     assert [fields for make, fields in listed if make is dict] == [

@@ -308,7 +308,7 @@ def test_labels_come_back_as_they_were_typed(tmp_path):
 
 
 def test_every_family_is_known():
-    assert set(FAMILIES) == set(blocks.LIKELIHOODS)
+    assert set(FAMILIES) - {"patients"} == set(blocks.LIKELIHOODS)  # Those are never written out.
     assert set(priors.DISTRIBUTIONS) == set(stated.FAMILIES)
 
 

@@ -215,7 +215,7 @@ def test_the_only_stated_population_is_the_one_that_answers_are_for(fitted):
     assert fitted.predictions()["median"].to_dict() == answers["predictions"].to_dict()
     assert fitted.contrasts(versus="P")["median"].values == pytest.approx(answers["effects"].values)
     elsewhere = fitted.predictions(at={"population": "rival"})["median"]
-    assert elsewhere.to_dict() == fitted.populations("rival")["median"]["rival", "predictions"].to_dict()
+    assert elsewhere.to_dict() == fitted.populations("rival")["median"]["rival"]["predictions"].to_dict()
 
 
 def test_one_patient_is_a_population_with_no_spread(fitted):
@@ -232,6 +232,7 @@ def test_a_stated_baseline_is_the_average_outcome_of_the_population(likelihood):
     assert np.ravel(risks[["lower", "upper"]])[:2] == pytest.approx([0.2, 0.2], abs=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")
 def test_a_pooled_baseline_is_carried_from_the_pooled_trials_by_the_prognostic_slopes():
     fit = run("baseline pooled", UK, "prior baseline.sd ~ halfnormal(0.1)", given=tables(size=1000))["main"]
     risks = fit.populations()["median"].xs(("predictions", "P"), level=["answer", "treatment"])

@@ -504,7 +504,7 @@ def test_a_pickle_of_results_has_no_patients_but_a_refit_in_another_process_does
 
 def test_patients_are_not_sent_to_a_cluster(monkeypatch):
     monkeypatch.setattr("mbdsl.api.pipeline.cluster", pytest.fail)
-    assert "never sent" in problems(lambda: fitted(trial(), "hazard weibull", scheduler="unused"))
+    assert "--send-patients" in problems(lambda: fitted(trial(), "hazard weibull", scheduler="unused"))
 
 
 @pytest.mark.slow

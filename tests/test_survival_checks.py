@@ -125,7 +125,7 @@ def test_a_planned_trial_says_what_it_needs(form, options, message):
 def test_patients_are_not_simulated_on_a_cluster(monkeypatch):
     monkeypatch.setattr("mbdsl.api.pipeline.cluster", pytest.fail)
     model = spec(*HEAD, "hazard weibull")
-    assert "never sent" in problems(lambda: mbdsl.simulate(model, trial(), scheduler="unused"))
+    assert "--send-patients" in problems(lambda: mbdsl.simulate(model, trial(), scheduler="unused"))
 
 
 # `mbdsl init`.
