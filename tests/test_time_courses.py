@@ -572,3 +572,12 @@ def test_an_unseen_onset_is_found_for_one_treatment_and_beside_another_coefficie
     at_once = DATA.assign(mean=8 + (DATA.treatment.map(PLATEAUS) - 1) * (DATA.time > 0))
     with pytest.warns(mbdsl.FitWarning, match="say little of rate"):
         run(FIXED, *lines, "prior rate ~ lognormal(0, 1)", "correlation none", data=at_once)
+
+
+def test_without_a_curve_each_prior_is_listed_once_whatever_the_times_are_called():
+    data = DATA.assign(time=DATA.time.astype(float).replace({4: 2.5}))
+    plan = mbdsl.compile(spec(NORMAL, FIXED, "time split", "correlation none", "exchangeable d"), data)[
+        "main"
+    ].plan
+    priors = set(plan.description.priors)
+    assert sorted(prior.parameter for prior in priors) == ["d", "d.mean", "d.sd", "mu", "start"]

@@ -37,7 +37,7 @@ CHECKS: dict[str, Callable[[Fitted], Procedure]] = {
     "priors": priors.prepare,
     "contributions": partial(of_each, contributions.prepare),
     "funnel": partial(of_each, funnel.prepare),
-    "thresholds": thresholds.prepare_any,
+    "thresholds": thresholds.prepare,
 }
 UNADJUSTED = (
     "This check works from one result for each comparison in a trial, and here the model is fitted to each "

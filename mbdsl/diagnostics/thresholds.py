@@ -42,7 +42,7 @@ METHOD = (
 )
 
 
-def prepare_any(fit: Fitted) -> Procedure:
+def prepare(fit: Fitted) -> Procedure:
     needs_consistency(fit)
     plan = fit.plan
     if not plan.questions.better:

@@ -22,6 +22,7 @@ from mbdsl.plan.course import TIME, Course
 from mbdsl.plan.formulas import Apply, Equation, Formula, combined, evaluate, formula, substituted
 from mbdsl.plan.predictors import LEVEL
 from mbdsl.plan.priors import EFFECT_SD, Prior, as_normal
+from mbdsl.plan.questions import UsedPrior
 from mbdsl.plan.serial import TYPICAL_RHO, Serial
 from mbdsl.resolve.curves import HILL_SDLOG, SDLOG, as_formula
 from mbdsl.resolve.declarations import Declarations, Element, normal, stated_prior, users_symbol
@@ -72,8 +73,12 @@ def resolve_time_course(declared: Declarations, network: Network, likelihood: Li
 
     for time in () if curve else parameters:
         # All the times have the same priors, so those are listed once, as a spec would state them.
-        for used in declared.used.values():
-            used[:] = [each._replace(parameter=each.parameter.removeprefix(f"{time.name}.")) for each in used]
+        prefix = f"{time.name}."
+        for symbol in (symbol for symbol in declared.used if symbol.startswith(f"{time.symbol}_")):
+            declared.used[symbol] = [
+                UsedPrior(name.removeprefix(prefix), prior.replace(prefix, ""), default)
+                for name, prior, default in declared.used[symbol]
+            ]
 
     unchanged = _unchanged(model, network)
     start = Parameter(START, START, unchanged, sizes.starts[unchanged], EFFECT_SD * sizes.change)

@@ -148,7 +148,11 @@ def _adopt(
     for symbol, variable in own.variables.items():
         declared.variables[named(symbol)] = renamed_variable(variable, key, named)
     for symbol, used in own.used.items():
-        declared.used[named(symbol)] = [prior._replace(parameter=key(prior.parameter)) for prior in used]
+        used = [prior._replace(parameter=key(prior.parameter)) for prior in used]
+        for parent in own.variables[symbol].exchangeable or ():
+            name = own.variables[parent].name
+            used = [prior._replace(prior=prior.prior.replace(name, key(name))) for prior in used]
+        declared.used[named(symbol)] = used
     declared.cautions |= {key(name): caution for name, caution in own.cautions.items()}
     for name, labels in own.reachable.items():
         for spelt in (name, key(name)):
