@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import spec
+from conftest import command, spec
 from matplotlib.text import Text
 from test_jags import assert_agrees, needs_jags, rjags  # noqa: F401
 
@@ -188,3 +188,12 @@ def test_without_a_curve_no_mark_doubts_the_times_that_are_drawn():
     data = trials(-1, [0, 2, 4], studies=2, drugs=2).query("time != 2 or study == 's0'")
     fit = mbdsl.run(spec(MODEL, "time split\nfix rho = 0.5"), data)["main"]
     assert "d[drug1]" in fit.record.unidentified and "*" not in drawn_text(fit.plot.over_time())
+
+
+def test_without_a_curve_no_baseline_is_printed_for_a_time_that_its_study_lacks(tmp_path):
+    trials(-1, [0, 2, 4], studies=2).query("time != 4 or study == 's0'").to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    (tmp_path / "m.mbn").write_text(f'data "t.csv"\n{MODEL}\ntime split\nfix rho = 0.5\nbaseline from s1')
+    printed = command("run", tmp_path / "m.mbn").stdout
+    assert "t2.baseline[s1]" in printed and "t4.baseline" not in printed

@@ -55,6 +55,8 @@ def describe_comparison(run: Run) -> Iterator[Block]:
         f"pD is the effective number of parameters, Dres the residual deviance, {tau}and ± the Monte Carlo "
         "error. A lower DIC is better, if the gap exceeds 3 by two Monte Carlo errors."
     )
+    if any(block.serial and block.serial.rho for fit in fits.values() for block in fit.plan.blocks):
+        key += " ΔDIC also allows for each model's correlation over time, so it is not the gap between DICs."
     if any(fit.plan.has_patients for fit in fits.values()):
         key += " For patient rows, Dres is \u22122 times the log likelihood, and its own size means nothing."
     yield from (Text(key, "aside"), GAP)
