@@ -427,7 +427,7 @@ def test_the_schema_lists_every_field_of_every_class(monkeypatch):
     # What is taken off is saved elsewhere, or is never reported.
     assert [fields for make, fields in listed if make is dict] == [
         fields_of(Posterior) - {"draws", "arms", "tuning", "failed"},
-        tables_of(Fitted) - {"draws", "estimates", "pairs", "views", "unidentified"},
+        tables_of(Fitted) - {"draws", "estimates", "pairs", "views", "unidentified", "_in_populations"},
         tables_of(Run),
         tables_of(Appraised) - {"outcomes", "icer_error", "closest_call"},
     ]

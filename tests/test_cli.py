@@ -160,6 +160,7 @@ def test_examples_are_listed_and_copied_but_never_over_an_edit(tmp_path):
         "copd",
         "depression",
         "diabetes",
+        "eczema",
         "lung",
         "migraine",
         "neuropathy",

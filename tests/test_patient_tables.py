@@ -168,7 +168,7 @@ def test_the_order_of_rows_and_true_for_1_give_the_same_model():
 def test_a_covariate_of_whole_studies_has_no_prognostic_slope():
     given = changed(own={"year": 2020}, rival={"year": 2010})
     plan = compiled(given=given, terms=("regress year", "adjust age")).plan
-    assert plan.variable["prognostic"].labels == ("age",) and "beta[year]" in plan.description.notes[0]
+    assert plan.variable["prognostic"].labels == ("age",) and "beta[year]" in " ".join(plan.description.notes)
 
 
 def test_python_says_what_a_file_can():

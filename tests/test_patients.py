@@ -14,7 +14,7 @@ from test_contract import printed_program
 
 import mbdsl
 from mbdsl.analysis import averaging
-from mbdsl.analysis.patients import MOST_ERROR, with_points
+from mbdsl.analysis.patients import with_points
 from mbdsl.analysis.populations import effective_size
 from mbdsl.data.margins import Margin
 from mbdsl.plan.copula import latent_correlation, typical_patients
@@ -342,14 +342,11 @@ def test_the_points_grow_until_their_error_is_negligible():
     )
     given["rival.csv"] = given["rival.csv"].assign(n=40_000, events=[37_000, 38_000])
     adjustment = run(given=given)["main"].record.plan.adjustment
-    assert (
-        adjustment.points > compiled(given=given).plan.adjustment.points
-        and 0 < adjustment.error <= MOST_ERROR
-    )
+    assert adjustment.points > compiled(given=given).plan.adjustment.points and 0 < adjustment.error <= 0.032
 
 
 def test_a_fit_is_not_trusted_if_no_number_of_points_is_enough(monkeypatch):
-    monkeypatch.setattr("mbdsl.analysis.trust.MOST_ERROR", 1e-9)
+    monkeypatch.setattr("mbdsl.analysis.trust.most_error", lambda plan: 1e-9)
     with pytest.warns(mbdsl.FitWarning, match="the averages over covariates could move"):
         assert not run().converged
 
@@ -373,7 +370,8 @@ def test_a_slope_that_no_patient_rows_show_is_said_to_rest_on_the_studies():
         given = tables(trials={"own": ("PA", 45, 0.3), "rival": ("PB", 60, 0.6), **trials})
         return run(terms=terms, given=given)["main"]
 
-    assert not notes("regress age").record.plan.description.notes
+    (note,) = notes("regress age").record.plan.description.notes
+    assert "the effect of B is assumed to change with the covariates as that of some other" in note
     fit = notes("regress age by agent", rival_2=("PB", 35, 0.5))
     (note,) = fit.record.plan.description.notes
     assert "beta[age, B], so it rests on differences between studies alone" in note and not fit.warnings

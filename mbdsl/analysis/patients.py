@@ -15,7 +15,6 @@ from mbdsl.plan.evidence import by_row
 from mbdsl.plan.units import SQUARES, SUMMARY
 from mbdsl.plan.variables import Draws
 
-MOST_ERROR = 0.05  # posterior SDs. The Monte Carlo error at an ESS of 1000 is 0.03
 MOST_POINTS, MOST_VALUES = 65_536, 5e7
 GROWTH, CHECKED_DRAWS, SD_DRAWS = 4, 40, 500
 
@@ -48,6 +47,12 @@ def with_points(plan: Plan, points: int) -> Plan:
     x = adjustment.averaged_over(units.row, plan.trials.study[units.row])
     units = units._replace(inputs={**units.inputs, f"{SUMMARY}_x": x})
     return replace(plan, adjustment=adjustment, blocks=(replace(block, units=(*own, units)), *others))
+
+
+def most_error(plan: Plan) -> float:
+    """In posterior SDs: the Monte Carlo error of a mean, at an ESS of 1000 or the higher one that was asked
+    for."""
+    return float(max(plan.ess, 1000) ** -0.5)
 
 
 def most_points(plan: Plan) -> int:

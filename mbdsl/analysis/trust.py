@@ -3,7 +3,7 @@
 import numpy as np
 
 from mbdsl.analysis.identification import Finding
-from mbdsl.analysis.patients import MOST_ERROR
+from mbdsl.analysis.patients import most_error
 from mbdsl.ir.problems import counted, listing
 from mbdsl.plan import Plan
 from mbdsl.sampling.posterior import MAX_LOST, MAX_RHAT, Posterior
@@ -12,7 +12,7 @@ APART = 1.2  # an R-hat that means different answers, more than slow mixing
 
 
 def is_sound(plan: Plan, posterior: Posterior) -> bool:
-    return posterior.converged and not (plan.adjustment and plan.adjustment.error > MOST_ERROR)
+    return posterior.converged and not (plan.adjustment and plan.adjustment.error > most_error(plan))
 
 
 def failure(plan: Plan, posterior: Posterior, uninformed: list[Finding]) -> Finding:

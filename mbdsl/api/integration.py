@@ -31,7 +31,7 @@ def _checked(plan: Plan, posterior: Posterior) -> tuple[Plan, bool]:
         patients.integration_errors(plan, *Fitted(plan, posterior).with_arms),
         plan.adjustment.points,
     )
-    enough = min((count for count in errors if errors[count] <= patients.MOST_ERROR), default=None)
+    enough = min((count for count in errors if errors[count] <= patients.most_error(plan)), default=None)
     wanted = min(enough or patients.GROWTH * max(errors), patients.most_points(plan))
     if wanted > points:
         return patients.with_points(plan, wanted), True

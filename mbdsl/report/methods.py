@@ -30,6 +30,7 @@ MEANINGS = {
     "d": "a treatment's effect",
     "component": "a component's effect",
     "interaction": "what two or more components add together",
+    "prognostic": "b, a covariate's slope under every treatment",
     "beta": "β, a covariate's slope",
     "gap": "the step from one cut-off to the next",
     "baseline.mean": "the reference's mean outcome",

@@ -12,7 +12,7 @@ from mbdsl.resolve.declarations import Declarations, Element, normal
 from mbdsl.resolve.populations import resolve_populations
 from mbdsl.resolve.regression import check_collinear, observed_covariates, slope_sd
 
-FIRST_POINTS = 64  # They grow after a fit, if the averages were not accurate enough.
+FIRST_POINTS = 128  # They grow after a fit, if the averages were not accurate enough.
 
 
 def slope_unit(declared: Declarations, network: Network, unit: float) -> float:
@@ -54,7 +54,7 @@ def resolve_adjustment(declared: Declarations, network: Network, unit: float) ->
         covariates,
         latent_correlation(rows.values()),
         tuple(tuple(own[place] for place in places) if own else () for own in mix.margins),
-        FIRST_POINTS * 2 ** (len(covariates) // 16),
+        FIRST_POINTS * 2 ** (len(covariates) // 32),
         tuple(map(samples.get, range(len(network.studies)))),
         (),
         None,

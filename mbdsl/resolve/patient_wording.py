@@ -37,12 +37,12 @@ def patient_methods(plan: Plan, whole: bool = False) -> Iterator[Paragraph]:
     yield (
         Passage(
             f"Covariates x{names} acted on each patient j, by multilevel network meta-regression "
-            "(Phillippo et "
-            "al. 2020). Each had a prognostic slope b under every treatment, to which an effect "
-            "modifier added "
-            "its slope β. The predictor above, η, was that at the study's mean covariates."
+            "(Phillippo et al. 2020). "
+            "Each had a prognostic slope b under every treatment, to which an effect modifier added "
+            "its slope β. "
+            "An arm's own predictor η, as above, was that at its study's mean covariates."
         ),
-        Passage("η_{ikj} = η_{ik} + Σ (b + β_{k}) (x_{j} \u2212 mean(x_{i}))", True),
+        Passage("η_{i, k, j} = η_{ik} + Σ (b + β_{k}) (x_{j} \u2212 mean(x_{i}))", True),
     )
     if any(units.name == SUMMARY for units in block.units):
         averaged = "each patient's likelihood" if plan.survival else "an arm's expected outcome"
@@ -51,7 +51,7 @@ def patient_methods(plan: Plan, whole: bool = False) -> Iterator[Paragraph]:
                 f"Where only summaries of the covariates were known, {averaged} was averaged over their "
                 "distribution in the arm. They were joined by a Gaussian copula, with the rank correlations "
                 "of the patient rows within studies. The average was taken over quasi-random points, enough "
-                "that its error could move no estimate by more than a twentieth of its posterior SD."
+                "that its error could move no estimate by more than the Monte Carlo error did."
             ),
         )
     if whole and plan.consistent:
@@ -73,6 +73,15 @@ def _between_studies(plan: Plan, modifier: Modifier) -> list[str]:
     return [key for key, lost in zip(variable.keys, is_hidden, strict=True) if lost]
 
 
+def _borrowing(plan: Plan, modifier: Modifier) -> list[str]:
+    """The agents that have no patient rows, and take a slope from an agent that has."""
+    trials, is_seen = plan.trials, np.asarray(modifier.covariate.seen)[plan.trials.study]
+    agents = np.array([each.agent for each in trials.treatments])[trials.treatment]
+    shown = np.setdiff1d(modifier.columns[:, is_seen], [modifier.slope.size])
+    takes = np.isin(modifier.columns, shown).any(axis=0) & ~np.isin(agents, agents[is_seen])
+    return [] if modifier.summed else agents[takes].tolist()
+
+
 def patient_remarks(model: Model, plan: Plan) -> Iterator[str]:
     if not plan.adjustment:
         if plan.has_patients and model.populations and plan.consistent and model.covariates:
@@ -85,6 +94,15 @@ def patient_remarks(model: Model, plan: Plan) -> Iterator[str]:
         yield (
             f"No patient rows show {listing(keys)}, so {'each' if keys[1:] else 'it'} rests on differences "
             "between studies alone. Those may come from anything else that differs between the studies."
+        )
+    borrowing = dict.fromkeys(
+        name for m in modifiers if m.covariate.of_patients for name in _borrowing(plan, m)
+    )
+    if borrowing:
+        yield (
+            f"In model '{model.name}' the effect of {listing(borrowing)} is assumed to change with "
+            "the covariates as "
+            "that of some other treatment does, for want of patient rows that show it."
         )
     own = plan.adjustment.by_name[str(plan.questions.population[POPULATION])].study
     if model.baseline and own is not None and own != plan.baseline_study:

@@ -58,7 +58,8 @@ def draw(chains: Sampler, most_draws: int, most_gradients: int, failed: Array | 
 
 def further_batches(plan: Plan, posterior: Posterior, factor: float) -> int:
     """How many each chain should add, for `factor` times the draws if the limits allow."""
-    work = posterior.gradients / posterior.size * (len(plan.trials.study) + OVERHEAD)
+    patients = sum(block.width for block in plan.blocks if block.units)  # Each costs about what an arm does.
+    work = posterior.gradients / posterior.size * (len(plan.trials.study) + patients + OVERHEAD)
     most = min(
         MOST_DRAWS, MOST_WORK / work * max(posterior.ess / 1000, 1), MOST_VALUES / posterior.draws.shape[-1]
     )
