@@ -11,7 +11,7 @@ from mbdsl.sampling.laplace.approximation import Laplace
 
 __all__ = ["Laplace", "is_linear_given_sds", "is_nearly_normal"]
 
-MOST_UNKNOWNS = 1200
+MOST_UNKNOWNS, MOST_LINEAR = 1200, 150  # Each walker keeps dense matrices of about these sizes.
 
 
 def is_nearly_normal(plan: Plan) -> bool:
@@ -27,7 +27,7 @@ def is_linear_given_sds(plan: Plan) -> bool:
     return (
         all(variable.role != "nonlinear" or variable.symbol in own for variable in plan.variables)
         and all(_has_plain_priors(plan, variable) for variable in plan.variables)
-        and any(variable.role == "linear" for variable in plan.variables)
+        and 0 < sum(variable.size for variable in plan.variables if variable.role == "linear") <= MOST_LINEAR
         and not any(predictor.risk for predictor in plan.predictors)
         and (plan.course is None or plan.survival is not None)
         and sum(variable.size for variable in plan.variables) + deviates <= MOST_UNKNOWNS
