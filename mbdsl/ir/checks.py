@@ -128,7 +128,7 @@ def _names(model: "Model", problems: Problems) -> None:
     if model.regress:
         taken.add("beta")
     if model.has_patients:
-        taken |= {"prognostic", "sigma", "baseline"}
+        taken |= {"prognostic", "baseline"}
     if model.components:
         taken |= {COMPONENT, INTERACTION}
     if model.bias:
@@ -197,7 +197,6 @@ def _priors(model: "Model", problems: Problems) -> None:
         if earlier.subject == prior.subject:
             raise error(f"{prior.name} has two priors", prior.origin, "remove one of them")
     positive = model.positive | ({"gap"} if model.likelihood == "ordinal" else set())
-    positive |= {"sigma"} if model.has_patients else set()
     for prior in model.priors:
         is_sd = prior.name.rpartition(".")[2] == "tau" or prior.name.endswith(".sd")
         if prior.on_variance and not is_sd:

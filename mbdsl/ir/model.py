@@ -334,8 +334,6 @@ class Model(Record):
         """The names that take a prior when this model is fitted."""
         model = self.as_fitted()
         names = ["prognostic"] if model.has_patients and model.covariates else []
-        if model.has_patients and model.likelihood == "normal":
-            names.append("sigma")
         if treated.is_prefixed(model):
             return [*treated.free_parameters(model), *names]
         names += ["mu", "tau"] if model.effects == "random" else ["mu"]

@@ -24,7 +24,6 @@ OWNERS = {
     "start": "time",
     "beta": "regress",
     "prognostic": "data patients', with 'regress' or 'adjust",
-    "sigma": "data patients', under 'likelihood normal",
     "component": "components",
     "interaction": "components, with an interaction",
     "bias": "bias where ..., without exchangeable",
