@@ -41,7 +41,7 @@ def forced(request, monkeypatch):
     def force():
         monkeypatch.setattr(independence, "is_simple", lambda plan: False)
         monkeypatch.setattr(independence, "is_nearly_normal", lambda plan: request.param == INDEPENDENCE)
-        monkeypatch.setattr(near_mode, "LEAST_EFFICIENCY", 0.5)
+        monkeypatch.setattr(near_mode, "ENOUGH", 0.5)
         monkeypatch.setattr(studywise, "suits", is_linear_given_sds)
         return request.param
 
@@ -119,7 +119,7 @@ def test_the_mode_is_found_from_far_away_when_there_are_many_patients(hazard):
 @pytest.mark.slow
 @pytest.mark.parametrize("lines", ["hazard weibull\ntreats level, shape", "hazard spline\neffects fixed"])
 def test_the_three_samplers_agree_on_a_survival_model(worker, monkeypatch, lines):
-    monkeypatch.setattr(near_mode, "LEAST_EFFICIENCY", 0.5)
+    monkeypatch.setattr(near_mode, "ENOUGH", 0.5)
     plan = replace(survival_plan(patients(60), lines, "baseline from a"), ess=3000)
     theirs = attempts.sample(plan, worker, None)
     for sampler in independence, ensemble:

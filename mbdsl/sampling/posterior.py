@@ -33,6 +33,7 @@ class Batch(NamedTuple):
     eta: Array  # (draws, predictors * arms)
     divergences: int
     gradients: int
+    fitted: Array | None = None  # (draws, rows), if the sampler had to work them out anyway
 
 
 class Tuning(NamedTuple):
@@ -63,7 +64,7 @@ def record(plan: Plan, batches: Iterator[Batch]) -> Stretch:
     for batch in batches:
         etas = dict(zip(names, np.split(batch.eta, len(names), axis=1), strict=True))
         variables = plan.by_symbol(batch.parameters)
-        fitted = np.hstack(fitted_values(plan, variables | etas))
+        fitted = np.hstack(fitted_values(plan, variables | etas)) if batch.fitted is None else batch.fitted
         deviances = deviance(plan, fitted, variables)
         if plan.keeps_arms and len(arms) < KEPT_ARMS:
             arms = np.vstack([arms, batch.eta])

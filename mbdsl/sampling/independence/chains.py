@@ -24,6 +24,7 @@ class Proposals(NamedTuple):
     log_weight: Array  # (draws,)
     parameters: Array  # (draws, elements of the plan's parameters)
     eta: Array  # (draws, each predictor's arms)
+    fitted: Array  # (draws, rows), or no columns if they are cheap to work out again
 
 
 class Proposer(Protocol):
@@ -74,7 +75,8 @@ class Chains:
             draws = self._draw(chain, BATCH * min(at_once, count - start))
             for rows in np.arange(len(draws.eta)).reshape(-1, BATCH):
                 tick()
-                yield Batch(np.zeros(0), draws.parameters[rows], draws.eta[rows], 0, BATCH)
+                fitted = draws.fitted[rows] if draws.fitted.size else None
+                yield Batch(np.zeros(0), draws.parameters[rows], draws.eta[rows], 0, BATCH, fitted)
 
     def _draw(self, chain: int, count: int) -> Proposals:
         rng, state = self.rngs[chain], self.states[chain]

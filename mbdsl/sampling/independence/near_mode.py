@@ -1,7 +1,10 @@
 """Independent proposals from the normal approximation of `laplace`, with some from a t distribution.
 
-As in `proposal.py`, each study's own unknowns are drawn as two mirror images, of which one is kept.
+As in `proposal.py`, unknowns are drawn as two mirror images, of which one is kept in proportion to its
+weight.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,15 +21,30 @@ from mbdsl.sampling.weights import efficiency
 WIDE_SHARE = 0.05  # of the shared unknowns' draws, and of those of all the studies together
 # Unless the weights of a pilot, which is discarded, are this good, the blocked sampler is quicker and safer.
 # Other outcomes have no ridge to miss, and each of their patients makes that sampler's many moves dearer.
-PILOT, LEAST_EFFICIENCY, LEAST_WITHOUT_RIDGE = 200, 0.88, 0.65
+PILOT, ENOUGH, LEAST_WITHOUT_RIDGE = 200, 0.88, 0.65
 VALUES_AT_ONCE = 500_000
+
+
+class Mirrors(NamedTuple):
+    """The signs that a proposal takes. Each pair of them costs one pass over the patients."""
+
+    whole: tuple[int, ...]
+    own: tuple[int, ...]  # of each study's own unknowns, which are chosen between study by study
+
+
+# With slopes, most of the skew is in the shared unknowns, unless there are many studies. The cheaper is
+# first.
+WITH_SLOPES = Mirrors((1, -1), (1,)), Mirrors((1, -1), (1, -1))
+WITHOUT_SLOPES = (Mirrors((1,), (1, -1)),)
 
 
 class ModeProposer:
     def __init__(self, plan: Plan) -> None:
-        self.laplace, self.signs = Laplace(plan), (1, -1) if plan.adjustment else (1,)
-        least = LEAST_EFFICIENCY if plan.survival else LEAST_WITHOUT_RIDGE
-        if efficiency(self.propose(PILOT, random_stream(plan, 1)).log_weight) < least:
+        self.laplace = Laplace(plan)
+        for self.mirrors in WITH_SLOPES if plan.adjustment else WITHOUT_SLOPES:
+            if (found := efficiency(self.propose(PILOT, random_stream(plan, 1)).log_weight)) >= ENOUGH:
+                return
+        if plan.survival or found < LEAST_WITHOUT_RIDGE:
             raise PoorProposals
 
     def propose(self, count: int, rng: np.random.Generator) -> Proposals:
@@ -44,27 +62,34 @@ class ModeProposer:
         z_own, log_z_own = _wide(
             (count, density.studies), density.own_size, WIDE_SHARE / density.studies, rng
         )
-        # With many slopes, most of the skew is in the shared unknowns, so those are mirrored too.
-        images = [self._image(given, sign * z, z_own, rng) for sign in self.signs]
-        points, log_densities = (np.array(part) for part in zip(*images, strict=True))
-        kept = (log_densities + rng.gumbel(size=log_densities.shape)).argmax(axis=0)
+        images = [self._image(given, sign * z, sign * z_own, rng) for sign in self.mirrors.whole]
+        points, fitted, log_densities = (np.array(part) for part in zip(*images, strict=True))
+        kept = _chosen(log_densities, rng), np.arange(count)
         log_density = given.log_prior + np.logaddexp.reduce(log_densities)
         log_proposal = laplace.log_density_of_sds(x) + log_z + log_z_own.sum(axis=1) - given.normal.log_size
-        return Proposals(
-            log_density - log_proposal, *density.drawn(points[kept, np.arange(count)], given.sds)
-        )
+        return Proposals(log_density - log_proposal, *density.drawn(points[kept], given.sds), fitted[kept])
 
-    def _image(self, given: Given, z: Array, z_own: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        """The points that are kept, and the log density summed over each study's two images."""
-        density, (sds, _, normal) = self.laplace.density, given
-        first, second = (density.of_studies(normal.points(z, image), sds) for image in (z_own, -z_own))
-        both = np.logaddexp(first, second)
-        takes_first = rng.random(both.shape) < np.exp(first - both)
-        points = normal.points(z, np.where(takes_first[..., None], z_own, -z_own))
-        return points, density.of_shared(points, sds) + both.sum(axis=1)
+    def _image(self, given: Given, z: Array, z_own: Array, rng: np.random.Generator) -> tuple[Array, ...]:
+        """The points that are kept, their fitted values, and the log density summed over each study's
+        images."""
+        density, (sds, _, normal), signs = self.laplace.density, given, np.array(self.mirrors.own)
+        tried = [normal.points(z, sign * z_own) for sign in signs]
+        fitted = [density.fitted(points, sds) for points in tried]
+        each = np.array(
+            [density.of_studies(points, sds, own) for points, own in zip(tried, fitted, strict=True)]
+        )
+        kept = _chosen(each, rng)
+        points = normal.points(z, signs[kept, None] * z_own)
+        log_density = density.of_shared(points, sds) + np.logaddexp.reduce(each).sum(axis=1)
+        return points, np.choose(kept[:, density.row_studies], fitted), log_density
 
     def every_arm(self, eta: Array) -> Array:
         return eta
+
+
+def _chosen(log_weights: Array, rng: np.random.Generator) -> Array:
+    """Places along the first axis, in proportion to the weights."""
+    return np.asarray((log_weights + rng.gumbel(size=log_weights.shape)).argmax(axis=0))
 
 
 def _wide(shape: tuple[int, ...], size: int, share: float, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -55,7 +55,7 @@ def propose(model: Linear, approximation: Approximation, count: int, rng: np.ran
     for some in (slice(start, start + step) for start in range(0, count, step)):
         of_studies, eta[:, some] = studies(model, grid, cell[some], tau[some], unknowns[:, some], rng)
         log_weight[some] += of_studies.sum(axis=0)
-    return Proposals(log_weight, model.parameters(tau, unknowns), eta.T)
+    return Proposals(log_weight, model.parameters(tau, unknowns), eta.T, np.zeros((len(tau), 0)))
 
 
 def studies(

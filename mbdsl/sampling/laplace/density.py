@@ -124,20 +124,27 @@ class Density:
         parameters = np.hstack([values[variable.symbol] for variable in self.plan.parameters])
         return parameters, np.hstack(list(self.etas(values).values()))
 
-    def row_log_likelihoods(self, values: Draws) -> Array:
+    def _fitted(self, values: Draws) -> Array:
         """From each predictor's `eta`, and the blocks' own variables."""
         parts = []
         for start in range(0, len(values[self.plan.level.named("eta")]), self.at_once):
             some = {name: each[start : start + self.at_once] for name, each in values.items()}
-            parts.append(deviance(self.plan, np.hstack(fitted_values(self.plan, some))))
-        return np.asarray(np.concatenate(parts) / -2)
+            parts.append(np.hstack(fitted_values(self.plan, some)))
+        return np.concatenate(parts)
 
-    def of_studies(self, points: Array, sds: Draws) -> Array:
+    def row_log_likelihoods(self, values: Draws) -> Array:
+        return np.asarray(deviance(self.plan, self._fitted(values)) / -2)
+
+    def fitted(self, points: Array, sds: Draws) -> Array:
+        """(points, rows). Nearly all the work of the density is here."""
+        values = {**self.by_symbol(points / self.scales(sds)), **sds}
+        return self._fitted({**values, **self.etas(values)})
+
+    def of_studies(self, points: Array, sds: Draws, fitted: Array | None = None) -> Array:
         """(points, studies): the log of each one's likelihood, times the prior of its own unknowns."""
         scales = self.scales(sds)
         unknowns = points / scales
-        values = {**self.by_symbol(unknowns), **sds}
-        rows = self.row_log_likelihoods({**values, **self.etas(values)})
+        rows = deviance(self.plan, self.fitted(points, sds) if fitted is None else fitted) / -2
         scores = (self.own(unknowns) - self.own_mean) / self.own_sd
         prior = -(scores**2 / 2 + np.log(self.own(scales))).sum(axis=-1)
         likelihood = OPERATIONS["sum_by"].numpy(rows, self.row_studies, self.studies)
