@@ -64,6 +64,8 @@ def test_the_blanks_of_a_defined_covariate_are_named_by_their_column():
         (changed(own={"male": 1}), "the patients of an arm never differ in male"),
         (changed(own={"events": lambda rows: rows.events + 1}), "a patient's must be 1 or 0"),
         (changed(own={"events": blank("events", 1)}), "events is blank"),
+        (changed(own={"events": 0}), "so they show no slope"),
+        (changed(own={"male": lambda rows: 1 * (rows.index == 5)}), "fewer than 3 patients have male = 1"),
         (changed(own={"events": "yes"}), 'events = COLUMN == "yes"'),
         (
             changed(own={"age": lambda rows: rows.age.astype(str).mask(rows.index == 40, "50 y")}),
@@ -92,6 +94,13 @@ def test_mistakes_in_the_tables_are_named(given, message):
         ("age ~ normal", "age ~ weibull", "unknown distribution of a covariate"),
         ("normal(age_mean, age_sd)", "normal(lower = age_sd, upper = age_mean)", "give the mean and the SD"),
         ("normal(age_mean, age_sd)", "lognormal(age_mean, age_sd)", "name the mean and the SD"),
+        ("age ~ normal", "age ~ gamma", "would be its shape and rate"),
+        ("male ~ bernoulli(men)", "male = 0.6", "for a share of them, write male ~ bernoulli"),
+        (
+            "adjust male",
+            "adjust male\npopulation UK { age = 50, male = 0.4 }",
+            "not every patient can have 0.4",
+        ),
         ('data patients "own.csv" {  }', "", "only patient rows can show how"),
         ('"own.csv" {', '"own.csv" { evnts = events', "did you mean 'events'"),
         ("adjust male", "adjust male by class", "write the covariates alone"),
@@ -139,6 +148,12 @@ def test_reconstructed_rows_need_the_summaries_of_their_own_arm():
     assert "is spread among the patients of B" in problems(
         lambda: compiled(given=given, likelihood="survival")
     )
+
+
+def test_the_covariates_of_a_survival_arm_of_one_patient_are_not_disclosed():
+    given = changed("survival", own={"treatment": lambda rows: rows.treatment.mask(rows.index == 0, "C")})
+    assert "fewer than 3 patients" in problems(lambda: compiled(likelihood="survival", given=given))
+    assert compiled(likelihood="survival", given=given, terms=()).plan
 
 
 def test_summaries_may_stand_beside_the_reconstructed_rows_themselves():

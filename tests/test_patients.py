@@ -1,6 +1,8 @@
 """Models of patient rows and of arms that are averaged over their covariates, held to hand-written
 densities."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,11 +17,11 @@ from test_contract import printed_program
 import mbdsl
 from mbdsl.analysis import averaging
 from mbdsl.analysis.patients import with_points
-from mbdsl.analysis.populations import effective_size
 from mbdsl.data.margins import Margin
 from mbdsl.plan.copula import latent_correlation, typical_patients
 from mbdsl.plan.equations import Equations
 from mbdsl.plan.evidence import fitted_values
+from mbdsl.resolve.populations import effective_size
 from mbdsl.sampling.hamiltonian.executable import jax_settings
 
 UK = "population UK { age ~ normal(65, 8), male ~ bernoulli(0.5) }"
@@ -240,6 +242,20 @@ def test_a_pooled_baseline_is_carried_from_the_pooled_trials_by_the_prognostic_s
     assert risks["all trials"] == pytest.approx(pooled, abs=1e-3) and risks["UK"] < pooled - 0.03
 
 
+@pytest.mark.filterwarnings("ignore::mbdsl.FitWarning")
+@pytest.mark.parametrize(("likelihood", "inverse"), [("binomial", special.expit), ("poisson", np.exp)])
+def test_one_large_trial_does_not_set_the_covariates_of_a_pooled_baseline(likelihood, inverse):
+    """The pool weights trials about equally. Every one of these has the same baseline, given its patients."""
+    own = patients(likelihood, size=4000, trials={"own": ("PA", 30, 0.5)})
+    others = patients(likelihood, size=300, trials={f"rival_{i}": ("PB", 70, 0.5) for i in range(5)})
+    given = {"own.csv": own, "rival.csv": published(others)}
+    fit = run("baseline pooled", UK, given=given, likelihood=likelihood)["main"]
+    age, male, weights = grid(65, 8, 0.5)
+    truth = inverse(predictor("P", age, male)) @ weights
+    assert fit.predictions()["median"]["P"] == pytest.approx(truth, rel=0.1)
+    assert pickle.loads(pickle.dumps(fit)).predictions(level=0.5).equals(fit.predictions(level=0.5))
+
+
 def test_without_a_baseline_a_stated_population_has_only_conditional_effects():
     answers = run(UK)["main"].populations().reset_index()
     assert set(answers.answer[answers.population == "UK"]) == {"effects"}
@@ -365,6 +381,46 @@ def test_the_effective_size_is_that_of_exponential_tilting(fitted):
     assert far["old"].all() and not far["own"].any()
 
 
+def test_a_population_far_from_the_rows_is_marked_wherever_it_is_answered_for():
+    old = "population old { age ~ normal(90, 3), male = 1 }"
+    decision = "decision d {\n options P, A\n risk = response(main)\n}"
+    results = run("baseline from own", old, decision, terms=["adjust age, male"])
+    fit = results["main"]
+    assert fit.predictions()["extrapolated"].all() and not fit.contrasts()["extrapolated"].any()
+    assert any("like the patients of old" in note for note in fit.record.plan.description.notes)
+    assert any("an extrapolation" in note for note in results.record.decisions["d"].evaluation.notes)
+    assert not fit.predictions(at={"population": "own"})["extrapolated"].any()
+    assert fit.predictions(at={"population": "own", "age": 120})["extrapolated"].all()
+
+
+def test_summaries_in_pounds_beside_rows_in_kilograms_are_remarked_on():
+    given = tables()
+    given["rival.csv"] = given["rival.csv"].assign(age_mean=lambda arms: 2.2 * arms.age_mean)
+    assert any("same units" in note for note in compiled(given=given).plan.description.notes)
+
+
+def test_a_trial_of_men_alone_does_not_weaken_the_correlations_of_sex():
+    scores = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], 8000)
+    mixed, men = np.c_[scores[:2000, 0], scores[:2000, 1] > 0], np.c_[scores[2000:, 0], np.ones(6000)]
+    assert latent_correlation([mixed, men])[0, 1] == pytest.approx(0.6, abs=0.08)
+
+
+def test_an_arm_that_its_covariates_can_fit_exactly_does_not_capture_the_slopes():
+    given = tables("normal", size=40)
+    small = pd.DataFrame({"study": "own", "treatment": "B", "age": [30, 30, 30, 60, 60, 60], "male": 1})
+    # Whole-number scores, which a slope of -1/30 fits exactly.
+    given["own.csv"] = pd.concat([given["own.csv"], small.assign(mean=[1, 1, 1, 0, 0, 0])])
+    slope = run(likelihood="normal", given=given, terms=["adjust age, male"])["main"].parameters()
+    assert slope["sd"]["prognostic[age]"] > 0.008
+
+
+def test_a_covariate_that_separates_the_outcomes_is_warned_of():
+    rows = tables(size=60)["own.csv"]
+    spec = mbdsl.parse('data patients "p.csv"\nlikelihood binomial\neffects fixed\nadjust age')
+    with pytest.warns(mbdsl.FitWarning, match="separates the patients' outcomes"):
+        mbdsl.run(spec, rows.assign(events=1 * (rows.age > 45)), ess=200)
+
+
 def test_a_slope_that_no_patient_rows_show_is_said_to_rest_on_the_studies():
     def notes(*terms, **trials):
         given = tables(trials={"own": ("PA", 45, 0.3), "rival": ("PB", 60, 0.6), **trials})
@@ -376,7 +432,11 @@ def test_a_slope_that_no_patient_rows_show_is_said_to_rest_on_the_studies():
     (note,) = fit.record.plan.description.notes
     assert "beta[age, B], so it rests on differences between studies alone" in note and not fit.warnings
     with pytest.warns(mbdsl.FitWarning):
-        assert {"beta[age, B]", "d[B]"} <= notes("regress age by agent").record.unidentified
+        fit = notes("regress age by agent")
+    assert {"beta[age, B]", "d[B]"} <= fit.record.unidentified
+    assert "Too few patient rows show this slope" in str(fit.warnings[-1])
+    (note,) = compiled(terms=["regress age exchangeable"]).plan.description.notes
+    assert "beta[age, B], so it rests on the slopes that it is exchangeable with" in note
 
 
 def test_names_units_and_the_order_of_rows_change_no_answer(fitted):

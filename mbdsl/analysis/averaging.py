@@ -14,9 +14,9 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.data.trials import Treatment
 from mbdsl.ir.covariates import POPULATION
 from mbdsl.plan import Plan, prediction
-from mbdsl.plan.adjustment import Population
+from mbdsl.plan.evidence import Evidence
 from mbdsl.plan.formulas import Formula, Solved
-from mbdsl.plan.population import with_values
+from mbdsl.plan.population import covariate_values, values_at, with_values
 from mbdsl.plan.questions import At
 from mbdsl.plan.survival import CUMULATIVE, LOG_HAZARD, shifted
 from mbdsl.plan.units import SHIFT
@@ -47,12 +47,10 @@ def _banded(points: Array, weights: Array, slopes: Array) -> tuple[Array, Array]
     return shifts.reshape(NODES, -1), shares.repeat(2) / 2
 
 
-def _spread(plan: Plan, draws: Draws, treatments: Sequence[Treatment], population: Population) -> Spread:
-    assert plan.adjustment
-    patients, slopes = (
-        plan.adjustment.patients(population),
-        prediction.patient_slopes(plan, draws, treatments),
-    )
+def _spread(
+    plan: Plan, draws: Draws, treatments: Sequence[Treatment], patients: tuple[Array, Array]
+) -> Spread:
+    slopes = prediction.patient_slopes(plan, draws, treatments)
     # Treatments with the same slopes, as in one class, share the work.
     _, firsts, same = np.unique(slopes[0], axis=0, return_index=True, return_inverse=True)
     shifts, weights = zip(*(_banded(*patients, slopes[:, first]) for first in firsts), strict=True)
@@ -61,8 +59,8 @@ def _spread(plan: Plan, draws: Draws, treatments: Sequence[Treatment], populatio
 
 def spread(plan: Plan, draws: Draws, treatments: Sequence[Treatment], at: At) -> Spread:
     assert plan.adjustment
-    population = plan.adjustment.by_name[str(at[POPULATION])]
-    return _spread(plan, draws, treatments, with_values(plan.adjustment, population, at))
+    population = with_values(plan.adjustment, plan.adjustment.by_name[str(at[POPULATION])], at)
+    return _spread(plan, draws, treatments, plan.adjustment.patients(population))
 
 
 def outcomes(plan: Plan, draws: Draws, eta: Array, among: Spread, at: At) -> Array:
@@ -73,17 +71,39 @@ def outcomes(plan: Plan, draws: Draws, eta: Array, among: Spread, at: At) -> Arr
     )
 
 
-def at_means(plan: Plan, draws: Draws, overall: Array, at: At) -> Array:
+def _pooled_patients(plan: Plan, synthesis: Plan, draws: Draws, at: At) -> tuple[Array, tuple[Array, Array]]:
+    """The mean covariates that a pooled baseline is for, and the patients around them.
+
+    That baseline is a weighted average of the studies' own, or a regression through them, so the same is
+    done to their means. With heterogeneity its weights are nearly equal, whatever the studies' sizes.
+    """
+    assert plan.adjustment and synthesis.tau
+    evidence, names = Evidence(synthesis), synthesis.trials.studies
+    information = evidence.derivatives(evidence.crude)[1].clip(1e-300)
+    weights = 1 / (1 / information + draws[synthesis.tau.symbol] ** 2)
+    shares = (weights / weights.sum(axis=1, keepdims=True)).mean(axis=0)
+    means = np.array([plan.adjustment.by_name[name].means for name in names])
+    overall, roots = shares @ means, np.sqrt(shares)[:, None]
+    if modifiers := synthesis.level.modifiers:
+        x = np.column_stack([each.covariate.values for each in modifiers])
+        slopes = np.linalg.lstsq(roots * (x - shares @ x), roots * (means - overall))[0]
+        overall = overall + (covariate_values(modifiers, values_at(plan, at)) - shares @ x) @ slopes
+    return overall, plan.adjustment.within_studies(dict(zip(names, shares.tolist(), strict=True)))
+
+
+def at_means(plan: Plan, draws: Draws, overall: Array, at: At, pooled: tuple[Plan, Draws] | None) -> Array:
     """(draws, 1): the reference's predictor at the means of `at`, from a stated or a pooled baseline.
 
-    A stated one is the average outcome of the population that is asked about, and a pooled one is that of the
-    trials which were pooled. `overall` is that average on the link scale.
+    A stated one is the average outcome of the population that is asked about, and a pooled one is that of a
+    typical trial among those pooled. `overall` is that average on the link scale.
     """
     adjustment, stated = plan.adjustment, plan.questions.baseline
     assert adjustment and stated
-    source, eta = adjustment.pooled or adjustment.by_name[str(at[POPULATION])], overall
+    population, eta = adjustment.by_name[str(at[POPULATION])], overall
+    means, patients = _pooled_patients(plan, *pooled, at) if pooled else (population.means, None)
     if not stated.on_link_scale:
-        among, row = _spread(plan, draws, plan.trials.treatments[:1], source), stated.row * stated.pooled
+        among = _spread(plan, draws, plan.trials.treatments[:1], patients or adjustment.patients(population))
+        row = stated.row * stated.pooled
 
         def gap(eta: Array) -> Array:
             return np.asarray(
@@ -98,7 +118,7 @@ def at_means(plan: Plan, draws: Draws, overall: Array, at: At) -> Array:
             step = -missed / slope
             eta, before, missed = eta + step, missed, gap(eta + step)
             slope = np.divide(missed - before, step, out=slope, where=step != 0).clip(0.05, 1)
-    return np.asarray(eta + prediction.prognosis(plan, draws, source.means, at))
+    return np.asarray(eta + prediction.prognosis(plan, draws, means, at))
 
 
 @np.errstate(all="ignore")

@@ -16,7 +16,7 @@ from mbdsl.ir.problems import Origin, choose, error
 from mbdsl.plan import Plan, prediction
 from mbdsl.plan.course import TIME
 from mbdsl.plan.formulas import evaluate
-from mbdsl.plan.population import covariate_values, extrapolations, instead_of, values_at
+from mbdsl.plan.population import covariate_values, extrapolations, instead_of, is_far, values_at
 from mbdsl.plan.predictors import Predictor
 from mbdsl.plan.priors import draw
 from mbdsl.plan.questions import At, ReferenceOutcome
@@ -248,7 +248,7 @@ class Estimates:
             overall = value[:, None]
             if not stated.on_link_scale:
                 overall = prediction.on_link_scale(plan, self.draws, value, plan.questions.population)
-        return averaging.at_means(plan, self.draws, overall, at) if plan.adjustment else overall
+        return averaging.at_means(plan, self.draws, overall, at, self.pooled) if plan.adjustment else overall
 
     def _study_baseline(self, study: int, predictor: Predictor, rng: np.random.Generator, at: At) -> Array:
         plan = self.plan
@@ -384,4 +384,7 @@ class Estimates:
         level, values = self.plan.level, dict(self.population(at) if absolute else self.effects_at(at))
         if absolute and level.risk:
             values[level.risk.covariate.column] = float(np.median(self.baseline(at)))
-        return bool(extrapolations(self.plan.regressions, values_at(self.plan, values)))
+        plan = self.plan
+        return bool(extrapolations(plan.regressions, values_at(plan, values))) or is_far(
+            plan, values, absolute
+        )

@@ -289,7 +289,7 @@ class Fitted(Reported):
     def _in_populations(self) -> tuple[list[Row], list[Row]]:
         if not (self.plan.has_effects and (chosen := populations.reported(self.plan))):
             return [], []
-        return populations.answers(self.estimates, chosen, populations.far_from_rows(self.overlap))
+        return populations.answers(self.estimates, chosen)
 
     @cached_property
     def populations(self) -> list[Row]:

@@ -10,12 +10,14 @@ from mbdsl.analysis.structure import Structure
 from mbdsl.data.arithmetic import Array
 from mbdsl.ir.problems import listing
 from mbdsl.plan import Plan
+from mbdsl.plan.adjustment import PROGNOSTIC
 from mbdsl.plan.evidence import Evidence
 from mbdsl.plan.priors import EFFECT_SD, Parent, Prior, prior_draws
 from mbdsl.plan.variables import Draws, Variable
 
 # Limits on a posterior's 95% interval; docs/methods.md gives the reasons.
 WIDTH_RATIO, SD_WIDTH_RATIO, PRIOR_MASS, FOLD_RANGE = 0.5, 0.6, 0.3, 100
+TAIL_RATIO = 0.35  # A normal prior that the data only cut off on one side keeps more of its width than this.
 NOISY = 0.1
 RESTING = 0.7  # a correlation, at which half of an effect's variance comes from one parameter
 NO_EVENTS = "the studies that link it have arms with no events, or with events in all patients"
@@ -177,10 +179,23 @@ def _by_width(plan: Plan, variable: Variable, i: int, interval: Array) -> str:
     width, prior_width = np.diff(limits)[:, 0]
     if width > prior_width * (SD_WIDTH_RATIO if is_sd else WIDTH_RATIO) and mass > PRIOR_MASS:
         return "its 95% interval is over half as wide as its prior's"
+    if (
+        _is_of_patients(plan, variable)
+        and not prior.stated
+        and width > prior_width * TAIL_RATIO
+        and interval.prod() > 0
+    ):
+        return "only its prior bounds it, as when a covariate separates the patients' outcomes"
     on_log_scale = variable.positive or any(member.positive for member in _members(plan, variable))
     if on_log_scale and not is_sd and width > np.log(FOLD_RANGE):
         return f"its 95% interval spans more than a {FOLD_RANGE}-fold range"
     return ""
+
+
+def _is_of_patients(plan: Plan, variable: Variable) -> bool:
+    """Whether it is a slope on a covariate of patients."""
+    modifiers = (each.symbol for each in plan.level.modifiers if each.covariate.of_patients)
+    return bool(plan.adjustment) and variable.symbol in {PROGNOSTIC, *modifiers}
 
 
 def _members(plan: Plan, variable: Variable) -> list[Variable]:
@@ -239,6 +254,15 @@ def _remedy(plan: Plan, variable: Variable, sparse: bool) -> str:
         return (
             f"There are too few studies or events to tell: {informative}, and compare with 'effects fixed'."
         )
+    if _is_of_patients(plan, variable):
+        if variable.exchangeable:
+            return "Do not report it as a finding of its own trials."
+        share = (
+            "share it with a treatment that has them, "
+            if variable.symbol != PROGNOSTIC and variable.size > 1
+            else ""
+        )
+        return f"Too few patient rows show this slope: {share}drop the covariate, or {informative}."
     if any(variable.symbol in block.symbols for block in plan.blocks):
         return f"Too few patients lie between this cut-off and the last: leave it out, or {informative}."
     biases = {modifier.symbol for modifier in level.modifiers if modifier.covariate.bias}

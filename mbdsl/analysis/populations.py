@@ -19,8 +19,6 @@ from mbdsl.plan.survival import LOG_HAZARD
 
 CONDITIONAL, MARGINAL, OUTCOME = "effects", "marginal_effects", "predictions"
 MOST_ANSWERS = 1000  # populations times treatments. Above this, a study's are given only on request
-FEWEST_ALIKE = 10  # With an effective size below this, a population's answers are marked as extrapolations.
-NEWTON_STEPS = 50
 
 
 def reported(plan: Plan) -> list[Population]:
@@ -51,15 +49,14 @@ def _draws(estimates: Estimates, population: Population) -> dict[str, Array]:
 
 
 def answers(
-    estimates: Estimates, populations: Sequence[Population], far: set[str], level: float = LEVEL
+    estimates: Estimates, populations: Sequence[Population], level: float = LEVEL
 ) -> tuple[list[Row], list[Row]]:
-    """The effects and outcomes in each, and the ranks. `far` names those that the patient rows barely
-    reach."""
+    """The effects and outcomes in each, and the ranks."""
     plan, rows, ranked = estimates.plan, list[Row](), list[Row]()
     treatments = within_reach(plan, plan.tabulated)
     for population in populations:
         at, draws = {POPULATION: population.name}, _draws(estimates, population)
-        outside = population.name in far or estimates.beyond(at)
+        outside = estimates.beyond(at, absolute=True)
         for answer, values in draws.items():
             summaries = iter(summarise(values.reshape(len(values), -1), level))
             is_absolute = answer in (OUTCOME, RESTRICTED_MEAN)
@@ -81,21 +78,6 @@ def answers(
     return rows, ranked
 
 
-def effective_size(rows: Array, means: Array) -> float:
-    """Of the rows, once they are weighted to have these means, as in a matching-adjusted comparison
-    (Signorovitch et al. 2010, Pharmacoeconomics 28:935). It is 0 if no weights can give them."""
-    x, slopes = (rows - means) / rows.std(axis=0), np.zeros(len(means))
-    for _ in range(NEWTON_STEPS):
-        scores = x @ slopes
-        weights = np.exp(scores - scores.max())
-        weights /= weights.sum()
-        if np.abs(gap := weights @ x).max() < 1e-3:
-            return float(1 / (weights @ weights))
-        step = np.linalg.solve((x - gap).T * weights @ (x - gap) + 1e-9 * np.eye(len(means)), gap)
-        slopes -= step / max(1, np.linalg.norm(step))
-    return 0.0
-
-
 def overlap(plan: Plan, populations: Sequence[Population]) -> Iterator[Row]:
     """For each covariate, its distance from the patient rows in their SDs, and the share of the population
     that lies outside their range."""
@@ -115,7 +97,6 @@ def overlap(plan: Plan, populations: Sequence[Population]) -> Iterator[Row]:
         outside = weights @ (
             (points + population.means < low - margin) | (points + population.means > high + margin)
         )
-        size = effective_size(rows, population.means)
         for i, covariate in enumerate(adjustment.covariates):
             yield {
                 POPULATION: population.name,
@@ -124,17 +105,9 @@ def overlap(plan: Plan, populations: Sequence[Population]) -> Iterator[Row]:
                 "sd": float(population.sds[i]),
                 "difference": float((population.means[i] - means[i]) / sds[i]),
                 "outside": round(float(outside[i]), 3),
-                "effective_size": round(size),
+                "effective_size": population.effective_size,
                 "patient_rows": len(rows),
             }
-
-
-def far_from_rows(overlaps: Sequence[Row]) -> set[str]:
-    return {
-        row[POPULATION]
-        for row in overlaps
-        if row["effective_size"] < min(FEWEST_ALIKE, row["patient_rows"] / 4)
-    }
 
 
 def for_figures(estimates: Estimates) -> Estimates:

@@ -248,8 +248,7 @@ class Answers:
         for name in chosen:
             choose(name, by_name, "population", Origin())
         if level != LEVEL or not set(chosen) <= set(saved):
-            far = populations.far_from_rows(record.overlap)
-            return populations.answers(record.estimates, [by_name[name] for name in chosen], far, level)
+            return populations.answers(record.estimates, [by_name[name] for name in chosen], level)
         effects, ranked = (
             [row for row in rows if row["population"] in chosen]
             for rows in (record.populations, record.population_ranks)

@@ -117,6 +117,8 @@ POPULATION = record(
     study=optional(WHOLE),
     at=by_name(TEXT_OR_NUMBER),
     fixed=several(WHOLE),
+    effective_size=WHOLE,
+    is_far=FLAG,
 )
 ADJUSTMENT = record(
     Adjustment,
@@ -126,7 +128,6 @@ ADJUSTMENT = record(
     points=WHOLE,
     samples=several(optional(GROUP)),
     populations=several(POPULATION),
-    pooled=optional(POPULATION),
     error=NUMBER,
 )
 PREDICTOR = record(

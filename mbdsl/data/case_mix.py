@@ -9,6 +9,7 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.data.arms import Arm
 from mbdsl.data.attributes import MAX_LEVELS
 from mbdsl.data.margins import BERNOULLI, CONSTANT, Margin
+from mbdsl.data.patient_rows import FEWEST_PATIENTS
 from mbdsl.data.studies import natural, plain_spelling
 from mbdsl.ir.covariates import POPULATION
 from mbdsl.ir.expression_text import column_text
@@ -115,6 +116,7 @@ def _columns(covariate: Regression, arms: list[Arm]) -> list[Column]:
         raise error(f"'{name}' already means something else", origin, "give the covariate another name")
     given = [values for arm in arms if (values := _own(arm, name)) is not None]
     texts = [values for values in given if values.dtype.kind == "U"]
+    _check_rare(covariate, np.concatenate(texts or given))
     if not texts:
         return [(name, None)]
     levels = sorted(np.unique(np.concatenate(texts)).tolist(), key=natural)
@@ -131,6 +133,22 @@ def _columns(covariate: Regression, arms: list[Arm]) -> list[Column]:
     if alike := [repr(level) for level in levels if spellings.count(plain_spelling(level)) > 1]:
         raise error(f"the values {listing(alike)} of {name} differ only slightly", origin, "spell them alike")
     return [(name, level) for level in levels]
+
+
+def _check_rare(covariate: Regression, values: Array) -> None:
+    """The slope of a category with one or two patients would give away their outcomes."""
+    kinds, counts = np.unique(values, return_counts=True)
+    is_category = len(kinds) == 2 or (values.dtype.kind == "U" and len(kinds) <= MAX_LEVELS)
+    if is_category and counts.min() < FEWEST_PATIENTS:
+        rare = kinds[counts.argmin()].item()
+        cause = (
+            f"fewer than {FEWEST_PATIENTS} patients have {covariate.column} = "
+            f"{repr(rare) if isinstance(rare, str) else format(rare, 'g')}, so its slope would "
+            "disclose their outcomes"
+        )
+        raise error(
+            cause, covariate.origin, "check that value, join it with another, or remove the covariate"
+        )
 
 
 def _of_arm(
@@ -169,6 +187,11 @@ def check_units(name: str, margin: Margin, seen: Array, subject: str, origin: Or
                 cause, origin, f"define it there by a test, as in {{ {column_text(name)} = COLUMN == 2 }}"
             )
         return
+    if margin.family == CONSTANT and margin.mean not in (0, 1) and np.isin(seen, (0, 1)).all():
+        cause = (
+            f"{subject}: {name} is 0 or 1 in the patient rows, so not every patient can have {margin.mean:g}"
+        )
+        raise error(cause, origin, f"for a share of them, write {column_text(name)} ~ bernoulli(SHARE)")
     size, usual = np.hypot(margin.mean, margin.sd), np.sqrt(np.mean(seen**2))
     among_them = seen.min() <= margin.mean <= seen.max()
     if (size > OTHER_UNITS * usual and not among_them) or (margin.sd and size < usual / OTHER_UNITS):

@@ -8,12 +8,12 @@ import numpy as np
 from mbdsl.data.arms import Arm, Reading
 from mbdsl.data.layout import SUMMARIES
 from mbdsl.data.outcomes import OUTCOMES
+from mbdsl.data.patient_rows import FEWEST_PATIENTS
 from mbdsl.data.survival import followed
 from mbdsl.ir.model import Model
 from mbdsl.ir.problems import Problems, error
 
 MAX_PATIENTS = 500_000  # of one model, with those that are reconstructed
-FEWEST_PATIENTS = 3  # The mean and the SD of two would give both away.
 
 
 def gather_patients(model: Model, reading: Reading, problems: Problems) -> None:
@@ -36,6 +36,7 @@ def gather_patients(model: Model, reading: Reading, problems: Problems) -> None:
         if rows and all(row.sound for row in (*rows, *described)):
             with problems.gather():
                 _check_alike(rows)
+                _check_size(model, arm)
                 arm = _with_margins(arm, [*rows, *described])
                 arm = followed(arm, rows, reading) if model.hazard else _totalled(model, arm, rows)
         if (total := total + (arm.n or 0)) > MAX_PATIENTS:
@@ -55,6 +56,18 @@ def _check_alike(rows: list[Arm]) -> None:
         if column := next((name for name in own if str(own[name]) != str(first.get(name, own[name]))), None):
             cause = f"study {row.study}: {column} differs between the rows of {row}"
             raise error(cause, row.origin, "this is about the whole arm, so give one value on every row")
+
+
+def _check_size(model: Model, arm: Arm) -> None:
+    """Kaplan-Meier curves may be shown, so in a survival model only covariates could be given away."""
+    if not arm.individual or (model.hazard and not (arm.individual.covariates or arm.described)):
+        return
+    if len(next(iter(arm.individual.outcomes.values()))) < FEWEST_PATIENTS:
+        cause = (
+            f"study {arm.study}, {arm}: with fewer than {FEWEST_PATIENTS} patients, its results would "
+            "disclose their rows"
+        )
+        raise error(cause, arm.origin, "check the labels, or leave the arm out with 'where'")
 
 
 def _with_margins(arm: Arm, rows: list[Arm]) -> Arm:
@@ -78,11 +91,6 @@ def _totalled(model: Model, arm: Arm, rows: list[Arm]) -> Arm:
         raise error(cause, other.origin, "fill in the blanks, or leave such patients out with 'where'")
     outcomes = {role: arm.individual.outcomes[role] for role in rows[0].values}
     n = float(len(next(iter(outcomes.values()))))
-    if n < FEWEST_PATIENTS:
-        cause = (
-            f"{subject}: with fewer than {FEWEST_PATIENTS} patients, its results would disclose their rows"
-        )
-        raise error(cause, arm.origin, "check the labels, or leave the arm out with 'where'")
     values = {role: float(column.sum()) for role, column in outcomes.items()}
     values |= {role: values[role] / n for role in ("mean", "followup") if role in values}
     if model.likelihood != "poisson":

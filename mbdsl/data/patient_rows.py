@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.outcomes import OUTCOMES, Fault, Outcome, Values, check_sizes
 
+FEWEST_PATIENTS = 3  # The mean and the SD of two would give both away.
+
 
 @dataclass(frozen=True, eq=False)
 class PatientRows:

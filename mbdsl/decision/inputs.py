@@ -18,7 +18,7 @@ from mbdsl.ir.expression import Expression, FromModel, Random, Text
 from mbdsl.ir.priors import INPUTS, LIMITS, Distribution, usual_form
 from mbdsl.ir.problems import counted, error, listing
 from mbdsl.ir.terms import FileDraws, Joint, Lookup, Vector
-from mbdsl.plan.population import population_words
+from mbdsl.plan.population import is_far, population_words
 from mbdsl.plan.priors import IMPLEMENTATIONS
 from mbdsl.plan.timing import followup
 
@@ -115,7 +115,10 @@ class Inputs:
         for name, plan in self.plans.items():
             functions = {node.function for node, _ in self.decision.uses() if node.model == name}
             if functions and plan.adjustment:
-                yield f"Model '{name}' answers for {population_words(plan, plan.questions.population)}."
+                at = plan.questions.population
+                yield f"Model '{name}' answers for {population_words(plan, at)}."
+                if is_far(plan, at, absolute=functions != {"effect"}):
+                    yield f"That is far from the patient rows of model '{name}', so this is an extrapolation."
             elif functions and self.decision.target is not None:
                 yield (
                     f"Model '{name}' has no covariates of patients, so its answers are the same in "

@@ -37,6 +37,8 @@ class Population:
     study: int | None  # that it is the population of
     at: Mapping[str, float | str]  # its values of any covariates that describe whole studies
     fixed: tuple[int, ...] = ()  # the covariates that every patient has at its mean
+    effective_size: int = 0  # of the patient rows, once they are weighted to have its means
+    is_far: bool = False  # whether that is so small that its answers are extrapolations
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,6 @@ class Adjustment:
     points: int  # that such an arm's outcome is averaged over
     samples: tuple[Group | None, ...]  # of each study, what a paper might say of any patient rows
     populations: tuple[Population, ...]  # the stated ones, then the studies, then all trials
-    pooled: Population | None  # that a pooled baseline is the outcome of
     rows: Mapping[int, Array] | None = None  # by study, (patients, covariates). They are never saved
     error: float = 0.0  # of those averages, in posterior SDs, once a fit has shown it
 
@@ -98,6 +99,17 @@ class Adjustment:
         points[:, list(population.fixed)] = 0
         weights = np.concatenate([np.full(len(points), size / len(points)) for points, size in parts])
         return points, weights / weights.sum()
+
+    def within_studies(self, shares: Mapping[str, float]) -> tuple[Array, Array]:
+        """As `patients`, for a mixture of some studies' typical patients, each less its own study's means."""
+        points, weights = [], []
+        for name, share in shares.items():
+            study = self.by_name[name]
+            groups = [*study.groups, *filter(None, (self.samples[each] for each in study.with_rows))]
+            for size, margins in groups:
+                points.append(self._typical(margins) - study.means)
+                weights.append(np.full(POINTS, share * size / sum(each.size for each in groups) / POINTS))
+        return np.vstack(points), np.concatenate(weights)
 
     @cached_property
     def with_stand_ins(self) -> "Adjustment":

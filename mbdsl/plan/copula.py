@@ -43,9 +43,11 @@ def latent_correlation(studies: Iterable[Array]) -> Array:
     so each is converted by the two covariates' own margins."""
     studies = list(studies)
     ranks = np.vstack([np.column_stack([_middle_ranks(x)[0] - 0.5 for x in rows.T]) for rows in studies])
-    sizes = np.linalg.norm(ranks, axis=0)
-    seen = ranks.T @ ranks / np.outer(sizes, sizes)
-    series = [_hermite_series(x) for x in np.vstack(studies).T]
+    # A study in which one of a pair never varies, such as a trial of men alone, says nothing of that pair.
+    varies = np.vstack([np.broadcast_to(np.ptp(x, axis=0) > 0, x.shape) for x in studies])
+    squares = (ranks**2).T @ varies
+    seen = ranks.T @ ranks / np.sqrt(squares * squares.T).clip(1e-300)
+    series = [_hermite_series(x[kept]) for x, kept in zip(np.vstack(studies).T, varies.T, strict=True)]
     powers, latent = CORRELATIONS[:, None] ** np.arange(1, TERMS + 1), np.eye(len(seen))
     for i, j in combinations(range(len(seen)), 2):
         implied = np.maximum.accumulate(powers @ (series[i] * series[j]))

@@ -74,6 +74,21 @@ def with_values(
     return replace(population, means=means, sds=sds, fixed=tuple(sorted({*population.fixed, *places})))
 
 
+def is_far(plan: Plan, at: At, absolute: bool) -> bool:
+    """Whether an answer rests on slopes that are carried beyond the patient rows. Only an `absolute` outcome
+    or a survival curve depends on the prognostic ones."""
+    adjustment, is_modified = plan.adjustment, any(each.covariate.of_patients for each in plan.regressions)
+    if not (adjustment and (absolute or plan.survival or is_modified)):
+        return False
+    given = [each for each in adjustment.covariates if each.column in at]
+    for covariate, value in zip(given, values_of(given, at), strict=True):
+        if not covariate.limits[0] <= value <= covariate.limits[1]:
+            return True
+    return adjustment.by_name[str(at.get(POPULATION, ALL_TRIALS))].is_far and len(given) < len(
+        adjustment.covariates
+    )
+
+
 def extrapolations(modifiers: Sequence[Modifier], at: At, origin: Origin | None = None) -> list[str]:
     """A note for each covariate that is taken beyond what the studies had."""
     notes = []

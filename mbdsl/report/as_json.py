@@ -12,7 +12,6 @@ from mbdsl.analysis.rows import Row
 from mbdsl.analysis.summaries import SUMMARY
 from mbdsl.ir.covariates import POPULATION
 from mbdsl.ir.expression import number_text
-from mbdsl.plan.population import extrapolations, values_at
 from mbdsl.report.columns import published, without
 from mbdsl.report.decision_data import decision_json
 from mbdsl.results import Run
@@ -167,7 +166,7 @@ def _populations(fit: Fitted) -> dict[str, dict[str, Any]]:
 
 def _beyond_trialled_doses(fit: Fitted) -> Iterator[str]:
     plan = fit.plan
-    if extrapolations(plan.regressions, values_at(plan, plan.questions.effects_at)):
+    if fit.estimates.beyond():
         # Then every effect is marked as an extrapolation, whatever its dose.
         yield from (treatment.label for treatment in plan.tabulated if fit.estimates.extrapolated(treatment))
     else:

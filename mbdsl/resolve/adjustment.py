@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from mbdsl.data import Network
+from mbdsl.data.arithmetic import Array
 from mbdsl.data.margins import BERNOULLI, Margin
+from mbdsl.ir.problems import error
 from mbdsl.plan.adjustment import PROGNOSTIC, Adjustment, Group
 from mbdsl.plan.copula import latent_correlation
 from mbdsl.resolve.declarations import Declarations, Element, normal
@@ -24,7 +26,10 @@ def slope_unit(declared: Declarations, network: Network, unit: float) -> float:
     return max(unit, *(float(outcomes["mean"].std()) for outcomes in mix.outcomes if outcomes))
 
 
-def resolve_adjustment(declared: Declarations, network: Network, unit: float) -> Adjustment | None:
+def resolve_adjustment(
+    declared: Declarations, network: Network, unit: float, compared: Array
+) -> Adjustment | None:
+    """`compared` marks the studies whose outcomes differ between patients."""
     model, mix = declared.model, network.case_mix
     if not (mix and mix.columns):
         return None
@@ -36,6 +41,9 @@ def resolve_adjustment(declared: Declarations, network: Network, unit: float) ->
         for covariate in observed_covariates(regression, network, every)
     ]
     covariates = tuple(covariate for _, covariate in stated)
+    if not compared[list(mix.by_study)].any():
+        cause = "the trials with patient rows have no events, or nothing but events, so they show no slope"
+        raise error(cause, stated[0][0].origin, "check the outcome's column, or remove the covariates")
     places = [mix.columns.index((covariate.column, covariate.level)) for covariate in covariates]
     rows = {study: own[:, places] for study, own in mix.by_study.items()}
     check_collinear(stated, np.vstack([own - own.mean(axis=0) for own in rows.values()]))
@@ -57,8 +65,6 @@ def resolve_adjustment(declared: Declarations, network: Network, unit: float) ->
         FIRST_POINTS * 2 ** (len(covariates) // 32),
         tuple(map(samples.get, range(len(network.studies)))),
         (),
-        None,
         rows,
     )
-    populations, pooled = resolve_populations(model, network, adjustment)
-    return replace(adjustment, populations=populations, pooled=pooled)
+    return replace(adjustment, populations=resolve_populations(model, network, adjustment))

@@ -120,7 +120,7 @@ class Resolver:
         level = Predictor(LEVEL, unit, None, effects, modifiers, heterogeneity)
         plan = replace(plan, predictors=(level,), variables=tuple(declared.variables.values()))
         level = replace(level, baselines=resolve_baselines(declared, network, evidence.crude, plan))
-        adjustment = resolve_adjustment(declared, network, wide)
+        adjustment = resolve_adjustment(declared, network, wide, compared)
         variables = tuple(declared.variables.values())
         return with_patients(
             replace(plan, predictors=(level,), variables=variables, adjustment=adjustment), network

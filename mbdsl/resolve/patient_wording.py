@@ -88,8 +88,17 @@ def patient_remarks(model: Model, plan: Plan) -> Iterator[str]:
             yield f"No covariate of model '{model.name}' differs between patients, so it has no populations."
         return
     modifiers = plan.level.regressions
-    keys = [key for m in modifiers if m.covariate.of_patients for key in _between_studies(plan, m)]
-    keys += [key for m in modifiers if not m.covariate.of_patients for key in plan.variable[m.symbol].keys]
+    keys, borrowed = list[str](), list[str]()
+    for modifier in modifiers:
+        variable = plan.variable[modifier.symbol]
+        unseen = _between_studies(plan, modifier) if modifier.covariate.of_patients else variable.keys
+        # An exchangeable slope also learns from any of the others that the patient rows show.
+        (borrowed if variable.exchangeable and len(unseen) < variable.size else keys).extend(unseen)
+    if borrowed:
+        yield (
+            f"No patient rows show {listing(borrowed)}, so {'each' if borrowed[1:] else 'it'} rests on the "
+            "slopes that it is exchangeable with, and on differences between studies."
+        )
     if keys:
         yield (
             f"No patient rows show {listing(keys)}, so {'each' if keys[1:] else 'it'} rests on differences "
@@ -103,6 +112,13 @@ def patient_remarks(model: Model, plan: Plan) -> Iterator[str]:
             f"In model '{model.name}' the effect of {listing(borrowing)} is assumed to change with "
             "the covariates as "
             "that of some other treatment does, for want of patient rows that show it."
+        )
+    if far := [each.name for each in plan.adjustment.populations if each.is_far]:
+        yield (
+            f"In model '{model.name}' few or none of the patient rows are like the patients of "
+            f"{listing(far)}, "
+            "so the slopes are extrapolated to them. Check that the covariates have the same units and "
+            "definitions everywhere."
         )
     own = plan.adjustment.by_name[str(plan.questions.population[POPULATION])].study
     if model.baseline and own is not None and own != plan.baseline_study:

@@ -13,6 +13,7 @@ import numpy as np
 
 from mbdsl.data import Network
 from mbdsl.data.arithmetic import Array
+from mbdsl.data.case_mix import CaseMix
 from mbdsl.data.follow_up import FollowUp
 from mbdsl.data.outcomes import at_least
 from mbdsl.data.survival import follow_up
@@ -25,7 +26,7 @@ from mbdsl.plan.predictors import LEVEL
 from mbdsl.plan.survival import LOG_LIKELIHOOD, condensed, likelihood, patient_terms, shifted
 from mbdsl.plan.units import PATIENT, SHIFT, SLOPES, SQUARES, SUMMARY, Units, prefixed
 
-LEAST_SQUARES = 1e-4  # of an arm's variance, added so that an exact fit to a few patients stays finite
+LEAST_SQUARES = 1e-4  # of an arm's variance, below which a fit to its patients is as good as exact
 
 
 class Kernel(NamedTuple):
@@ -150,13 +151,23 @@ def _patients(plan: Plan, network: Network, arms: Sequence[int], kernel: Kernel)
     return Part(PATIENT, inputs.pop("row"), inputs, equations, None if x is None else x[inputs["patient"]])
 
 
+def _least_squares(mix: CaseMix, arm: int) -> float:
+    """What is added to an arm's sum of squares. If the covariates can fit its few patients exactly, the
+    likelihood has no bound there, and would hold the slopes at that fit. So such an arm is given the squared
+    deviation of one ordinary patient."""
+    y, x = (mix.outcomes[arm] or {})["mean"], np.asarray(mix.rows[arm])
+    y, x = y - y.mean(), x - x.mean(axis=0)
+    residuals = y - x @ np.linalg.lstsq(x, y)[0]
+    return float(y.var() * (1 if residuals @ residuals < LEAST_SQUARES * y.var() else LEAST_SQUARES))
+
+
 def _with_residual_sds(block: Block, arms: Sequence[int], network: Network) -> Block:
     """Each arm has its own, as an arm of summaries has its own SE. Under a flat prior on its log it
     integrates out, and leaves a power of the sum of squares."""
     assert network.case_mix
     patients, least = np.zeros(len(block.arm)), np.ones(len(block.arm))
     patients[arms] = network.case_mix.sizes[arms]
-    least[arms] = [LEAST_SQUARES * (network.case_mix.outcomes[arm] or {})["mean"].var() for arm in arms]
+    least[arms] = [_least_squares(network.case_mix, arm) for arm in arms]
     # With this constant, it is the log likelihood at the SD that fits best.
     constant = block.inputs["constant"] - patients / 2 * np.log(
         2 * math.pi * math.e / np.maximum(patients, 1)

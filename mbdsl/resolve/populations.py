@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mbdsl.data import Network
-from mbdsl.data.arithmetic import evaluate
+from mbdsl.data.arithmetic import Array, evaluate
 from mbdsl.data.case_mix import check_units
 from mbdsl.data.margins import CONSTANT, Margin
 from mbdsl.ir import Model, TargetPopulation
@@ -17,11 +17,11 @@ from mbdsl.ir.problems import Problems, choose, error, listing
 from mbdsl.plan.adjustment import Adjustment, Group, Population
 from mbdsl.plan.population import with_values
 
+FEWEST_ALIKE = 10  # With an effective size below this, a population's answers are marked as extrapolations.
+NEWTON_STEPS = 50
 
-def resolve_populations(
-    model: Model, network: Network, adjustment: Adjustment
-) -> tuple[tuple[Population, ...], Population | None]:
-    """Also the population of the trials that a pooled baseline comes from."""
+
+def resolve_populations(model: Model, network: Network, adjustment: Adjustment) -> tuple[Population, ...]:
     problems, populations = Problems(), []
     for stated in model.populations:
         with problems.gather():
@@ -42,9 +42,27 @@ def resolve_populations(
     if fixed:
         own = with_values(adjustment, base, fixed, model.origin)
         populations.insert(0, replace(own, name=_name(base.name, fixed)))
-    with_reference = np.flatnonzero(network.has_reference).tolist()
-    is_pooled = model.baseline and model.baseline.pooled
-    return tuple(populations), _of_trials("", with_reference, network, adjustment) if is_pooled else None
+    rows = np.vstack([*(adjustment.rows or {}).values()])
+    sizes = [round(effective_size(rows, each.means)) for each in populations]
+    return tuple(
+        replace(each, effective_size=size, is_far=size < min(FEWEST_ALIKE, len(rows) / 4))
+        for each, size in zip(populations, sizes, strict=True)
+    )
+
+
+def effective_size(rows: Array, means: Array) -> float:
+    """Of the rows, once they are weighted to have these means, as in a matching-adjusted comparison
+    (Signorovitch et al. 2010, Pharmacoeconomics 28:935). It is 0 if no weights can give them."""
+    x, slopes = (rows - means) / rows.std(axis=0), np.zeros(len(means))
+    for _ in range(NEWTON_STEPS):
+        scores = x @ slopes
+        weights = np.exp(scores - scores.max())
+        weights /= weights.sum()
+        if np.abs(gap := weights @ x).max() < 1e-3:
+            return float(1 / (weights @ weights))
+        step = np.linalg.solve((x - gap).T * weights @ (x - gap) + 1e-9 * np.eye(len(means)), gap)
+        slopes -= step / max(1, np.linalg.norm(step))
+    return 0.0
 
 
 def chosen_population(model: Model, adjustment: Adjustment) -> str:
@@ -78,7 +96,7 @@ def _name(base: str, fixed: Mapping[str, float | str]) -> str:
     return f"{base} with {listing(values)}"
 
 
-def _of_studies(network: Network) -> dict[str, dict[str | None, np.ndarray]]:
+def _of_studies(network: Network) -> dict[str, dict[str | None, Array]]:
     """The covariates that describe whole studies."""
     assert network.case_mix
     return {

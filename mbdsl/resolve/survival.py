@@ -69,7 +69,7 @@ def resolve_survival(declared: Declarations, network: Network, plan: Plan) -> Pl
     compared[studies] = np.bincount(study, points.values["events"]) > 0
     level = Parameter(LEVEL, LEVEL, studies, centres, EFFECT_SD)
     predictors = [treated_predictor(declared, network, level, plan.nodes, compared)]
-    adjustment = resolve_adjustment(declared, network, 1.0)
+    adjustment = resolve_adjustment(declared, network, 1.0, compared)
     of_shapes = _without_patient_covariates(model, network)
     before = set(declared.variables)
     for name, spread in zip(form.shapes, hazard.spreads, strict=True):

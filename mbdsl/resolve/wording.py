@@ -362,7 +362,7 @@ def _baseline(model: Model, plan: Plan) -> Iterator[str]:
     what = "the chance of reaching the first cut-off" if plan.outcome.cutoffs else "the outcome"
     sentence = f"For absolute outcomes, {what} under {plan.trials.treatments[0].label} was {source}."
     if plan.adjustment and stated.study is None and not stated.on_link_scale:
-        whose = "the trials that were pooled" if stated.pooled else "the population in question"
+        whose = "a typical trial among those pooled" if stated.pooled else "the population in question"
         sentence += f" It was the average over the patients of {whose}."
     if plan.adjustment and (stated.pooled or stated.study is not None):
         sentence += " The prognostic slopes carried it to any other population."
