@@ -195,7 +195,7 @@ def test_the_trials_own_result_and_the_test_of_proportional_hazards_agree_with_c
 @pytest.fixture(scope="module")
 def constant():
     lines = "hazard exponential", "baseline from S", "time_unit months", "predict at time 12", "diagnose loo"
-    return mbdsl.run(spec(*HEAD, *lines, DECISION), trial())
+    return mbdsl.run(spec(*HEAD, *lines, "better lower", DECISION), trial())
 
 
 DECISION = """decision d {
@@ -227,6 +227,16 @@ def test_answers_under_a_constant_hazard_have_their_closed_forms(constant):
         assert lifetimes.loc[answer]["median"].tolist() == pytest.approx(np.median(draws, axis=0), rel=1e-3)
     restricted = np.median(-np.expm1(-fit.record.plan.time * rate) / rate, axis=0)
     assert lifetimes.loc["rmst"]["median"].tolist() == pytest.approx(restricted, rel=1e-3)
+
+
+def test_absolute_effects_are_of_the_risk_by_the_time_of_the_answers(constant):
+    fit = constant["main"]
+    control, treated = -np.expm1(-fit.record.plan.time * rates(fit.record)).T
+    found = fit.absolute_effects().reset_index().set_index("measure")["median"].to_dict()
+    saved = np.median(control - treated)
+    assert found == pytest.approx(
+        {"risk ratio": np.median(treated / control), "difference": saved, "NNT": 1 / saved}, rel=1e-6
+    )
 
 
 def test_loo_under_a_constant_hazard_has_its_closed_form(constant):

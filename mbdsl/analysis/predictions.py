@@ -49,19 +49,20 @@ def absolute_effects(
     check_comparable(estimates.plan, [estimates.plan.trials.treatments[0], versus])
     treatments = [treatment for treatment in within_reach(estimates.plan, treatments) if treatment != versus]
     control, outcomes = np.split(estimates.outcomes([versus, *treatments], at, new_study), [1], axis=1)
-    scale = estimates.plan.scale
-    risk = scale.outcome == "probability"
+    scale, sign = estimates.plan.scale, -1 if estimates.plan.questions.better == "lower" else 1
+    risk, survival = scale.outcome == "probability", estimates.plan.survival is not None
     measures = {}
-    if risk or scale.is_ratio:
-        with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):
+        if survival:  # Its outcome is the share without an event, while `better` is about the events.
+            measures["risk ratio"], sign = (1 - outcomes) / (1 - control), -sign
+        elif risk or scale.is_ratio:
             measures["risk ratio" if risk else scale.effect] = outcomes / control
     measures["risk difference" if risk else "difference"] = outcomes - control
-    sign = -1 if estimates.plan.questions.better == "lower" else 1
     for rows in zip(
         *(_rows(estimates, treatments, at, values, level) for values in measures.values()), strict=True
     ):
         by_measure = dict(zip(measures, rows, strict=True))
-        if risk:
+        if risk or survival:
             by_measure["NNT"] = rows[-1] | number_needed(rows[-1], sign)
         for name, row in by_measure.items():
             beyond = row["extrapolated"] or estimates.extrapolated(versus, at)

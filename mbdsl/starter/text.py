@@ -154,4 +154,6 @@ def _reference(draft: Draft) -> list[str]:
     if not draft.reference:
         return []
     line = f"reference {label_text(draft.reference)}"
-    return [line if draft.states_reference else f"# {printable(line)}"]
+    return [
+        f"{line}    # a guess: it should be the control" if draft.states_reference else f"# {printable(line)}"
+    ]
