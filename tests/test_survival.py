@@ -239,6 +239,15 @@ def test_absolute_effects_are_of_the_risk_by_the_time_of_the_answers(constant):
     )
 
 
+def test_a_saved_table_says_what_time_it_is_for(constant, tmp_path):
+    constant.save(tmp_path / "out")
+    time, tables = constant["main"].record.plan.time, tmp_path / "out/tables"
+    assert set(pd.read_csv(tables / "main.predictions.csv")["given"]) == {f"at {time:g} months"}
+    assert "given" not in pd.read_csv(tables / "main.contrasts.csv")  # The hazards are proportional.
+    limits = pd.read_csv(tables / "main.lifetimes.csv").dropna(subset="up_to")
+    assert set(zip(limits.answer, limits.up_to, strict=True)) == {("rmst", time)}
+
+
 def test_loo_under_a_constant_hazard_has_its_closed_form(constant):
     """Without a patient the arm's rate is gamma, so the prediction is Lomax."""
     table = trial()

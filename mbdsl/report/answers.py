@@ -16,7 +16,7 @@ from mbdsl.report.layout import GAP, Block, Text, table
 from mbdsl.report.marks import Marker, effect_cells
 from mbdsl.report.populations import describe_populations, describe_residual_sds
 from mbdsl.report.times import describe_times
-from mbdsl.results.wording import conditions, with_conditions
+from mbdsl.results.wording import conditions, what_is_better, with_conditions
 
 
 def describe_answers(fit: Fitted) -> Iterator[Block]:
@@ -69,6 +69,8 @@ def _effects(fit: Fitted, marker: Marker) -> Iterator[Block]:
     yield table(headings, rows)
     if beyond := [treatment.label for treatment in out_of_reach(plan)]:
         yield Text(f"Beyond the data, against this reference: {listing(beyond)}.", "aside")
+    if plan.survival and scale.effect != "hazard ratio":
+        yield Text("Times are divided by this factor, so one below 1 means that events come later.", "aside")
     if at := conditions(plan):
         yield Text(f"These effects are {at}.", "aside")
     if plan.adjustment:
@@ -230,7 +232,7 @@ def _ranks(fit: Fitted, marker: Marker) -> Iterator[Block]:
         )
         for row in sorted(fit.ranks, key=lambda row: -row["sucra"])
     ]
-    yield Text(with_conditions(f"Ranks, where {fit.plan.questions.better} is better", fit.plan), "heading")
+    yield Text(with_conditions(f"Ranks, where {what_is_better(fit.plan)}", fit.plan), "heading")
     yield table(("treatment", "SUCRA", "P(best)", "rank (95% CrI)"), rows)
     key = "SUCRA is the share of the other treatments that each is expected to beat. Rank 1 is the best."
     if out_of_reach(fit.plan):

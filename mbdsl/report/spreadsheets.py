@@ -11,12 +11,14 @@ from mbdsl.analysis import Fitted
 from mbdsl.analysis.contrasts import league_column, league_text
 from mbdsl.analysis.direct.results import on_scale
 from mbdsl.analysis.rows import Row, flat
+from mbdsl.analysis.times import RESTRICTED_MEAN
 from mbdsl.data.numbers import NUMBER
 from mbdsl.decision import Appraised
 from mbdsl.report.columns import published, without
 from mbdsl.report.decision_data import decision_tables
 from mbdsl.results import Run
 from mbdsl.results.beside import sensitivity, side_by_side
+from mbdsl.results.wording import conditions, with_conditions
 
 LEAST_DRAWS, MOST_DRAWS = 1000, 10_000
 # Of a table of draws, unless the least number of draws needs more.
@@ -97,24 +99,34 @@ def _of_fit(fit: Fitted) -> Iterator[Named]:
     yield from ((f"check_{word}", published(check.rows)) for word, check in fit.checks.items())
     if not fit.plan.has_effects:
         return
-    yield "contrasts", [*fit.natural_contrasts, *fit.contrasts] if fit.plan.scale.is_ratio else fit.contrasts
-    yield "new_study", fit.natural_new_study
+    relative, absolute = conditions(fit.plan), conditions(fit.plan, absolute=True)
+    contrasts = [*fit.natural_contrasts, *fit.contrasts] if fit.plan.scale.is_ratio else fit.contrasts
+    yield "contrasts", _given(contrasts, relative)
+    yield "new_study", _given(fit.natural_new_study, relative)
     yield "league", league_rows(fit)
-    yield "predictions", fit.predictions
-    yield "absolute_effects", fit.absolute_effects
-    yield "ranks", map(_rank_columns, fit.ranks)
+    yield "predictions", _given(fit.predictions, absolute)
+    yield "absolute_effects", _given(fit.absolute_effects, absolute)
+    yield "ranks", _given(map(_rank_columns, fit.ranks), relative)
     yield "components", fit.components
     yield "populations", fit.populations
     yield "population_ranks", map(_rank_columns, fit.population_ranks)
     yield "overlap", fit.overlap
     yield "residual_sds", fit.residual_sds
     yield "times", fit.times
-    yield "lifetimes", fit.lifetimes
+    yield (
+        "lifetimes",
+        (row | {"up_to": fit.plan.time if row["answer"] == RESTRICTED_MEAN else ""} for row in fit.lifetimes),
+    )
     yield "time_ranks", map(_rank_columns, fit.time_ranks)
     yield "target_times", fit.target_times
     yield "doses", fit.doses
     yield "target_doses", fit.target_doses
     yield "equivalent_doses", fit.equivalent_doses
+
+
+def _given(rows: Iterable[Row], words: str) -> Iterable[Row]:
+    """A file is read apart from the report, so it must say what time or population it is for."""
+    return (row | {"given": words} for row in rows) if words else rows
 
 
 def _of_trials(fit: Fitted) -> Iterator[Named]:
@@ -131,7 +143,10 @@ def _of_trials(fit: Fitted) -> Iterator[Named]:
 def league_rows(fit: Fitted) -> Iterator[Row]:
     scale, among = fit.plan.scale, set(fit.paired or fit.plan.trials.treatments)
     treatments = [treatment for treatment in fit.plan.shown if treatment in among]
-    labels, corner = [t.label for t in treatments], f"{scale.effect} of the row against the column"
+    labels, corner = (
+        [t.label for t in treatments],
+        with_conditions(f"{scale.effect} of the row against the column", fit.plan),
+    )
     table: Iterable[Sequence[str]]
     if fit.paired:
         table = league_text(fit.contrasts, labels, scale.is_ratio)

@@ -10,7 +10,7 @@ from mbdsl.analysis.times import AREA, EFFECT, HAZARD, OUTCOME, RESTRICTED_MEAN
 from mbdsl.plan.course import TIME
 from mbdsl.report.layout import GAP, Block, Text, table
 from mbdsl.report.marks import Marker
-from mbdsl.results.wording import conditions, time_words
+from mbdsl.results.wording import conditions, time_words, what_is_better
 
 TIMES_AT_ONCE = 3  # so that a table fits a page
 
@@ -40,7 +40,7 @@ def describe_times(fit: Fitted, marker: Marker) -> Iterator[Block]:
     if fit.lifetimes:
         yield from _lifetimes(fit, marker)
     if rows := fit.time_ranks:
-        yield Text(f"SUCRA at each time, where {plan.questions.better} is better", "heading")
+        yield Text(f"SUCRA at each time, where {what_is_better(plan)}", "heading")
         yield from _by_time(fit, marker, rows, [f"{row['sucra']:.2f}" for row in rows], 2 * TIMES_AT_ONCE)
     for effect in plan.questions.timed_effects:
         heading = f"The time at which the {scale.effect} against {reference} reaches {effect:g}"

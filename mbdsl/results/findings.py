@@ -14,7 +14,7 @@ from mbdsl.results.beside import sensitivity
 from mbdsl.results.comparison import Compared
 from mbdsl.results.decision_findings import decision_findings
 from mbdsl.results.outcomes import Analysis
-from mbdsl.results.wording import check_title, with_conditions
+from mbdsl.results.wording import check_title, what_is_better, with_conditions
 
 MOST_NAMED = 8  # effects in one sentence. Of more, it gives the range
 
@@ -146,7 +146,7 @@ def _effects(fit: Fitted) -> Iterator[str]:
     elif named:
         yield f"{lead} is {listing(named)}."
     if named and plan.questions.better:
-        yield f"{plan.questions.better.capitalize()} is better."
+        yield f"{what_is_better(plan).capitalize()}."
     if plan.level.prefix and (beyond := [row["treatment"] for row in rows if row["extrapolated"]]):
         yield (
             f"For {listing(beyond)}, that is an extrapolation beyond the follow-up or covariates "

@@ -72,6 +72,15 @@ def conditions(plan: Plan, at: At | None = None, absolute: bool = False, timed: 
     return ", ".join([f"averaged over {whose}", *words] if whose and absolute else words)
 
 
+def what_is_better(plan: Plan) -> str:
+    """As in "lower is better". A survival model's tables have hazards, shares and times side by side, so
+    that would not be clear there."""
+    better = plan.questions.better
+    if plan.survival:
+        return f"{'later' if better == 'lower' else 'earlier'} events are better"
+    return f"{better} is better"
+
+
 def time_words(plan: Plan, time: float) -> str:
     """As in "time 12", or "12 weeks" if the spec gives the unit."""
     unit = plan.course.unit if plan.course else None
