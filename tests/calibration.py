@@ -10,7 +10,7 @@ import sys
 import pandas as pd
 
 import mbdsl
-from mbdsl.sampling import ensemble, independence, jobs
+from mbdsl.sampling import ensemble, independence, local
 
 LEVEL = 0.01  # for all the parameters of a scenario together
 ROUTES = ["independence", "blocked", "hamiltonian"]
@@ -182,7 +182,7 @@ if __name__ == "__main__":
     given, passed = parser.parse_args(), True
     if given.route != ROUTES[0]:
         # Other processes would not know of this choice.
-        independence.is_simple, jobs.WORTH_PROCESSES = lambda plan: False, float("inf")
+        independence.is_simple, local.WORTH_PROCESSES = lambda plan: False, float("inf")
     if given.route == "hamiltonian":
         ensemble.suits = lambda plan: False
     print(f"{'scenario':14}{'failed fits':>12}{'95% coverage':>14}{'adjusted p':>12}")

@@ -217,8 +217,8 @@ def test_a_curve_and_its_many_refits_need_no_jax_and_give_the_same_numbers_in_an
     assert json.loads(done.stdout)["models"]["main"]["sampler"]["method"] == ENSEMBLE
     assert "jax" not in done.stderr
     script = (
-        "import mbdsl.cli, mbdsl.sampling.jobs as jobs, sys\n"
-        "jobs.WORTH_PROCESSES, jobs.cores = 0, lambda: 2\n"
+        "import mbdsl.cli, mbdsl.sampling.local as local, sys\n"
+        "local.WORTH_PROCESSES, local.cores = 0, lambda: 2\n"
         "print('the script ran', file=sys.stderr)\n"
         "mbdsl.cli.main()"
     )

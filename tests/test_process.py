@@ -224,7 +224,7 @@ def loopback_cluster(**options):
 @pytest.mark.slow
 @pytest.mark.parametrize(("lost", "cause"), [("worker", "has no workers"), ("scheduler", "is still up")])
 def test_a_run_ends_when_the_cluster_is_lost(monkeypatch, caplog, lost, cause):
-    monkeypatch.setattr(jobs, "PATIENCE", 2)
+    monkeypatch.setattr("mbdsl.sampling.cluster.PATIENCE", 2)
     monkeypatch.setattr(logging.getLogger("distributed.client"), "handlers", [caplog.handler])
     with loopback_cluster() as cluster:
         tasks = {"quick": lambda worker: 1, "endless": lambda worker: threading.Event().wait()}

@@ -22,7 +22,7 @@ from mbdsl.plan import Plan
 from mbdsl.report.progress import progress_display
 from mbdsl.results import Run
 from mbdsl.sampling import Posterior, Progress, extend_all, sample_all
-from mbdsl.sampling.jobs import cluster
+from mbdsl.sampling.cluster import cluster
 
 if TYPE_CHECKING:
     from mbdsl.api.simulation import Simulation

@@ -9,10 +9,11 @@ import numpy as np
 from mbdsl.plan import Plan
 from mbdsl.sampling import ensemble, independence
 from mbdsl.sampling.identity import identity
-from mbdsl.sampling.jobs import Progress, Task, Worker, run_all
+from mbdsl.sampling.jobs import Progress, run_all
 from mbdsl.sampling.posterior import ENSEMBLE, INDEPENDENCE, Posterior, Tuning, share_lost
 from mbdsl.sampling.startup import start_jax
 from mbdsl.sampling.stopping import further_batches
+from mbdsl.sampling.worker import Task, Worker
 
 __all__ = ["Posterior", "Progress", "Task", "Worker", "extend_all", "run_all", "sample", "sample_all"]
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mbdsl.data.arithmetic import Array
-from mbdsl.sampling.jobs import cores
+from mbdsl.sampling.worker import cores
 
 VALUES_AT_ONCE = 60_000  # so that the work stays in the cache
 

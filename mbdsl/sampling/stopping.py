@@ -8,8 +8,8 @@ from typing import Protocol
 
 from mbdsl.data.arithmetic import Array
 from mbdsl.plan import Plan
-from mbdsl.sampling.jobs import Watcher
 from mbdsl.sampling.posterior import BATCH, CHAINS, Batch, Posterior, Stretch, Tuning, record
+from mbdsl.sampling.worker import Watcher
 
 # Limits on drawing on for a decision, at an ESS of 1000: about ten seconds on two cores.
 MOST_DRAWS, MOST_WORK, MOST_VALUES = 200_000, 1e8, 2e7

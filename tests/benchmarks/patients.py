@@ -10,11 +10,8 @@ runs one chain on each of two cores, for as many draws as an untimed run says th
 
 import argparse
 import json
-import os
 import resource
-import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 from functools import partial
@@ -23,7 +20,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from components import side_by_side
-from survival import ESS, FASTEST, PILOT, WARMUP
+from survival import ESS, PILOT, WARMUP, compiled_stan
 from timing import MBDSL, ROOT, compile_bytecode, timed
 
 import mbdsl
@@ -111,14 +108,8 @@ def main():
     given = parser.parse_args()
     compile_bytecode()
     with tempfile.TemporaryDirectory() as name:
-        folder, program = Path(name), given.stan or Path(name, "patients")
-        if not given.stan:
-            shutil.copy(Path(__file__).with_suffix(".stan"), folder)
-            subprocess.run(
-                ["make", "-C", os.environ["CMDSTAN"], program, *FASTEST],
-                check=True,
-                stdout=subprocess.DEVNULL,
-            )
+        folder = Path(name)
+        program = given.stan or compiled_stan("patients", folder)
         (folder / "data.json").write_text(json.dumps(stan_data(given.spec)))
         draws = round(PILOT * ESS / stan(program, PILOT, folder, 99)[-1])
         ours(given.spec, folder / "cache", 99)

@@ -124,6 +124,13 @@ def ours(table, hazard, folder, cache, seed, effects="fixed"):
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, megabytes
 
 
+def compiled_stan(name, folder):
+    shutil.copy(Path(__file__).with_name(f"{name}.stan"), folder)
+    make = ["make", "-C", os.environ["CMDSTAN"], folder / name, *FASTEST]
+    subprocess.run(make, check=True, stdout=subprocess.DEVNULL)
+    return folder / name
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", type=Path)
@@ -133,14 +140,8 @@ def main():
     seeds = range(1, given.repeats + 1)
     compile_bytecode()
     with tempfile.TemporaryDirectory() as name:
-        folder, program = Path(name), given.stan or Path(name, "survival")
-        if not given.stan:
-            shutil.copy(Path(__file__).with_suffix(".stan"), folder)
-            subprocess.run(
-                ["make", "-C", os.environ["CMDSTAN"], program, *FASTEST],
-                check=True,
-                stdout=subprocess.DEVNULL,
-            )
+        folder = Path(name)
+        program = given.stan or compiled_stan("survival", folder)
         shutil.copy(given.table, folder / "real.csv")
         for size in (10_000, 100_000):
             simulated(size).to_csv(folder / f"{size}.csv", index=False)

@@ -14,9 +14,9 @@ from mbdsl.sampling.ensemble import exact, studywise
 from mbdsl.sampling.ensemble.chains import Chains
 from mbdsl.sampling.ensemble.unknowns import Unknowns
 from mbdsl.sampling.hierarchy import PoorProposals, is_hierarchy
-from mbdsl.sampling.jobs import Worker
 from mbdsl.sampling.posterior import CHAINS, WALKERS, Posterior
 from mbdsl.sampling.stopping import draw, draw_on
+from mbdsl.sampling.worker import Worker
 
 MOST_DRAWS, MOST_MOVES = 25, 400  # times the ESS that is wanted
 # One walker of the 100 that is stuck in a tail keeps the tail ESS below this, however long they all run.

@@ -15,8 +15,8 @@ from mbdsl.sampling.ensemble.start import spread_out, started
 from mbdsl.sampling.ensemble.warmup import warm_up, warm_up_exact
 from mbdsl.sampling.hierarchy import Hierarchy, is_hierarchy
 from mbdsl.sampling.identity import random_stream
-from mbdsl.sampling.jobs import Worker
 from mbdsl.sampling.posterior import BATCH, CHAINS, ENSEMBLE, WALKERS, Batch, Stretch, continued
+from mbdsl.sampling.worker import Worker
 
 VALUES_AT_ONCE = 2_000_000  # of one chain
 

@@ -4,9 +4,9 @@ from mbdsl.emit import emit
 from mbdsl.plan import Plan
 from mbdsl.sampling.hamiltonian.chains import Care, Chains
 from mbdsl.sampling.hamiltonian.warmup import settle, warm_up
-from mbdsl.sampling.jobs import Worker
 from mbdsl.sampling.posterior import Posterior, Tuning
 from mbdsl.sampling.stopping import draw, draw_on
+from mbdsl.sampling.worker import Worker
 
 USUAL = Care(0.9, 3.0, most_steps=64, warmup=(1, 2, 1), most_draws=20, most_gradients=400)
 CAREFUL = Care(0.98, 4.0, most_steps=256, warmup=(2, 3, 6, 2), most_draws=40, most_gradients=2000)

@@ -10,8 +10,8 @@ import numpy as np
 from mbdsl.data.arithmetic import Array
 from mbdsl.emit import Program
 from mbdsl.sampling.hamiltonian.executable import executable, jax_settings
-from mbdsl.sampling.jobs import Worker
 from mbdsl.sampling.posterior import BATCH, CHAINS, HAMILTONIAN, Batch, Tuning
+from mbdsl.sampling.worker import Worker
 
 IDENTITY = np.array([[0.0], [1.0], [0.0]])  # the warp that does nothing: centre, scale, skew
 

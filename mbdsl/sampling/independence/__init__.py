@@ -13,10 +13,10 @@ from mbdsl.sampling.independence.chains import Chains
 from mbdsl.sampling.independence.linear import Linear, is_simple
 from mbdsl.sampling.independence.near_mode import ModeProposer
 from mbdsl.sampling.independence.proposal import GridProposer
-from mbdsl.sampling.jobs import Worker
 from mbdsl.sampling.laplace import is_nearly_normal
 from mbdsl.sampling.posterior import Posterior
 from mbdsl.sampling.stopping import draw, draw_on
+from mbdsl.sampling.worker import Worker
 
 MOST_DRAWS = 12  # times the ESS that is wanted
 

@@ -9,9 +9,9 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.plan import Plan
 from mbdsl.sampling.hierarchy import PoorProposals
 from mbdsl.sampling.identity import random_stream
-from mbdsl.sampling.jobs import Worker
 from mbdsl.sampling.posterior import BATCH, CHAINS, INDEPENDENCE, Batch, Stretch
 from mbdsl.sampling.weights import are_sound, efficiency
+from mbdsl.sampling.worker import Worker
 
 BURN_IN = 30  # proposals. With good weights, a chain has long forgotten its start by then
 VALUES_AT_ONCE = 1_000_000
