@@ -7,7 +7,9 @@ from conftest import problems
 from patient_trials import compiled, tables, text
 
 import mbdsl
+from mbdsl.ir.data import Data
 from mbdsl.sampling.identity import identity
+from mbdsl.starter import starter_spec
 
 
 def changed(likelihood="binomial", own=None, rival=None):
@@ -64,6 +66,9 @@ def test_the_blanks_of_a_defined_covariate_are_named_by_their_column():
         (changed(own={"male": 1}), "the patients of an arm never differ in male"),
         (changed(own={"events": lambda rows: rows.events + 1}), "a patient's must be 1 or 0"),
         (changed(own={"events": blank("events", 1)}), "events is blank"),
+        (changed(own={"age": lambda rows: rows.age.mask(rows.index < 2, 999)}), "where age != 999"),
+        (changed(own={"age": lambda rows: rows.age.mask(rows.index < 2, -9)}), "where age != -9"),
+        (changed(own={"male": lambda rows: rows.male.mask(rows.index < 4, 9)}), "male is 9 for 4 patients"),
         (changed(own={"events": 0}), "so they show no slope"),
         (changed(own={"male": lambda rows: 1 * (rows.index == 5)}), "fewer than 3 patients have male = 1"),
         (changed(own={"events": "yes"}), 'events = COLUMN == "yes"'),
@@ -94,12 +99,15 @@ def test_mistakes_in_the_tables_are_named(given, message):
         ("age ~ normal", "age ~ weibull", "unknown distribution of a covariate"),
         ("normal(age_mean, age_sd)", "normal(lower = age_sd, upper = age_mean)", "give the mean and the SD"),
         ("normal(age_mean, age_sd)", "lognormal(age_mean, age_sd)", "name the mean and the SD"),
+        ("bernoulli(men)", "bernoulli(men, n)", "these arguments do not fit bernoulli"),
+        ("bernoulli(men)", "beta(mean = men, sd = 0.1)", "write male ~ bernoulli"),
+        ("adjust male", "adjust male\npredict with male = 0.4", "a population with male ~ bernoulli(0.4)"),
         ("age ~ normal", "age ~ gamma", "would be its shape and rate"),
         ("male ~ bernoulli(men)", "male = 0.6", "for a share of them, write male ~ bernoulli"),
         (
             "adjust male",
             "adjust male\npopulation UK { age = 50, male = 0.4 }",
-            "not every patient can have 0.4",
+            "no patient can have another value",
         ),
         ('data patients "own.csv" {  }', "", "only patient rows can show how"),
         ('"own.csv" {', '"own.csv" { evnts = events', "did you mean 'events'"),
@@ -122,6 +130,35 @@ def test_mistakes_in_the_spec_are_named(old, new, message):
     given = None if "own.csv" in old and not new else changed()
     given = given or {"rival.csv": changed()["rival.csv"]}
     assert message in problems(lambda: mbdsl.compile(mbdsl.parse(text().replace(old, new)), given))
+
+
+def test_a_code_for_a_missing_outcome_is_refused_but_an_age_of_99_is_not():
+    coded = changed("normal", own={"mean": lambda rows: rows["mean"].mask(rows.index == 3, -99)})
+    message = problems(lambda: compiled(given=coded, likelihood="normal"))
+    assert "where mean != -99" in message and "{ mean = mean * 1 }" in message
+    coded["own.csv"].loc[5, "age"] = 999
+    real = text(likelihood="normal").replace('"own.csv" {', '"own.csv" { mean = mean * 1, age = age * 1')
+    assert mbdsl.compile(mbdsl.parse(real), coded)["main"].plan
+    assert compiled(given=changed(own={"age": lambda rows: rows.age.mask(rows.index == 3, 99)})).plan
+
+
+def test_a_standard_error_in_place_of_an_sd_is_remarked_on():
+    def notes(**rival):
+        return " ".join(compiled(given=changed(rival=rival)).plan.description.notes)
+
+    assert "not an SE" in notes(age_sd=0.8) and "not an SE" not in notes()
+
+
+@pytest.mark.parametrize("likelihood", ["binomial", "poisson", "normal"])
+def test_init_writes_a_spec_for_patient_rows(likelihood, tmp_path):
+    tables(likelihood, size=30)["own.csv"].to_csv(tmp_path / "own.csv", index=False)
+    spec = starter_spec(Data(path=str(tmp_path / "own.csv")), tmp_path / "own.mbn")
+    assert 'data patients "own.csv"' in spec and f"likelihood {likelihood}" in spec
+
+
+def test_patient_rows_that_are_read_as_arms_get_a_hint():
+    spec = mbdsl.parse('data "own.csv"\nlikelihood binomial\neffects fixed')
+    assert "write 'data patients'" in problems(lambda: mbdsl.compile(spec, changed()["own.csv"]))
 
 
 def test_published_contrasts_cannot_be_averaged_over_covariates():

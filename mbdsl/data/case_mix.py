@@ -187,10 +187,9 @@ def check_units(name: str, margin: Margin, seen: Array, subject: str, origin: Or
                 cause, origin, f"define it there by a test, as in {{ {column_text(name)} = COLUMN == 2 }}"
             )
         return
-    if margin.family == CONSTANT and margin.mean not in (0, 1) and np.isin(seen, (0, 1)).all():
-        cause = (
-            f"{subject}: {name} is 0 or 1 in the patient rows, so not every patient can have {margin.mean:g}"
-        )
+    is_yes_or_no = margin.family == CONSTANT and margin.mean in (0, 1)
+    if np.isin(seen, (0, 1)).all() and not is_yes_or_no:
+        cause = f"{subject}: {name} is 0 or 1 in the patient rows, so no patient can have another value"
         raise error(cause, origin, f"for a share of them, write {column_text(name)} ~ bernoulli(SHARE)")
     size, usual = np.hypot(margin.mean, margin.sd), np.sqrt(np.mean(seen**2))
     among_them = seen.min() <= margin.mean <= seen.max()

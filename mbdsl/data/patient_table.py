@@ -14,12 +14,15 @@ from mbdsl.data.columns import Faults, Numbers
 from mbdsl.data.layout import Layout
 from mbdsl.data.numbers import NUMBER, rounded
 from mbdsl.data.patient_rows import PatientRows
+from mbdsl.ir.expression import Expression, Name
 from mbdsl.ir.expression_text import column_text, expression_text, quoted
 from mbdsl.ir.problems import Origin, Problems, counted, error, listing
 from mbdsl.ir.statements import Regression
 
 PATIENT_ID = re.compile(r"(?i)(u?subj(ect)?|pat(ient)?|participant|pt)[ ._]?(id|no\.?|number)?|p?id")
 STACKED = re.compile(r"(?i)param(cd)?|end[ ._]?point|outcome|a?visit")
+MISSING_CODES = (9, 99, 999, 9999, 99999, -1, -9, -99, -999, -9999)
+FEWEST_OTHERS = 20  # patients, to show that such a value is out of place
 MOST_FAULTY = 60  # rows of one table that are reported
 
 
@@ -120,6 +123,28 @@ class PatientTable:
         hint = f"fill in the blanks, or leave those patients out with: where {line}"
         problems.add(cause, columns.table.at(rows[0]), hint if gaps else "fill in the blanks")
 
+    def _check_codes(self, name: str, source: Expression, values: Array, problems: Problems) -> None:
+        """Trial databases may write 999 or -9 for a missing value, and one such age can flatten a slope."""
+        if isinstance(source, Name):
+            source = self.layout.columns.roles.get(source.name, source)
+        if not isinstance(source, Name) or values.dtype.kind != "f":
+            return
+        known, column = self.selected & np.isfinite(values), expression_text(source)
+        for code in MISSING_CODES:
+            rows, others = np.flatnonzero(known & (values == code)), values[known & (values != code)]
+            if not len(rows) or len(others) < FEWEST_OTHERS or not (width := np.ptp(others)):
+                continue
+            if max(code - others.max(), others.min() - code) > width or code < 0 < others.min() - 1:
+                cause = (
+                    f"{column} is {code} for {counted(len(rows), 'patient')}, far from that of any other, "
+                    "so is it a code for a missing value?"
+                )
+                hint = (
+                    f"if so, leave those patients out with: where {column} != {code}; if it is real, "
+                    f"write {{ {column_text(name)} = {column} * 1 }} in the data block"
+                )
+                problems.add(cause, self.layout.columns.table.at(int(rows[0])), hint)
+
     def _doubtful(self) -> Iterator[int]:
         """The rows whose outcome has a gap or is impossible. Each distinct outcome is checked once."""
         table = np.column_stack([column.values for column in self.outcomes.values()])
@@ -140,6 +165,10 @@ class PatientTable:
             self._report_blanks(each, cells.covariates[each.column][1], problems)
         outcomes = {role: column.values for role, column in self.outcomes.items()}
         covariates = {name: np.array(column) for name, (column, _) in cells.covariates.items()}
+        for each in self.layout.covariates:
+            self._check_codes(each.column, each.value, covariates[each.column], problems)
+        if "mean" in outcomes:
+            self._check_codes("mean", self.layout.roles.assigned["mean"], outcomes["mean"], problems)
         of_rows = np.full(len(self.selected), None)
         for rows in self.arms:
             rows = rows[np.lexsort([column[rows] for column in (*covariates.values(), *outcomes.values())])]

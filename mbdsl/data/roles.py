@@ -89,11 +89,20 @@ class Roles:
                 hint = f"name it in the data block, as in {{ {role} = COLUMN }}; {suggest(role, free)}"
                 if role == "treatment" and looks_wide(self.table.header):
                     hint += "; for one study a row, write 'data wide'"
+                if role in ("n", "se") and self._repeats_arms():
+                    hint += "; for one patient a row, write 'data patients'"
                 cause = f"no column of {self.table.file} is known as '{role}'{why}"
                 self.problems.add(cause, self.place, hint.removesuffix("; "))
 
             if role not in self.assigned:
                 self.missing.add(role)
+
+    def _repeats_arms(self) -> bool:
+        """Whether each treatment of a study has several rows, as in a table of patients."""
+        columns = [
+            self.table.column(name) for role in ("study", "treatment") for name in self.candidates(role)[:1]
+        ]
+        return len(columns) == 2 and len(self.table.rows) >= 5 * len(set(zip(*columns, strict=True)))
 
     def require_one_of(self, forms: Sequence[tuple[str, ...]]) -> list[tuple[str, ...]]:
         """The forms that the table can give. If a stated role tells forms apart, only those that use one."""

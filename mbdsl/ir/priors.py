@@ -205,7 +205,7 @@ def usual_form(
 
 
 def _misfit(family: str, origin: Origin) -> Exception:
-    entry = INPUTS[family]
+    entry = WRITTEN[family]
     forms = [", ".join(entry.arguments), *(", ".join(f"{n} = ..." for n in form) for form in entry.forms)]
     hint = f"write {listing((f'{family}({form})' for form in forms), 'or')}"
     return error(f"these arguments do not fit {family}", origin, hint)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mbdsl.data.margins import BERNOULLI, CONSTANT
 from mbdsl.ir import Model
 from mbdsl.ir.covariates import POPULATION
 from mbdsl.ir.problems import listing
@@ -13,6 +14,8 @@ from mbdsl.plan.predictors import Modifier
 from mbdsl.plan.questions import Passage
 from mbdsl.plan.units import SQUARES, SUMMARY
 from mbdsl.resolve.wording import Paragraph
+
+SPREAD_RATIO = 5
 
 
 def patient_title(model: Model, plan: Plan) -> Iterator[str]:
@@ -82,6 +85,29 @@ def _borrowing(plan: Plan, modifier: Modifier) -> list[str]:
     return [] if modifier.summed else agents[takes].tolist()
 
 
+def _unlike_spreads(plan: Plan) -> Iterator[str]:
+    """Papers often print the SE of a mean where an SD is expected."""
+    assert plan.adjustment
+    adjustment, samples = plan.adjustment, list(filter(None, plan.adjustment.samples))
+    for place, covariate in enumerate(adjustment.covariates):
+        usual = np.sqrt(
+            np.average([each.margins[place].sd ** 2 for each in samples], 0, [each.size for each in samples])
+        )
+        studies = dict.fromkeys(
+            plan.trials.studies[study]
+            for study, margins in zip(plan.trials.study, adjustment.margins, strict=True)
+            if margins
+            and margins[place].family not in (CONSTANT, BERNOULLI)
+            and not 1 / SPREAD_RATIO < margins[place].sd / usual < SPREAD_RATIO
+        )
+        if studies:
+            yield (
+                f"The SD of {covariate.label} in {listing(studies)} differs over "
+                f"{SPREAD_RATIO}-fold from the "
+                f"{usual:.2g} of the patient rows. Check that it is an SD, and not an SE or a variance."
+            )
+
+
 def patient_remarks(model: Model, plan: Plan) -> Iterator[str]:
     if not plan.adjustment:
         if plan.has_patients and model.populations and plan.consistent and model.covariates:
@@ -113,6 +139,7 @@ def patient_remarks(model: Model, plan: Plan) -> Iterator[str]:
             "the covariates as "
             "that of some other treatment does, for want of patient rows that show it."
         )
+    yield from _unlike_spreads(plan)
     if far := [each.name for each in plan.adjustment.populations if each.is_far]:
         yield (
             f"In model '{model.name}' few or none of the patient rows are like the patients of "

@@ -1,11 +1,11 @@
 """The block of a model with patient rows. A row is an arm, and its fitted value is its log likelihood.
 
 That is a sum over its patients, or else the usual likelihood of its summaries, at the average of its typical
-patients' outcomes. Both use the equations of the model's link or hazard.
+patients' outcomes. Both use the equations of the model's link.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,17 +14,14 @@ import numpy as np
 from mbdsl.data import Network
 from mbdsl.data.arithmetic import Array
 from mbdsl.data.case_mix import CaseMix
-from mbdsl.data.follow_up import FollowUp
 from mbdsl.data.outcomes import at_least
-from mbdsl.data.survival import follow_up
 from mbdsl.plan import Plan
-from mbdsl.plan.adjustment import slopes
 from mbdsl.plan.blocks import Block
 from mbdsl.plan.evidence import Evidence
-from mbdsl.plan.formulas import Equation, Formula, Solved, combined, formula, names_in, substituted
+from mbdsl.plan.formulas import Equation, Solved, formula
 from mbdsl.plan.predictors import LEVEL
-from mbdsl.plan.survival import LOG_LIKELIHOOD, condensed, likelihood, patient_terms, shifted
-from mbdsl.plan.units import PATIENT, SHIFT, SLOPES, SQUARES, SUMMARY, Units, prefixed
+from mbdsl.plan.units import PATIENT, SQUARES, SUMMARY
+from mbdsl.resolve.units import Part, own_covariates, summed
 
 LEAST_SQUARES = 1e-4  # of an arm's variance, below which a fit to its patients is as good as exact
 
@@ -47,16 +44,6 @@ KERNELS = {
     "normal": Kernel("-((mean - theta) / se) ** 2 / 2", "(mean - theta) ** 2", "theta", "average(x)"),
 }
 PROBIT = formula("log_odds(log_ndtr(level))")  # A patient's likelihood needs only a third of that work.
-
-
-class Part(NamedTuple):
-    """Some units before they are named. The last equation is each one's term of the sum."""
-
-    name: str
-    row: Array
-    inputs: Mapping[str, Array]
-    equations: Sequence[Equation]
-    own: Array | None  # (units, covariates), less their study's means
 
 
 def with_patients(plan: Plan, network: Network) -> Plan:
@@ -104,19 +91,10 @@ def with_patients(plan: Plan, network: Network) -> Plan:
     points += np.bincount(totals.arm[rows], minlength=len(arms))
     inputs = {"n": points, "crude": crude, "share": np.ones(len(arms)), "constant": constant}
     block = Block("arm", "patients", arms, ("",) * len(arms), inputs, (), {LEVEL: "crude"}, totals.symbols)
-    block = _summed(plan, replace(block, coefficients=(LEVEL,), totals=totals), parts, [LEVEL])
+    block = summed(plan, replace(block, coefficients=(LEVEL,), totals=totals), parts, [LEVEL])
     if is_normal:
         block = _with_residual_sds(block, with_rows, network)
     return replace(plan, blocks=(block, *plan.blocks[1:]))
-
-
-def _own_covariates(plan: Plan, network: Network, arms: Sequence[int]) -> Array | None:
-    mix, adjustment = network.case_mix, plan.adjustment
-    if not (mix and adjustment):
-        return None
-    places = [mix.columns.index((each.column, each.level)) for each in adjustment.covariates]
-    means = adjustment.study_means[network.study]
-    return np.vstack([np.asarray(mix.rows[arm])[:, places] - means[arm] for arm in arms])
 
 
 def _patients(plan: Plan, network: Network, arms: Sequence[int], kernel: Kernel) -> Part:
@@ -146,7 +124,7 @@ def _patients(plan: Plan, network: Network, arms: Sequence[int], kernel: Kernel)
     if "events" in inputs:
         inputs["sign"] = 2 * inputs["events"] - 1
     term = formula("log_ndtr(sign * level)" if totals.equations[-1].formula == PROBIT else kernel.of_patient)
-    x = _own_covariates(plan, network, arms)
+    x = own_covariates(plan, network, arms)
     equations = [*totals.equations, Equation("term", term)]
     return Part(PATIENT, inputs.pop("row"), inputs, equations, None if x is None else x[inputs["patient"]])
 
@@ -181,113 +159,3 @@ def _with_residual_sds(block: Block, arms: Sequence[int], network: Network) -> B
     )
     inputs = {**block.inputs, "patients": patients, "least": least, "constant": constant}
     return replace(block, inputs=inputs, equations=tuple(equations))
-
-
-def with_survival_covariates(plan: Plan, network: Network, hazard: Sequence[Equation]) -> Plan:
-    """`plan` has the block of a survival model without covariates of patients."""
-    mix, survival, block = network.case_mix, plan.survival, plan.blocks[0]
-    if not (plan.adjustment and mix and survival):
-        return plan
-    course, parts = shifted(hazard, survival.family), []
-    with_rows = [arm for arm in block.arm.tolist() if mix.outcomes[arm]]
-    groups = {
-        PATIENT: [
-            (arm, follow_up(mix.outcomes[arm] or {}), np.ones(round(mix.sizes[arm]))) for arm in with_rows
-        ]
-    }
-    groups[SUMMARY] = [
-        (arm, *alike)
-        for arm in block.arm.tolist()
-        if arm not in with_rows
-        for alike in _alike(survival.patients[arm], survival.breaks)
-    ]
-    of_rows: dict[str, Equation] = {}
-    for name, group in ((name, group) for name, group in groups.items() if group):
-        arms, patients, counts = zip(*group, strict=True)
-        inputs, equations = likelihood(
-            course, patient_terms(FollowUp(*map(np.concatenate, zip(*patients, strict=True))))
-        )
-        timed = set(inputs)
-        for each in equations:
-            if timed.isdisjoint(names_in(each.formula)):
-                of_rows[each.name] = each
-            else:
-                timed.add(each.name)
-        own = [
-            each._replace(formula=substituted(each.formula, {"share": 1.0}))
-            for each in equations
-            if each.name in timed
-        ]
-        term = Equation("term", LOG_LIKELIHOOD)
-        if name == SUMMARY:
-            meaning = (
-                "A patient whose covariates are not known has the average of the typical patients' "
-                "likelihoods."
-            )
-            term = Equation(
-                "term", formula(f"count * log(max(average(exp({LOG_LIKELIHOOD})), 1e-300))"), meaning
-            )
-        row, x = (
-            np.repeat(arms, list(map(len, counts))),
-            _own_covariates(plan, network, with_rows) if name == PATIENT else None,
-        )
-        parts.append(Part(name, row, inputs | {"count": np.concatenate(counts)}, [*own, term], x))
-    kept = {name: block.inputs[name] for name in ("events", "n", "crude", "exposure", "share")}
-    block = replace(block, inputs=kept, equations=tuple(of_rows.values()))
-    block = _summed(plan, block, parts, [*of_rows, *(each.name for each in plan.predictors)])
-    return replace(plan, blocks=(block, *plan.blocks[1:]))
-
-
-def _alike(patients: FollowUp, breaks: Sequence[float]) -> Iterator[tuple[FollowUp, Array]]:
-    """Fewer patients, each of whom stands for some number."""
-    is_plain = (patients.entry == 0) & (patients.after == patients.time)
-    for event in (True, False):
-        times, counts = condensed(patients.time[is_plain & (patients.event == event)], breaks)
-        yield FollowUp(times, np.full(len(times), event), 0 * times, times), counts
-    others, counts = np.unique(np.column_stack(patients)[~is_plain], axis=0, return_counts=True)
-    time, event, entry, after = others.T
-    yield FollowUp(time, event > 0, entry, after), 1.0 * counts
-
-
-def _summed(plan: Plan, block: Block, parts: Sequence[Part], of_rows: Sequence[str]) -> Block:
-    """The block with these units. `of_rows` names what their equations take from their rows."""
-    equations, inputs, symbols, units = list(block.equations), dict(block.inputs), list(block.symbols), []
-    if adjustment := plan.adjustment:
-        modifiers = [each for each in plan.level.modifiers if each.covariate.of_patients]
-        index = [each.index[block.arm] for each in modifiers]
-        whole, indices = slopes(adjustment.covariates, modifiers, index, len(block.arm))
-        equations.append(
-            Equation(SLOPES, whole, "The slope on each covariate among the patients of each arm.")
-        )
-        inputs |= indices
-        symbols += [name for name in dict.fromkeys(names_in(whole)) if name in plan.variable]
-    for name, row, given, own, x in parts:
-        taken: dict[str, Formula] = {each: formula("x[row]", x=each, row=f"{name}_row") for each in of_rows}
-        own = _leading_to_last(own)
-        if adjustment:
-            spread = "at_points" if x is None else "at_patients"
-            x = adjustment.averaged_over(row, plan.trials.study[row]) if x is None else x
-            meaning = "What the covariates add, where x is each less its mean in the study."
-            own = [Equation(SHIFT, formula(f"{spread}(x, {SLOPES}, {name}_row)"), meaning), *own]
-            given = {**given, "x": x}
-            if not plan.survival:
-                taken[LEVEL] = formula(f"level + {name}_{SHIFT}", level=taken[LEVEL])
-        used = {each for equation in own for each in names_in(equation.formula)}
-        own, given = prefixed(name, own, {key: values for key, values in given.items() if key in used}, taken)
-        equations += [*own, Equation(f"{name}_sum", formula(f"by_row({own[-1].name}, {name}_row, share)"))]
-        units.append(Units(name, row, given))
-    sums: list[Formula] = [f"{each.name}_sum" for each in units]
-    total = combined("+", [*sums, "constant"] if "constant" in inputs else sums)
-    equations.append(Equation(LOG_LIKELIHOOD, formula("share * total", total=total)))
-    return replace(
-        block, inputs=inputs, equations=tuple(equations), symbols=tuple(symbols), units=tuple(units)
-    )
-
-
-def _leading_to_last(equations: Sequence[Equation]) -> list[Equation]:
-    wanted, kept = {equations[-1].name}, []
-    for equation in reversed(equations):
-        if equation.name in wanted:
-            kept.append(equation)
-            wanted.update(names_in(equation.formula))
-    return kept[::-1]

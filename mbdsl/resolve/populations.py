@@ -39,10 +39,21 @@ def resolve_populations(model: Model, network: Network, adjustment: Adjustment) 
     populations.append(_of_trials(ALL_TRIALS, range(len(network.studies)), network, adjustment))
 
     base, fixed = _chosen(model, populations), _fixed_values(model, adjustment)
+    rows = np.vstack([*(adjustment.rows or {}).values()])
+    for covariate, seen in zip(adjustment.covariates, rows.T, strict=True):
+        value = fixed.get(name := covariate.column)
+        if (
+            isinstance(value, float | int)
+            and 0 < value < 1
+            and np.isin(seen, (0, 1)).all()
+            and not covariate.level
+        ):
+            cause = f"this gives every patient {name} = {value:g}, but a patient has 0 or 1"
+            hint = f"for a share of them, state a population with {column_text(name)} ~ bernoulli({value:g})"
+            raise error(cause, model.origin.of(("predict_with", name)), hint)
     if fixed:
         own = with_values(adjustment, base, fixed, model.origin)
         populations.insert(0, replace(own, name=_name(base.name, fixed)))
-    rows = np.vstack([*(adjustment.rows or {}).values()])
     sizes = [round(effective_size(rows, each.means)) for each in populations]
     return tuple(
         replace(each, effective_size=size, is_far=size < min(FEWEST_ALIKE, len(rows) / 4))

@@ -24,7 +24,7 @@ from mbdsl.resolve.adjustment import resolve_adjustment
 from mbdsl.resolve.declarations import Declarations, normal
 from mbdsl.resolve.hazards import HAZARDS, TREATED_SMOOTHING, Hazard, Times, rounded_time
 from mbdsl.resolve.observations import contrast_blocks
-from mbdsl.resolve.patients import with_survival_covariates
+from mbdsl.resolve.survival_patients import with_survival_covariates
 from mbdsl.resolve.treated import Parameter, in_leading_order, study_predictor, treated_predictor
 
 STEPS = 120  # of a Kaplan-Meier curve as it is kept

@@ -26,11 +26,22 @@ MAX_MODELS = 200
 def starter_spec(data: Data, spec: Path) -> str:
     """The text of a spec that runs, to be saved at `spec`. It has a model for each outcome."""
     table = read_table(data, expected_columns(data))
-    header = Origin(table.file, table.header_row)
     outcomes = find_outcomes(data, table, over_time=True)
     # Counts of the same patients cannot be joined by a curve, so each of their times has a model.
     if any(drafts[0].time and drafts[0].likelihood not in ("normal", "survival") for drafts in outcomes):
         outcomes = find_outcomes(data, table)
+    try:
+        return _spec_of(outcomes, data, table, spec)
+    except InputError:
+        # Several rows for an arm are likelier to be its outcomes or its times, so patients are tried last.
+        is_survival = any(drafts[0].holds for drafts in outcomes)
+        if is_survival or not (of_patients := find_outcomes(data, table, patients=True)):
+            raise
+    return _spec_of(of_patients, data, table, spec)
+
+
+def _spec_of(outcomes: list[list[Draft]], data: Data, table: Table, spec: Path) -> str:
+    header = Origin(table.file, table.header_row)
     if not outcomes:
         names = listing(filter(None, table.header), most=20)
         hint = "use names such as study, treatment, events and n, or write the spec as docs/outcomes.md shows"

@@ -16,6 +16,7 @@ from mbdsl.ir.data import ROLES, Data
 from mbdsl.ir.problems import InputError
 from mbdsl.starter.guesses import GUESSES, column_for, is_filled, role_lines, study_column, written
 from mbdsl.starter.measures import FORMS, WORDS, Measure, find_measures
+from mbdsl.starter.patients import patient_drafts
 from mbdsl.starter.subsets import by_endpoint, find_subsets
 from mbdsl.starter.survival import survival_drafts
 from mbdsl.starter.text import Draft
@@ -23,7 +24,10 @@ from mbdsl.starter.text import Draft
 ESTIMATE = re.compile(rf"(?i)(.+[ ._-])?({WORDS['diff']}|{WORDS['ratio']}|yi|.+.?ratio)([ ._-].+|[0-9]+)?")
 
 
-def find_outcomes(data: Data, table: Table, over_time: bool = False) -> list[list[Draft]]:
+def find_outcomes(
+    data: Data, table: Table, over_time: bool = False, patients: bool = False
+) -> list[list[Draft]]:
+    """With `patients`, only as a table of patient rows."""
     view = _view(data, table)
     treatment, versus = _treatment_columns(view)
     study = study_column(view, treatment, versus)
@@ -38,6 +42,13 @@ def find_outcomes(data: Data, table: Table, over_time: bool = False) -> list[lis
 
     told_by = [name for name in (study, treatment, versus, *_dose_columns(view)) if name]
     keys = list(zip(*map(view.table.column, told_by), strict=True))
+    if patients:
+        drafts = list(patient_drafts(view, lines, len(set(keys))))
+        return [
+            [replace(draft, title=part.title, where=part.where) for draft in drafts]
+            for part in by_endpoint(view.table)
+            if drafts
+        ]
     if drafts := list(survival_drafts(view, lines, len(set(keys)))):
         return [
             [replace(draft, title=f"{part.title} {draft.title}".strip(), where=part.where)]

@@ -39,7 +39,7 @@ class Draft:
     reported: tuple[str, ...] = ()  # the conditions that leave out arms without the outcome
     reference: str = ""
     states_reference: bool = False
-    holds: str | None = None  # the word after `data`, for times to an event
+    holds: str | None = None  # the word after `data`, for patient rows or times to an event
     study: str = ""  # one that has the reference
 
 
@@ -110,7 +110,7 @@ def _where(draft: Draft) -> list[str]:
 
 
 def _outcome(draft: Draft) -> list[str]:
-    if draft.holds:
+    if draft.likelihood == "survival":
         baseline = f"baseline from {quoted(draft.study)}    # a guess: whose patients the curves are for"
         return [
             "likelihood survival",
@@ -120,6 +120,12 @@ def _outcome(draft: Draft) -> list[str]:
             "diagnose proportional",
         ]
     default, *others = ARM_LINKS[draft.likelihood]
+    if draft.holds:
+        return [
+            f"likelihood {draft.likelihood}",
+            "# regress COLUMN    # for a covariate of patients that modifies the effects",
+            "# adjust COLUMN    # for one that is only prognostic",
+        ]
     if draft.contrasts:
         about = "a guess: log for hazard or risk ratios, logit for odds ratios, identity for differences"
     elif draft.link == "cloglog":
