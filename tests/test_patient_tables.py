@@ -8,6 +8,7 @@ from patient_trials import compiled, tables, text
 
 import mbdsl
 from mbdsl.ir.data import Data
+from mbdsl.ir.priors import Distribution
 from mbdsl.sampling.identity import identity
 from mbdsl.starter import starter_spec
 
@@ -221,6 +222,15 @@ def test_a_covariate_of_whole_studies_has_no_prognostic_slope():
     given = changed(own={"year": 2020}, rival={"year": 2010})
     plan = compiled(given=given, terms=("regress year", "adjust age")).plan
     assert plan.variable["prognostic"].labels == ("age",) and "beta[year]" in " ".join(plan.description.notes)
+
+
+def test_python_can_name_the_arguments_of_a_distribution():
+    def stated(value):
+        return mbdsl.TargetPopulation(name="UK", covariates={"age": value})
+
+    spec = mbdsl.parse(text("population UK { age ~ gamma(mean = 60, sd = 8) }", terms=["regress age"]))
+    assert spec["main"].populations == (stated(("gamma", {"mean": 60, "sd": 8})),)
+    assert stated(Distribution.of("gamma", mean=60, sd=8)).covariates[0].value.keywords == ("shape", "rate")
 
 
 def test_python_says_what_a_file_can():

@@ -414,6 +414,12 @@ def test_an_arm_that_its_covariates_can_fit_exactly_does_not_capture_the_slopes(
     assert slope["sd"]["prognostic[age]"] > 0.008
 
 
+def test_influence_keeps_the_only_trial_with_patient_rows():
+    given = tables(trials={"own": ("PA", 45, 0.3), "rival": ("PB", 55, 0.6), "rival_2": ("PB", 50, 0.5)})
+    check = run("diagnose influence", given=given)["main"].checks["influence"]
+    assert "Study own was not left out, as only its patient rows" in check.verdict and not check.failures
+
+
 def test_a_covariate_that_separates_the_outcomes_is_warned_of():
     rows = tables(size=60)["own.csv"]
     spec = mbdsl.parse('data patients "p.csv"\nlikelihood binomial\neffects fixed\nadjust age')

@@ -45,13 +45,23 @@ def prepare(fit: Fitted) -> Procedure:
     studies = [study for study in range(len(plan.trials.studies)) if study not in plan.omitted]
     if len(studies) == 1:
         raise NotApplicable("There is only one study, so none can be left out.")
-    studies = [study for study in studies if study != _indispensable(plan)]
+    studies = [study for study in studies if study not in _indispensable(plan)]
+    if not studies:
+        raise NotApplicable("The model needs each of its studies, so none can be left out.")
     return Procedure(leave_out(fit, Reach(plan, pooled), studies), partial(_finish, fit))
 
 
-def _indispensable(plan: Plan) -> int | None:
-    """The study of the baseline, if effects at a time depend on its curve."""
-    return plan.baseline_study if plan.level.prefix and plan.course and plan.course.needs_baseline else None
+def _indispensable(plan: Plan) -> dict[int, str]:
+    """The studies that cannot be left out, and why."""
+    reasons = {}
+    for covariate in plan.adjustment.covariates if plan.adjustment else ():
+        showing = set(np.flatnonzero(np.asarray(covariate.seen)).tolist()) - plan.omitted
+        if len(showing) == 1:
+            reasons[showing.pop()] = f"only its patient rows show the slope on {covariate.label}"
+    needs_baseline = plan.level.prefix and plan.course and plan.course.needs_baseline
+    if needs_baseline and plan.baseline_study is not None:  # Effects at a time depend on its curve.
+        reasons[plan.baseline_study] = "effects need its baseline"
+    return reasons
 
 
 def leave_out(fit: Fitted, reach: Reach, studies: list[int]) -> dict[tuple[str, int], Task[Refit]]:
@@ -140,10 +150,8 @@ def _finish(fit: Fitted, refits: Mapping[tuple[str, int], Refit]) -> Check:
         sentences.append(
             f"The network holds together without any one of its {counted(len(every), 'study', 'studies')}."
         )
-    if (study := _indispensable(fit.plan)) is not None:
-        sentences.append(
-            f"Study {fit.plan.trials.studies[study]} was not left out, as effects need its baseline."
-        )
+    for study, reason in _indispensable(fit.plan).items():
+        sentences.append(f"Study {fit.plan.trials.studies[study]} was not left out, as {reason}.")
     return Check(" ".join([*sentences, *dropped]), every, ("study",), method=METHOD)
 
 

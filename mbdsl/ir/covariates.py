@@ -16,7 +16,6 @@ from mbdsl.ir.expression import (
     check_logic,
     check_plain,
     operand,
-    per_option,
 )
 from mbdsl.ir.priors import Distribution
 from mbdsl.ir.problems import Problem, Problems, choose, error, suggest
@@ -33,11 +32,15 @@ ALL_TRIALS = "all trials"  # the population that the patients of every trial mak
 
 
 def _from_python(value: Any) -> Any:
-    """A string stands for a column, and a tuple such as ("normal", 60, 8) for a distribution."""
-    if isinstance(value, tuple) and value:
-        return Random(family=value[0], arguments=tuple(map(_from_python, value[1:])))
+    """A string stands for a column, and a tuple such as ("normal", 60, 8) for a distribution. A mapping at
+    its end holds named arguments, as in ("gamma", {"mean": 60, "sd": 8})."""
     if isinstance(value, Distribution):
-        return per_option(value)
+        value = value.family, value.named
+    if isinstance(value, tuple) and value:
+        family, *unnamed = value
+        named = unnamed.pop() if unnamed and isinstance(unnamed[-1], Mapping) else {}
+        arguments = tuple(map(_from_python, (*unnamed, *named.values())))
+        return Random(family=family, arguments=arguments, keywords=tuple(named))
     if isinstance(value, str):
         return Name(name=value)
     return operand(float(value)) if isinstance(value, Real) else value
