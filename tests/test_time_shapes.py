@@ -197,3 +197,5 @@ def test_without_a_curve_no_baseline_is_printed_for_a_time_that_its_study_lacks(
     (tmp_path / "m.mbn").write_text(f'data "t.csv"\n{MODEL}\ntime split\nfix rho = 0.5\nbaseline from s1')
     printed = command("run", tmp_path / "m.mbn").stdout
     assert "t2.baseline[s1]" in printed and "t4.baseline" not in printed
+    names = mbdsl.run(tmp_path / "m.mbn")["main"].parameters(level=0.9).index
+    assert "t2.baseline[s1]" in names and "t4.baseline[s1]" not in names

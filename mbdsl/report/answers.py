@@ -110,13 +110,6 @@ def _parameters(fit: Fitted, marker: Marker, effects: set[str]) -> Iterator[Bloc
     if fit.plan.course and fit.plan.course.only and fit.plan.has_effects:
         # Without a curve the effects at each time have their own table, which leaves out the unknown ones.
         by_time = {each.key("d") for each in fit.plan.treated}
-        # The study of the baseline has none at a time that it did not report.
-        unseen = (
-            each.key("baseline")
-            for each in fit.plan.treated
-            if not (each.baselines and fit.plan.baseline_study in each.baselines.studies)
-        )
-        by_time.update(unseen)
         hidden = {key for quantity in fit.plan.reported if quantity.name in by_time for key in quantity.keys}
         keys = [key for key in keys if key not in hidden]
     steps = _steps(fit.plan)
