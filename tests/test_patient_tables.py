@@ -246,3 +246,9 @@ def test_python_says_what_a_file_can():
     )
     spec = mbdsl.parse(text('population "the UK" { age ~ normal(65, 8), male = 1 }'))
     assert spec["main"] == model and mbdsl.parse(spec.to_mbn()) == spec
+
+
+def test_an_unnamed_lognormal_is_on_the_log_scale():
+    stated = "population UK { age ~ lognormal(log(50), 0.2), male ~ bernoulli(0.5) }"
+    means = compiled(stated).plan.adjustment.by_name["UK"].means
+    assert means[0] == pytest.approx(50 * np.exp(0.02))

@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 
 MAX_COVARIATES, MAX_POPULATIONS = 50, 50
 SPREADS = ("normal", "lognormal", "gamma", "beta", "bernoulli")  # of a covariate among patients
-SKEWED = {"lognormal": "meanlog and sdlog", "gamma": "shape and rate", "beta": "a and b"}
+# Unnamed, these would be taken for a mean and an SD. A lognormal so mistaken is far off, and is caught later.
+MISTAKEN = {"gamma": "shape and rate", "beta": "a and b"}
 POPULATION = "population"  # In `predict with`, this names one.
 ALL_TRIALS = "all trials"  # the population that the patients of every trial make together
 
@@ -68,9 +69,9 @@ class Covariate(Record):
             if {"lower", "upper"} & set(self.value.keywords):
                 cause = "published limits may be a range, quartiles or an interval of the mean"
                 raise error(cause, self.value.origin, "give the mean and the SD among the patients")
-            if (family := self.value.family) in SKEWED and not self.value.keywords:
+            if (family := self.value.family) in MISTAKEN and not self.value.keywords:
                 cause = (
-                    f"unnamed arguments of {family} would be its {SKEWED[family]}, and not a mean and an SD"
+                    f"unnamed arguments of {family} would be its {MISTAKEN[family]}, and not a mean and an SD"
                 )
                 hint = f"name the mean and the SD, as in {family}(mean = ..., sd = ...)"
                 raise error(cause, self.value.origin, hint)
