@@ -8,7 +8,6 @@ of two cores, for as many draws as an untimed run says that it needs for a bulk 
 import argparse
 import json
 import os
-import resource
 import shutil
 import statistics
 import subprocess
@@ -104,24 +103,22 @@ def stan_data(table, hazard):
 
 
 def stan(program, hazard, draws, folder, seed):
-    """CPU seconds, and the least ESS of the effects and the smoothing SD."""
+    """Seconds, and the least ESS of the effects and the smoothing SD."""
     words = (
         f"sample num_warmup={WARMUP} num_samples={draws} random seed={seed} data file={hazard}.json "
         "output refresh=0"
     )
-    _, seconds = side_by_side([[program, f"id={i}", *words.split(), f"file={i}.csv"] for i in (1, 2)], folder)
+    seconds, _ = side_by_side([[program, f"id={i}", *words.split(), f"file={i}.csv"] for i in (1, 2)], folder)
     chains = [pd.read_csv(folder / f"{i}.csv", comment="#").filter(regex=r"^(d|smoothing)\.") for i in (1, 2)]
     return seconds, np.min(convergence(np.array(chains))[1:])
 
 
 def ours(table, hazard, folder, cache, seed, effects="fixed"):
-    """CPU seconds and peak megabytes. A first run has an empty cache."""
+    """Seconds and peak megabytes. A first run has an empty cache."""
     (folder / "model.mbn").write_text(SPEC.format(table, hazard, effects))
     with tempfile.TemporaryDirectory() as empty:
         command = [*MBDSL, "run", "model.mbn", "--seed", seed]
-        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        _, megabytes, _ = timed(command, folder, MBDSL_CACHE_DIR=str(folder / "cache") if cache else empty)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, megabytes
+        return timed(command, folder, MBDSL_CACHE_DIR=str(folder / "cache") if cache else empty)[:2]
 
 
 def compiled_stan(name, folder):
@@ -145,7 +142,7 @@ def main():
         shutil.copy(given.table, folder / "real.csv")
         for size in (10_000, 100_000):
             simulated(size).to_csv(folder / f"{size}.csv", index=False)
-        print("CPU seconds, and then the least ESS for Stan or megabytes for mbdsl")
+        print("Seconds, and then the least ESS for Stan or megabytes for mbdsl")
         for hazard in ("weibull", "spline"):
             (folder / f"{hazard}.json").write_text(json.dumps(stan_data(pd.read_csv(given.table), hazard)))
             draws = round(PILOT * ESS / stan(program, hazard, PILOT, folder, 99)[1])
