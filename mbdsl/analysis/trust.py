@@ -20,9 +20,8 @@ def failure(plan: Plan, posterior: Posterior, uninformed: list[Finding]) -> Find
     if posterior.converged and plan.adjustment:
         cause = (
             f"Even with {plan.adjustment.points:,} points, the averages over covariates could move an "
-            "estimate by "
-            f"{plan.adjustment.error:.2g} of its SD. The likely cause: a covariate with a long tail "
-            "and a steep slope."
+            f"estimate by {plan.adjustment.error:.2g} of its SD. The likely cause: a covariate with a long "
+            "tail and a steep slope."
         )
         return Finding((), cause, "Use the log of that covariate, or fewer covariates.")
     worst = int(posterior.shortfall.argmax())

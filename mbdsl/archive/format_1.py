@@ -46,8 +46,7 @@ METHODS = {
     "common comparator.",
     "influence": "The model was refitted without each study in turn.",
     "loo": "Leave-one-study-out predictive accuracy was estimated by Pareto-smoothed importance "
-    "sampling, with "
-    "each study's own effects integrated out, and by refitting where that was unreliable.",
+    "sampling, with each study's own effects integrated out, and by refitting where that was unreliable.",
     "predictive": "Each trial was replicated from the posterior, at its own baseline and with new random "
     "effects, and compared with its observed outcomes.",
     "priors": "The model was refitted with the spread of each prior halved, and doubled.",

@@ -144,9 +144,8 @@ class Curve:
             f"visit at {self.earliest:g} {unit}, and this reads it at {time:.3g} {unit}"
         )
         hint = (
-            "use a curve that starts from 0, such as 'time emax' or powers above 0; or take the "
-            "first visit's "
-            f"value until then, with {node.function}({node.model}, time = max(t, "
+            "use a curve that starts from 0, such as 'time emax' or powers above 0; or take the first "
+            f"visit's value until then, with {node.function}({node.model}, time = max(t, "
             f"{self.earliest * self.years:.5g}))"
         )
         return error(cause, node.origin, hint)

@@ -38,9 +38,8 @@ def prepare(fit: Fitted) -> Procedure:
         )
     if not can_score(plan):
         raise NotApplicable(
-            "Studies without the reference cannot be scored when baseline risk has several slopes "
-            "and effects "
-            "are random."
+            "Studies without the reference cannot be scored when baseline risk has several slopes and "
+            "effects are random."
         )
     fitted = (study for study in range(len(plan.trials.studies)) if study not in plan.omitted)
     studies = [study for study in fitted if reach.predictable(study)]
@@ -62,11 +61,9 @@ def _finish(plan: Plan, refits: Mapping[tuple[str, int], Refit]) -> Check:
     refitted = sum(refit.row["refitted"] for refit in refits.values())
     elpd, se = total([row["elpd"] for row in rows.values()])
     sentences = [
-        f"The expected log predictive density (elpd) of {counted(len(rows), 'study', 'studies')} "
-        f"is {elpd:.1f} "
-        f"(SE {se:.1f}), with {counted(refitted, 'refit')}. Higher is better, and only a "
-        "difference between "
-        "models means anything."
+        f"The expected log predictive density (elpd) of {counted(len(rows), 'study', 'studies')} is "
+        f"{elpd:.1f} (SE {se:.1f}), with {counted(refitted, 'refit')}. Higher is better, and only a "
+        "difference between models means anything."
     ]
     if unscored:
         sentences.append(

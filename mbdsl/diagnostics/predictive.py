@@ -34,9 +34,8 @@ from mbdsl.plan.variables import Draws
 LEVEL = 0.05
 EDGE = 1e-9  # how near a value may come to the end of its range, where a link is infinite
 METHOD = (
-    "Each arm was replicated from the posterior, at the level that the data of the other arms of "
-    "its trial set "
-    "and with new random effects, and compared with its observed outcome."
+    "Each arm was replicated from the posterior, at the level that the data of the other arms of its trial "
+    "set and with new random effects, and compared with its observed outcome."
 )
 SURVIVAL_METHOD = (
     "Each trial's follow-up was cut into up to three periods with about as many events in each. An arm's "
@@ -236,8 +235,7 @@ def _finish(fit: Fitted) -> Check:
     coverage, half = (float(weights @ (p >= level)) / count for level in (LEVEL, 0.5))
     sentences = [
         f"Of {counted(len(rows), 'outcome')}, {coverage:.0%} lie within the 95% interval of their "
-        "replicates, "
-        f"and {half:.0%} within the 50%."
+        f"replicates, and {half:.0%} within the 50%."
     ]
     too_many = _too_many(round((1 - coverage) * count + 1e-9), max(round(count), 1))
     if too_many:

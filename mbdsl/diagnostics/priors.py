@@ -25,9 +25,8 @@ LEANINGS = {"leaning low": (1.0, 3.0), "leaning high": (3.0, 1.0)}  # beta prior
 MARKED_SHIFT, MARKED_RATIO = 0.25, 1.25
 MOST_WIDENING = 1.12  # that reweighting may report. It is well short of what is marked
 METHOD = (
-    "The spread of each prior was halved, and doubled, by reweighting the draws or, where the "
-    "weights were too "
-    "uneven, by refitting the model."
+    "The spread of each prior was halved, and doubled, by reweighting the draws or, where the weights were "
+    "too uneven, by refitting the model."
 )
 
 
@@ -168,9 +167,8 @@ def _finish(fit: Fitted, refits: Mapping[tuple[str, str, str], Refit]) -> Check:
         ]
     else:
         sentences = [
-            "Halving or doubling the spread of any one prior moves no effect by over "
-            f"{MARKED_SHIFT} posterior "
-            "SDs, and changes no interval's width by over a quarter."
+            f"Halving or doubling the spread of any one prior moves no effect by over {MARKED_SHIFT} "
+            "posterior SDs, and changes no interval's width by over a quarter."
         ]
     if selves:
         sentences.append(f"Changing its own prior moves the estimate of {listing(selves)}.")

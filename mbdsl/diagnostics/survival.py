@@ -23,9 +23,8 @@ PATIENTS_AT_ONCE = 100
 MOST_GROUPS, LEAST_IN_GROUP = 200, 5
 EVEN = 3.0  # Weights that reach no more than this multiple of their mean need no smoothing.
 PROPORTIONAL_METHOD = (
-    "Proportional hazards were tested in each trial by the score test of Grambsch and Therneau "
-    "(1994), against "
-    "a trend with the trial's Kaplan-Meier curve."
+    "Proportional hazards were tested in each trial by the score test of Grambsch and Therneau (1994), "
+    "against a trend with the trial's Kaplan-Meier curve."
 )
 LOO_METHOD = (
     "For survival, predictive accuracy was estimated leaving out one patient at a time, by Pareto-smoothed "

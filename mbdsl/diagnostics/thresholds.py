@@ -35,10 +35,9 @@ MOST_UNKNOWNS = 1000
 OTHER_ARMS = "the other arms"
 METHOD = (
     "Threshold analysis (Phillippo et al. 2018) found how far the result of each study, and of each direct "
-    "comparison, would have to move before another treatment had the best posterior mean effect. It "
-    "used a normal "
-    "approximation, with any standard deviations held at their posterior medians. Likewise, the interval of "
-    "each pairwise estimate took its own between-study SD as known."
+    "comparison, would have to move before another treatment had the best posterior mean effect. It used a "
+    "normal approximation, with any standard deviations held at their posterior medians. Likewise, the "
+    "interval of each pairwise estimate took its own between-study SD as known."
 )
 
 
@@ -225,8 +224,7 @@ def _sentences(plan: Plan, rows: list[Row], sensitive: dict[str, int]) -> Iterat
         yield (
             f"Of the comparisons, the smallest change that would alter that is a {side} of {size:.2g} in the "
             f"{plan.scale.on_link} of {comparison_name(nearest)}, which makes "
-            f"{nearest[f'best_after_{side}']} "
-            "the best."
+            f"{nearest[f'best_after_{side}']} the best."
         )
     if not any(sensitive.values()):
         yield "No comparison or study result would alter it by moving within its own 95% interval."

@@ -151,9 +151,8 @@ def extrapolation_figure(fits: Sequence[Fitted], until: float | None = None) -> 
         for i, fit in enumerate(fits)
     ]
     notes = [
-        f"Posterior medians, for the patients of {plan.trials.studies[study]}. The upright line "
-        "marks the end of "
-        "its follow-up, or of the treatment's if that is sooner. DIC judges a curve only up to "
+        f"Posterior medians, for the patients of {plan.trials.studies[study]}. The upright line marks the "
+        "end of its follow-up, or of the treatment's if that is sooner. DIC judges a curve only up to "
         "there, so choose among them by outside evidence too.",
         among(len(treatments), len(every), "first"),
     ]

@@ -22,8 +22,7 @@ from mbdsl.results.wording import with_conditions
 MOST_ROWS_IN_REPORT = 300  # of each table
 OF_PARAMETERS = (
     "A trial's own result uses all its times. It takes from the network the shape of the curve, the "
-    "correlation, "
-    "and the effects on any other treated parameter."
+    "correlation, and the effects on any other treated parameter."
 )
 COLUMNS_AT_ONCE = 4  # of covariates, so that a table fits a page
 
@@ -168,9 +167,8 @@ def describe_pairwise(fit: Fitted, most: float) -> Iterator[Block]:
         columns["I²"] = ["" if row["p"] is None else f"{row['i_squared']:.0%}" for row in rows]
         columns["p"] = ["" if row["p"] is None else _p(row["p"]) for row in rows]
         notes.append(
-            f"tau is the comparison's own between-study SD of the {plan.scale.on_link}, and I² "
-            "and p are from "
-            "Cochran's Q."
+            f"tau is the comparison's own between-study SD of the {plan.scale.on_link}, and I² and p are "
+            "from Cochran's Q."
         )
     if any(row["empty_trials"] for row in rows):
         notes.append("A trial with no events in either arm, or nothing but events, is not counted.")

@@ -16,11 +16,9 @@ PREDICTION = (
     "A 95% prediction interval is for the true effect in a new study, and adds the variation between studies."
 )
 RANKING = (
-    "Treatments were ranked in each posterior draw. Ranks were summarised by the surface under "
-    "the cumulative "
-    "ranking curve (SUCRA; Salanti et al. 2011), which is 1 for a treatment that is surely the "
-    "best and 0 for "
-    "one that is surely the worst."
+    "Treatments were ranked in each posterior draw. Ranks were summarised by the surface under the "
+    "cumulative ranking curve (SUCRA; Salanti et al. 2011), which is 1 for a treatment that is surely the "
+    "best and 0 for one that is surely the worst."
 )
 # Of the names that the results give to parameters.
 MEANINGS = {
@@ -144,9 +142,7 @@ def _computation(run: Run) -> str:
         f"Posteriors were sampled with {program} by {listing(methods)}, in four chains (seed "
         f"{listing(seeds)}), until every reported parameter had bulk and tail effective sample sizes of at "
         f"least {ess:,} and a rank-normalised R-hat of at most 1.01{divergent}. {reached} Estimates are "
-        "posterior medians with central 95% credible intervals (CrI). Fit was assessed by the "
-        "residual deviance, "
-        "and by the deviance information criterion (DIC) with the plug-in estimate of the "
-        "effective number of "
-        "parameters, pD (NICE DSU TSD 2)."
+        "posterior medians with central 95% credible intervals (CrI). Fit was assessed by the residual "
+        "deviance, and by the deviance information criterion (DIC) with the plug-in estimate of the "
+        "effective number of parameters, pD (NICE DSU TSD 2)."
     )

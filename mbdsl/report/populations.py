@@ -105,8 +105,7 @@ def _overlap(fit: Fitted, names: list[str]) -> Iterator[Block]:
     yield table(("population", "furthest mean", "most outside their range", "effective rows"), lines, 3)
     key = (
         "Effective rows are what the patient rows are worth once they are weighted to have the population's "
-        "means. With few, its answers rest on the slopes' holding beyond the patients who were seen. "
-        "Their range "
-        "is rounded, and stops at 3 SDs."
+        "means. With few, its answers rest on the slopes' holding beyond the patients who were seen. Their "
+        "range is rounded, and stops at 3 SDs."
     )
     yield from (Text(key, "aside"), GAP)

@@ -148,8 +148,7 @@ def _fractional(form: HazardForm, times: Times) -> Hazard:
     spreads = tuple(10 / float(np.abs(evaluate(term, ends)).max()) for term in terms)
     words = (
         "The log hazard was a fractional polynomial of t / T, with powers "
-        f"{listing(f'{p:g}' for p in powers)} "
-        "(Jansen 2011). Each of its terms f was 0 at T."
+        f"{listing(f'{p:g}' for p in powers)} (Jansen 2011). Each of its terms f was 0 at T."
     )
     words += f" The hazard was constant until {EARLY:g} T." * is_held
     notation, breaks = "log h(t) = θ + Σ shape_{j} f_{j}(t / T)", (EARLY * times.centre,) * is_held
@@ -216,10 +215,9 @@ def _spline(form: HazardForm, times: Times) -> Hazard:
     )
     words = (
         "The hazard was a cubic M-spline with knots at "
-        f"{listing((f'{k:g}' for k in knots), most=len(knots))}, "
-        "and was constant after the last. The logs of its coefficients were a weighted random walk about a "
-        "constant hazard (Phillippo et al. 2025). Each study had its own steps, and all had one "
-        "SD, smoothing."
+        f"{listing((f'{k:g}' for k in knots), most=len(knots))}, and was constant after the last. The logs "
+        "of its coefficients were a weighted random walk about a constant hazard (Phillippo et al. 2025). "
+        "Each study had its own steps, and all had one SD, smoothing."
     )
     if times.treats_shape:
         words += " Each treatment added steps of its own, in units of a second SD, shape.smoothing."
@@ -293,9 +291,8 @@ def _gengamma(_: HazardForm, __: Times) -> Hazard:
         log_hazard="cumulative_hazard + log_density - shape - log_time",
     )
     words = (
-        "The times were generalised gamma, in the form of Prentice (1974), with the skew as Q. "
-        "That is Weibull "
-        "at a skew of 1, and log-normal at 0. W is the standardised log of a gamma variate."
+        "The times were generalised gamma, in the form of Prentice (1974), with the skew as Q. That is "
+        "Weibull at a skew of 1, and log-normal at 0. W is the standardised log of a gamma variate."
     )
     return Hazard(equations, words, "log t = \u2212θ + shape \u00d7 W(skew)", (LOG_SHAPE_SD, 1.5))
 

@@ -39,11 +39,9 @@ def patient_methods(plan: Plan, whole: bool = False) -> Iterator[Paragraph]:
     names = f" ({listing((each.label for each in adjustment.covariates), most=100)})" if whole else ""
     yield (
         Passage(
-            f"Covariates x{names} acted on each patient j, by multilevel network meta-regression "
-            "(Phillippo et al. 2020). "
-            "Each had a prognostic slope b under every treatment, to which an effect modifier added "
-            "its slope β. "
-            "An arm's own predictor η, as above, was that at its study's mean covariates."
+            f"Covariates x{names} acted on each patient j, by multilevel network meta-regression (Phillippo "
+            "et al. 2020). Each had a prognostic slope b under every treatment, to which an effect modifier "
+            "added its slope β. An arm's own predictor η, as above, was that at its study's mean covariates."
         ),
         Passage("η_{i, k, j} = η_{ik} + Σ (b + β_{k}) (x_{j} \u2212 mean(x_{i}))", True),
     )
@@ -102,9 +100,8 @@ def _unlike_spreads(plan: Plan) -> Iterator[str]:
         )
         if studies:
             yield (
-                f"The SD of {covariate.label} in {listing(studies)} differs over "
-                f"{SPREAD_RATIO}-fold from the "
-                f"{usual:.2g} of the patient rows. Check that it is an SD, and not an SE or a variance."
+                f"The SD of {covariate.label} in {listing(studies)} differs over {SPREAD_RATIO}-fold from "
+                f"the {usual:.2g} of the patient rows. Check that it is an SD, and not an SE or a variance."
             )
 
 
@@ -135,17 +132,15 @@ def patient_remarks(model: Model, plan: Plan) -> Iterator[str]:
     )
     if borrowing:
         yield (
-            f"In model '{model.name}' the effect of {listing(borrowing)} is assumed to change with "
-            "the covariates as "
-            "that of some other treatment does, for want of patient rows that show it."
+            f"In model '{model.name}' the effect of {listing(borrowing)} is assumed to change with the "
+            "covariates as that of some other treatment does, for want of patient rows that show it."
         )
     yield from _unlike_spreads(plan)
     if far := [each.name for each in plan.adjustment.populations if each.is_far]:
         yield (
             f"In model '{model.name}' few or none of the patient rows are like the patients of "
-            f"{listing(far)}, "
-            "so the slopes are extrapolated to them. Check that the covariates have the same units and "
-            "definitions everywhere."
+            f"{listing(far)}, so the slopes are extrapolated to them. Check that the covariates have the "
+            "same units and definitions everywhere."
         )
     own = plan.adjustment.by_name[str(plan.questions.population[POPULATION])].study
     if model.baseline and own is not None and own != plan.baseline_study:

@@ -203,9 +203,8 @@ def survival_remarks(model: Model, plan: Plan) -> Iterator[str]:
     trials, form = plan.trials, find_hazard(survival.family)
     if model.better == "higher":
         yield (
-            f"In model '{model.name}', 'better higher' ranks first the treatment whose events come "
-            "soonest, as "
-            "for a time to recovery. If longer survival is better, write 'better lower'."
+            f"In model '{model.name}', 'better higher' ranks first the treatment whose events come soonest, "
+            "as for a time to recovery. If longer survival is better, write 'better lower'."
         )
     arms = list(zip(trials.study.tolist(), trials.arm_labels, survival.patients, strict=False))
     if empty := [f"{label} in {trials.studies[study]}" for study, label, arm in arms if not arm.event.any()]:
@@ -223,7 +222,6 @@ def survival_remarks(model: Model, plan: Plan) -> Iterator[str]:
         ]
         if lacking:
             yield (
-                f"In model '{model.name}' some intervals have no events, so the study's hazard "
-                "there rests on "
-                f"the prior: {listing(lacking)}."
+                f"In model '{model.name}' some intervals have no events, so the study's hazard there rests "
+                f"on the prior: {listing(lacking)}."
             )

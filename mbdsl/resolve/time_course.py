@@ -174,9 +174,8 @@ def _finished(
     if block.versus is not None:
         if bends:
             cause = (
-                f"with 'treats {listing(treated(model))}' a difference depends on each arm's own "
-                "curve, which "
-                "published contrasts do not show"
+                f"with 'treats {listing(treated(model))}' a difference depends on each arm's own curve, "
+                "which published contrasts do not show"
             )
             raise error(cause, model.origin.of("treats"), "give the arms, or remove 'treats'")
         # The curve is linear in what is treated, so its other terms are the same in both arms.

@@ -256,9 +256,8 @@ def _correlated_priors(plan: Plan) -> Iterator[str]:
     grouped = (v for v in own if v.size > 1 and any(p.group is not None for p in v.priors))
     if names := list(dict.fromkeys(variable.name.removeprefix(plan.level.key("")) for variable in grouped)):
         yield (
-            f"The default priors on {listing(names)} had correlation 1/2, so that every contrast "
-            "had the same "
-            "prior, whichever treatment was the reference."
+            f"The default priors on {listing(names)} had correlation 1/2, so that every contrast had the "
+            "same prior, whichever treatment was the reference."
         )
 
 

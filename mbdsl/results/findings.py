@@ -182,6 +182,5 @@ def _highest_rank(fit: Fitted) -> str:
     untrialled = ", which no trial had," if top.get("untrialled") else ""
     return (
         f"{top['treatment']}{untrialled} has the highest SUCRA, {top['sucra']:.2f}, and its probability of "
-        "being the best "
-        f"is {top['p_best']:.2f}."
+        f"being the best is {top['p_best']:.2f}."
     )

@@ -55,9 +55,8 @@ def pooling_method(plan: Plan) -> str:
     else:
         how = "maximum likelihood" if of_counts else "inverse-variance weights"
         sentences = [
-            "Each pairwise meta-analysis has a common effect, and is fitted to its own trials by "
-            f"{how}, with a "
-            "95% confidence interval."
+            f"Each pairwise meta-analysis has a common effect, and is fitted to its own trials by {how}, "
+            "with a 95% confidence interval."
         ]
     if plan.level.modifiers or plan.adjustment:
         sentences.append("Unlike the network's estimate, it is not adjusted for any covariate or bias.")

@@ -126,9 +126,8 @@ class BlockText:
         elif not likelihood.distribution:
             zero = printer.element(self._known("zero", np.zeros(len(block.arm)), "zeros"), at)
             comment = (
-                "The chance of this Poisson count of 0 is in proportion to the likelihood. The "
-                "constant keeps "
-                "its mean positive."
+                "The chance of this Poisson count of 0 is in proportion to the likelihood. The constant "
+                "keeps its mean positive."
             )
             observed = Statement(loops, f"{zero} ~ dpois(1.0E7 + {dev}[{at}] / 2)", comment)
         else:

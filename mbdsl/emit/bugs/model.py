@@ -135,9 +135,8 @@ class BugsText:
             yield Statement(STUDIES, f"{centre}[i] <- {share}mean({delta}[i,1:na[i]])")
             whole = formula("eta - centre[study]", eta=whole, centre=centre)
             comment = (
-                "The predictor of each arm. With the centre taken off, the baseline is the average "
-                "of a study's "
-                "arms, so that its prior favours none of them."
+                "The predictor of each arm. With the centre taken off, the baseline is the average of a "
+                "study's arms, so that its prior favours none of them."
             )
         yield from printer.define(eta, whole, comment)
 

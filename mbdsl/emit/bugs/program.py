@@ -186,9 +186,8 @@ def _header(whole: Plan, text: BugsText) -> Iterator[str]:
         )
     if len(within_reach(whole, whole.tabulated)) < len(whole.tabulated):
         left_out += (
-            " The trials cannot compare some treatments with the reference. Their d here comes from "
-            "the priors, "
-            "and the script leaves it out."
+            " The trials cannot compare some treatments with the reference. Their d here comes from the "
+            "priors, and the script leaves it out."
         )
     if whole.omitted:
         left_out += (
