@@ -537,3 +537,6 @@ def test_the_example_finds_the_curves_that_it_was_simulated_from(tmp_path):
         effect = pfs["times"][str(time)]["effects"]["bemumab"]
         assert abs(effect["mean"] - true) < 3 * effect["sd"]
     assert pfs["checks"]["proportional"]["facts"]["p"] < 0.01
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    findings = page[page.index(">Findings</h2>") : page.index(">Evidence</h2>")]
+    assert findings.count("The restricted mean up to") == findings.count("Proportional hazards:") == 2

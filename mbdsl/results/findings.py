@@ -7,6 +7,7 @@ from typing import NamedTuple
 from mbdsl.analysis import Fitted
 from mbdsl.analysis.pairs import leading_pairs, pair_effects
 from mbdsl.analysis.summaries import SUMMARY, estimate, estimate_column
+from mbdsl.analysis.times import RESTRICTED_MEAN
 from mbdsl.decision import Appraised
 from mbdsl.diagnostics.ume import MEANINGFUL
 from mbdsl.ir.problems import counted, listing
@@ -14,7 +15,7 @@ from mbdsl.results.beside import sensitivity
 from mbdsl.results.comparison import Compared
 from mbdsl.results.decision_findings import decision_findings
 from mbdsl.results.outcomes import Analysis
-from mbdsl.results.wording import check_title, what_is_better, with_conditions
+from mbdsl.results.wording import check_title, time_words, what_is_better, with_conditions
 
 MOST_NAMED = 8  # effects in one sentence. Of more, it gives the range
 
@@ -55,10 +56,12 @@ def _fit_and_checks(
             yield Statement(
                 f"Model fit: {title}." if title else "Model fit.", _best_fit(rivals, outcome.base_case)
             )
+    said = set()  # A check of the data alone has the same verdict in each model.
     for name in outcome.models:
         subject = title if title and name == outcome.base_case else f"model {name}"
         for word, check in models[name].checks.items():
-            if check.rows:
+            if check.rows and not (word == "proportional" and check.verdict in said):
+                said.add(check.verdict)
                 yield Statement(f"{check_title(models[name].plan, word)}: {subject}.", check.verdict)
 
 
@@ -166,9 +169,25 @@ def _effects(fit: Fitted) -> Iterator[str]:
         for row in fit.ranks:
             if focus and row["treatment"] == focus.label and row["sucra"] < top:
                 yield f"The SUCRA of {focus.label} is {row['sucra']:.2f}."
+    if plan.survival and plan.level.prefix:
+        yield from _whole_curves(fit)
     if plan.tau:
         whose = f" of {plan.level.prefix}" if plan.tau.name != "tau" else ""
         yield f"The between-study SD{whose} is {estimate(fit.summaries[plan.tau.name])}."
+
+
+def _whole_curves(fit: Fitted) -> Iterator[str]:
+    """Where hazards are not proportional, the ratio at one time can hide a benefit that came earlier."""
+    yield (
+        "The hazard ratios change with time, so they need not show which treatment gives the "
+        "longest survival."
+    )
+    rows = [row for row in fit.lifetimes if row["answer"] == RESTRICTED_MEAN]
+    if 0 < len(rows) <= MOST_NAMED + 1:
+        texts = zip(rows, estimate_column(rows), strict=True)
+        named = (f"{text} for {row['treatment']}" for row, text in texts)
+        until = time_words(fit.plan, fit.plan.time)
+        yield f"The restricted mean up to {until} is {listing(named, most=len(rows))}."
 
 
 def _highest_rank(fit: Fitted) -> str:
