@@ -203,11 +203,6 @@ class Fitted(Reported):
         by_key = summaries.parameter_summaries(self.plan, self.posterior)
         for treatment in out_of_reach(self.plan):
             by_key.pop(f"d[{treatment.label}]", None)
-        if self.plan.course and self.plan.course.only and (study := self.plan.baseline_study) is not None:
-            # Without a curve, the study of the baseline has none at a time that it did not report.
-            for each in self.plan.treated:
-                if not (each.baselines and study in each.baselines.studies):
-                    by_key.pop(f"{each.key('baseline')}[{self.plan.trials.studies[study]}]", None)
         if pooled := self.baseline:
             keys = (
                 key for v in pooled.plan.parameters if v.symbol not in self.plan.variable for key in v.keys

@@ -53,7 +53,7 @@ def answers(
 ) -> tuple[list[Row], list[Row]]:
     """The effects and outcomes in each, and the ranks."""
     plan, rows, ranked = estimates.plan, list[Row](), list[Row]()
-    treatments = within_reach(plan, plan.tabulated)
+    treatments, chosen = within_reach(plan, plan.tabulated), ranks.ranked(plan)
     for population in populations:
         at, draws = {POPULATION: population.name}, _draws(estimates, population)
         outside = estimates.beyond(at, absolute=True)
@@ -66,7 +66,6 @@ def answers(
                 names = {POPULATION: population.name, "answer": answer, "treatment": treatment.label}
                 own = [{**names, **cutoff, **next(summaries), "extrapolated": beyond} for cutoff in cutoffs]
                 rows += own if is_absolute or treatment != treatments[0] else []
-        chosen = ranks.ranked(plan)
         for answer in (CONDITIONAL, MARGINAL) if plan.questions.better and chosen[1:] else ():
             if answer in draws:
                 # One hazard ratio is a poor guide when hazards cross, so survival is ranked by the time
@@ -84,7 +83,7 @@ def overlap(plan: Plan, populations: Sequence[Population]) -> Iterator[Row]:
     adjustment = plan.adjustment
     if not (adjustment and adjustment.rows):
         return
-    rows = np.vstack([*adjustment.rows.values()])
+    rows = adjustment.all_rows
     means, sds, (low, high) = (
         rows.mean(axis=0),
         rows.std(axis=0),

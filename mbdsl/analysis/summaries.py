@@ -47,7 +47,13 @@ def parameter_summaries(plan: Plan, posterior: Posterior, level: float = LEVEL) 
     for name, values in posterior.convergence._asdict().items():
         for summary, value in zip(summaries, values.tolist(), strict=True):
             summary[name] = value
-    return dict(zip(plan.keys, summaries[:-1], strict=True))
+    by_key = dict(zip(plan.keys, summaries[:-1], strict=True))
+    if plan.course and plan.course.only and (study := plan.baseline_study) is not None:
+        # Without a curve, the study of the baseline has none at a time that it did not report.
+        for each in plan.treated:
+            if not (each.baselines and study in each.baselines.studies):
+                by_key.pop(f"{each.key('baseline')}[{plan.trials.studies[study]}]", None)
+    return by_key
 
 
 def class_summaries(plan: Plan, draws: Draws) -> dict[str, dict[str, Summary]]:

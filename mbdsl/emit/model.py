@@ -12,7 +12,7 @@ from mbdsl.ir.priors import FAMILIES
 from mbdsl.plan import Plan
 from mbdsl.plan.blocks import WEIGHT, Block
 from mbdsl.plan.equations import Equations
-from mbdsl.plan.formulas import Equation, Formula, names_in, parse_python
+from mbdsl.plan.formulas import Equation, Formula, leading_to, parse_python
 from mbdsl.plan.predictors import Predictor
 from mbdsl.plan.priors import IMPLEMENTATIONS
 from mbdsl.plan.vagueness import PENALTY, vagueness
@@ -56,13 +56,7 @@ class ModelText:
         return python.printed(formula, self.lookup)
 
     def needed(self, target: str, given: Collection[str] = ()) -> list[Equation]:
-        """The equations that lead to one of them, in order."""
-        wanted, kept = {target}, []
-        for equation in reversed(self.equations.equations):
-            if equation.name in wanted and equation.name not in given:
-                kept.append(equation)
-                wanted.update(names_in(equation.formula))
-        return kept[::-1]
+        return leading_to(target, self.equations.equations, given)
 
     def call_effects(self, predictor: Predictor) -> ast.expr:
         arguments = [python.variable(symbol) for symbol in predictor.effects.symbols]

@@ -64,6 +64,12 @@ class Adjustment:
         """(studies, covariates)"""
         return np.column_stack([covariate.values for covariate in self.covariates])
 
+    @property
+    def all_rows(self) -> Array:
+        """(patients, covariates). Only a plan that has not been saved has them."""
+        assert self.rows
+        return np.vstack([*self.rows.values()])
+
     def of_studies(self, studies: Array) -> "Adjustment":
         """For a plan whose studies are parts of these. It gives effects in a population, but no outcomes."""
         return replace(self, covariates=tuple(each.of_studies(studies) for each in self.covariates))

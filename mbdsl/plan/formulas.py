@@ -6,7 +6,7 @@ A formula is plain data: an operation and its operands. `evaluate` works it out 
 
 import ast
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import lru_cache, reduce
 from typing import NamedTuple, TypeAlias
 
@@ -224,6 +224,16 @@ def _value(whole: Formula, values: Mapping[str, Array]) -> Array:
     if not isinstance(whole, Apply):
         return np.asarray(whole)
     return OPERATIONS[whole.operation].numpy(*[_value(operand, values) for operand in whole.operands])
+
+
+def leading_to(target: str, equations: Sequence[Equation], given: Collection[str] = ()) -> list[Equation]:
+    """The equations that lead to one of them, in order. Those that are `given` need no working out."""
+    wanted, kept = {target}, []
+    for equation in reversed(equations):
+        if equation.name in wanted and equation.name not in given:
+            kept.append(equation)
+            wanted.update(names_in(equation.formula))
+    return kept[::-1]
 
 
 class Solved(dict[str, Array]):

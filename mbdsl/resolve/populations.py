@@ -39,7 +39,7 @@ def resolve_populations(model: Model, network: Network, adjustment: Adjustment) 
     populations.append(_of_trials(ALL_TRIALS, range(len(network.studies)), network, adjustment))
 
     base, fixed = _chosen(model, populations), _fixed_values(model, adjustment)
-    rows = np.vstack([*(adjustment.rows or {}).values()])
+    rows = adjustment.all_rows
     for covariate, seen in zip(adjustment.covariates, rows.T, strict=True):
         value = fixed.get(name := covariate.column)
         if (
@@ -144,7 +144,7 @@ def _stated(stated: TargetPopulation, network: Network, adjustment: Adjustment) 
     name, given = stated.name, {each.name: each for each in stated.covariates}
     if name in network.studies:
         raise error(f"study {name} is a population already", stated.origin, "give this one another name")
-    seen, margins = np.vstack([*(adjustment.rows or {}).values()]), []
+    seen, margins = adjustment.all_rows, []
     for covariate, values in zip(adjustment.covariates, seen.T, strict=True):
         if (own := given.get(covariate.column)) is None:
             line = f"~ normal({values.mean():.2g}, {values.std():.2g})"

@@ -11,7 +11,7 @@ from mbdsl.data.arithmetic import Array
 from mbdsl.plan import Plan
 from mbdsl.plan.adjustment import slopes
 from mbdsl.plan.blocks import Block
-from mbdsl.plan.formulas import Equation, Formula, combined, formula, names_in
+from mbdsl.plan.formulas import Equation, Formula, combined, formula, leading_to, names_in
 from mbdsl.plan.predictors import LEVEL
 from mbdsl.plan.survival import LOG_LIKELIHOOD
 from mbdsl.plan.units import SHIFT, SLOPES, Units, prefixed
@@ -50,7 +50,7 @@ def summed(plan: Plan, block: Block, parts: Sequence[Part], of_rows: Sequence[st
         symbols += [name for name in dict.fromkeys(names_in(whole)) if name in plan.variable]
     for name, row, given, own, x in parts:
         taken: dict[str, Formula] = {each: formula("x[row]", x=each, row=f"{name}_row") for each in of_rows}
-        own = _leading_to_last(own)
+        own = leading_to(own[-1].name, own)
         if adjustment:
             spread = "at_points" if x is None else "at_patients"
             x = adjustment.averaged_over(row, plan.trials.study[row]) if x is None else x
@@ -69,12 +69,3 @@ def summed(plan: Plan, block: Block, parts: Sequence[Part], of_rows: Sequence[st
     return replace(
         block, inputs=inputs, equations=tuple(equations), symbols=tuple(symbols), units=tuple(units)
     )
-
-
-def _leading_to_last(equations: Sequence[Equation]) -> list[Equation]:
-    wanted, kept = {equations[-1].name}, []
-    for equation in reversed(equations):
-        if equation.name in wanted:
-            kept.append(equation)
-            wanted.update(names_in(equation.formula))
-    return kept[::-1]

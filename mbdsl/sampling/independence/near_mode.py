@@ -41,7 +41,8 @@ WITHOUT_SLOPES = (Mirrors((1,), (1, -1)),)
 class ModeProposer:
     def __init__(self, plan: Plan) -> None:
         self.laplace = Laplace(plan)
-        for self.mirrors in WITH_SLOPES if plan.adjustment else WITHOUT_SLOPES:
+        for mirrors in WITH_SLOPES if plan.adjustment else WITHOUT_SLOPES:
+            self.mirrors = mirrors
             if (found := efficiency(self.propose(PILOT, random_stream(plan, 1)).log_weight)) >= ENOUGH:
                 return
         if plan.survival or found < LEAST_WITHOUT_RIDGE:
